@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.24)
+project(flexnet LANGUAGES CXX)
+
+set(FLEXNET_CUDA AUTO CACHE STRING "Build the CUDA module: AUTO (when nvcc is found), ON or OFF")
+option(FLEXNET_CPU "Build the CPU modules" ON)
+option(FLEXNET_SIMULATOR "Build the CUDA kernels as host code, for the tests" OFF)
+option(FLEXNET_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+if(FLEXNET_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# Every backend is a module of its own, with the same bindings. Separate modules also keep the
+# linker from handing one instruction set's copy of an inline function to another.
+function(flexnet_module name)
+  nanobind_add_module(${name} NOMINSIZE NB_DOMAIN flexnet ${PROJECT_SOURCE_DIR}/ops/common/module.cpp ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/ops)
+  target_compile_definitions(${name} PRIVATE FLEXNET_MODULE=${name})
+  install(TARGETS ${name} LIBRARY DESTINATION flexnet_native)
+endfunction()
+
+if(FLEXNET_CPU)
+  include(ops/cpu.cmake)
+endif()

@@ -1,0 +1,92 @@
+"""Times flexnet and its peers in turn, so that a noisy machine slows them alike."""
+
+import os
+import platform
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+Work = Callable[[], Any]
+
+
+@dataclass
+class Case:
+    """`target` is the least speed relative to the fastest peer. `agree` raises on a mismatch."""
+
+    name: str
+    target: float | None
+    ours: Work
+    peers: dict[str, Work]
+    agree: Callable[[Any, Any], None] | None
+
+
+@dataclass
+class Result:
+    name: str
+    target: float | None
+    seconds: float
+    peer_seconds: dict[str, float]
+
+    @property
+    def peer(self) -> str:
+        return min(self.peer_seconds, key=self.peer_seconds.__getitem__)
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds[self.peer] / self.seconds
+
+
+def seconds(work: Work) -> float:
+    """The mean time of a burst of calls, after one that absorbs the change of thread pool."""
+    wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
+    times: list[float] = []
+    while not times or (sum(times) < 0.1 and len(times) < 50):
+        wait()
+        start = time.perf_counter()
+        work()
+        wait()
+        times.append(time.perf_counter() - start)
+    return statistics.mean(times[1:] or times)
+
+
+def measure(case: Case, rounds: int) -> Result:
+    expected = case.ours()
+    for work in case.peers.values():
+        answer = work()
+        if case.agree:
+            case.agree(expected, answer)
+    works = [case.ours, *case.peers.values()]
+    times = [[seconds(work) for work in works] for _ in range(rounds)]
+    ours, *peers = (statistics.median(column) for column in zip(*times, strict=True))
+    return Result(case.name, case.target, ours, dict(zip(case.peers, peers, strict=True)))
+
+
+HEADER = "| Work | flexnet, ms | Fastest peer | Peer, ms | Speed | Target |\n|---|--:|---|--:|--:|--:|"
+
+
+def row(result: Result) -> str:
+    target = "" if result.target is None else f"{result.target:.2g}x"
+    if result.target is not None and result.ratio < result.target:
+        target += " (missed)"
+    return (
+        f"| {result.name} | {result.seconds * 1e3:.2f} | {result.peer} | "
+        f"{result.peer_seconds[result.peer] * 1e3:.2f} | {result.ratio:.2f}x | {target} |"
+    )
+
+
+def machine() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    processor = names[0] if names else platform.machine()
+    return f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}"
+
+
+def data_folder() -> Path | None:
+    folder = os.environ.get("FLEXNET_TEST_DATA")
+    return Path(folder) if folder else None

@@ -1,0 +1,44 @@
+"""Differentiable native ops. They need torch alone; `reference` has a plain-torch twin of each."""
+
+from . import reference
+from .bilateral import bilateral_slice, bilateral_slice_apply
+from .conv2d import conv2d_hwcn
+from .flex import flex_conv, flex_conv_transpose
+from .flex_original import (
+    flex_convolution,
+    flex_convolution_transpose,
+    flex_pooling,
+    knn_bruteforce,
+)
+from .knn import KnnIndex
+from .lbvh import LBVHIndex
+from .neighborhood import Neighborhood
+from .pooling import max_pool, max_pool_with_indices, sum_pool
+from .pytorch3d import ball_query, knn_gather, knn_points, sample_farthest_points
+from .sampling import idiss_sample, voxel_clusters, voxel_sample
+
+__all__ = [
+    "KnnIndex",
+    "LBVHIndex",
+    "Neighborhood",
+    "ball_query",
+    "bilateral_slice",
+    "bilateral_slice_apply",
+    "conv2d_hwcn",
+    "flex_conv",
+    "flex_conv_transpose",
+    "flex_convolution",
+    "flex_convolution_transpose",
+    "flex_pooling",
+    "idiss_sample",
+    "knn_bruteforce",
+    "knn_gather",
+    "knn_points",
+    "max_pool",
+    "max_pool_with_indices",
+    "reference",
+    "sample_farthest_points",
+    "sum_pool",
+    "voxel_clusters",
+    "voxel_sample",
+]

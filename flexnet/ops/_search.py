@@ -1,0 +1,183 @@
+"""Drives the neighbour-search kernels. Everything here runs inside a registered op."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ._native import backend_for
+
+Found = tuple[Tensor, Tensor, Tensor]  # distances, indices, counts
+
+
+class Tree(NamedTuple):
+    """See ops/knn/knn.h."""
+
+    coords: Tensor
+    order: Tensor
+    boxes: Tensor
+    firsts: Tensor
+
+
+def on_gpu_kernels(points: Tensor) -> bool:
+    return not points.is_cpu or backend_for(points).gpu
+
+
+def prefers_tree(points_per_cloud: float, dims: int, gpu: bool) -> bool:
+    """Boxes stop pruning as the dimension grows, and GPU Morton codes order three axes."""
+    if gpu:
+        return dims <= 3 and points_per_cloud >= 4096
+    return dims <= 12 and points_per_cloud >= 12 * 2**dims
+
+
+def tree_nodes(points: Tensor, clouds: int) -> int:
+    return 2 * (points.shape[0] // (32 if on_gpu_kernels(points) else 16) + clouds)
+
+
+def cloud_of_rows(offsets: Tensor, rows: int) -> Tensor:
+    return torch.bucketize(torch.arange(rows, device=offsets.device), offsets[1:], right=True)
+
+
+def _morton_order(points: Tensor, offsets: Tensor) -> Tensor:
+    """Rows by cloud, then along a Z curve; equal points stay in index order."""
+    backend = backend_for(points)
+    # The frame comes from quantiles: one far outlier must not squeeze the rest into a single cell.
+    sample = points[:: max(1, len(points) // 1024), :3].nan_to_num(math.nan, math.nan, math.nan)
+    levels = torch.linspace(0.02, 0.98, 2, dtype=points.dtype, device=points.device)
+    low, high = sample.nanquantile(levels, dim=0)
+    reach = (high - low).max()
+    frame = torch.stack([low - 4 * reach, (1 / (9 * reach)).expand_as(low)])
+    codes = backend.empty(points, (len(points),), torch.int64)
+    backend.run("morton_codes", points, frame, codes)
+    order = codes.argsort(stable=True)
+    if len(offsets) > 2:
+        order = order[torch.bucketize(order, offsets[1:], right=True).argsort(stable=True)]
+    return order.int()
+
+
+def build_tree(points: Tensor, offsets: Tensor) -> Tree:
+    backend = backend_for(points)
+    rows, dims = points.shape
+    nodes = tree_nodes(points, len(offsets) - 1)
+    coords = backend.empty(points, (dims, rows))
+    boxes, firsts = points.new_zeros(nodes, 2 * dims), points.new_zeros(nodes, dtype=torch.int32)
+    if backend.gpu and rows:
+        order = _morton_order(points, offsets)
+        backend.run("knn_fit_boxes", points, offsets, order, coords, boxes, firsts)
+    else:
+        order = backend.empty(points, (rows,), torch.int32)
+        if rows:
+            scratch = backend.empty(points, (rows,))
+            backend.run("knn_build", points, offsets, coords, order, boxes, firsts, scratch)
+    return Tree(coords, order, boxes, firsts)
+
+
+def same_bits(a: Tensor, b: Tensor) -> bool:
+    bits = torch.int32 if a.dtype == torch.float32 else torch.int64
+    return a.shape == b.shape and torch.equal(a.view(bits), b.view(bits))
+
+
+def _query_order(
+    queries: Tensor, query_offsets: Tensor, points: Tensor, offsets: Tensor, tree: Tree
+) -> Tensor:
+    if backend_for(queries).gpu:
+        return _morton_order(queries, query_offsets)
+    if same_bits(queries, points) and torch.equal(query_offsets, offsets):
+        return tree.order
+    return build_tree(queries, query_offsets).order
+
+
+def distance_limit(radius: float, norm: int, dtype: torch.dtype) -> float:
+    """Rounded as the kernels round a distance, so that a point at the radius compares equal."""
+    if radius == math.inf:
+        return radius
+    return (torch.tensor(radius, dtype=dtype, device="cpu") ** norm).item()
+
+
+def _results(queries: Tensor, k: int, index_dtype: torch.dtype) -> Found:
+    backend, rows = backend_for(queries), len(queries)
+    return (
+        backend.empty(queries, (rows, k)),
+        backend.empty(queries, (rows, k), index_dtype),
+        backend.empty(queries, (rows,), torch.int32) if k else queries.new_zeros(rows).int(),
+    )
+
+
+def nearest(
+    queries: Tensor,
+    query_offsets: Tensor,
+    points: Tensor,
+    offsets: Tensor,
+    tree: Tree | None,
+    k: int,
+    norm: int,
+    limit: float,
+    index_dtype: torch.dtype,
+) -> Found:
+    """int32 indices select the packed form of the results, int64 PyTorch3D's."""
+    backend = backend_for(queries)
+    if tree is None or k * len(queries) == 0:
+        usable = points.nan_to_num(math.nan, math.nan, math.nan)
+        kernel, inputs = "knn_brute_search", [usable, offsets, queries]
+    else:
+        order = _query_order(queries, query_offsets, points, offsets, tree)
+        kernel, inputs = "knn_tree_search", [*tree, offsets, queries, order]
+    found = _results(queries, k, index_dtype)
+    if k * len(queries):
+        backend.run(kernel, *inputs, query_offsets, norm, limit, *found)
+    return found
+
+
+def within_ball(
+    queries: Tensor, query_offsets: Tensor, points: Tensor, offsets: Tensor, k: int, limit: float
+) -> Found:
+    found = _results(queries, k, torch.int64)
+    if k * len(queries):
+        backend_for(queries).run(
+            "ball_search", points, offsets, queries, query_offsets, limit, *found
+        )
+    return found
+
+
+def distance_gradients(
+    grad: Tensor,
+    queries: Tensor,
+    query_offsets: Tensor,
+    points: Tensor,
+    offsets: Tensor,
+    indices: Tensor,
+    counts: Tensor,
+    norm: int,
+    wanted: list[bool],
+) -> tuple[Tensor, Tensor]:
+    """The gradients of the queries and the points. One that is not `wanted` is empty."""
+    backend = backend_for(queries)
+    grad_queries = queries.new_zeros(queries.shape if wanted[0] else (0,))
+    grad_points = points.new_zeros(points.shape if wanted[1] else (0,))
+    if indices.numel() == 0:
+        return grad_queries, grad_points
+    if not backend.gpu:
+        targets = grad_points if wanted[1] else None, grad_queries if wanted[0] else None
+        inputs = points, offsets, queries, query_offsets, indices, counts, grad
+        backend.run("knn_backward", *inputs, norm, *targets)
+        return grad_queries, grad_points
+    k = indices.shape[1]
+    if indices.dtype == torch.int64:
+        indices = indices + offsets[cloud_of_rows(query_offsets, len(queries)), None]
+    table = indices.int().masked_fill(torch.arange(k, device=grad.device) >= counts[:, None], -1)
+    if wanted[0]:
+        backend.run("knn_backward_gather", queries, points, table, None, grad, norm, grad_queries)
+    if wanted[1]:
+        edges, starts = edges_by_source(table, len(points))
+        inputs = points, queries, (edges // k).int(), starts, grad.flatten()[edges]  # type: ignore[assignment]
+        backend.run("knn_backward_gather", *inputs, norm, grad_points)
+    return grad_queries, grad_points
+
+
+def edges_by_source(table: Tensor, sources: int) -> tuple[Tensor, Tensor]:
+    """Positions in the flattened table, sorted by the row they name, and where each row starts."""
+    keys = table.flatten()
+    keys, edges = keys.masked_fill(keys < 0, sources).sort(stable=True)
+    rows = torch.arange(sources + 1, dtype=keys.dtype, device=keys.device)
+    return edges, torch.searchsorted(keys, rows)

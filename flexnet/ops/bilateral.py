@@ -1,0 +1,139 @@
+"""Slicing a bilateral grid."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import _checks, reference
+from ._library import define
+from ._native import backend_for, has_kernels
+
+
+def _slice(grid: Tensor, guide: Tensor, pixels: Tensor, align_corners: bool) -> Tensor:
+    backend, size = backend_for(grid), (*guide.shape, grid.shape[4])
+    if grid.numel() == 0 or guide.numel() == 0:
+        return grid.new_zeros(size)
+    out = backend.empty(grid, size)
+    backend.run("slice_apply", grid, guide, pixels, align_corners, out)
+    return out
+
+
+def _gradients(
+    grid: Tensor,
+    guide: Tensor,
+    pixels: Tensor,
+    grad: Tensor,
+    align_corners: bool,
+    wanted: list[bool],
+) -> tuple[Tensor, ...]:
+    backend, empty = backend_for(grid), grid.numel() == 0 or guide.numel() == 0
+    sizes = [x.shape if want else (0,) for x, want in zip((grid, guide, pixels), wanted, strict=True)]
+    if empty:
+        return tuple(grid.new_zeros(size) for size in sizes)
+    grads = grid.new_zeros(sizes[0]), backend.empty(grid, sizes[1]), backend.empty(grid, sizes[2])
+    targets = [result if want else None for result, want in zip(grads, wanted, strict=True)]
+    exact = torch.are_deterministic_algorithms_enabled()
+    backend.run("slice_apply_backward", grid, guide, pixels, grad, align_corners, exact, *targets)
+    return grads
+
+
+def _gradients_fake(*inputs: Any) -> tuple[Tensor, ...]:
+    pairs = zip(inputs[:3], inputs[-1], strict=True)
+    return tuple(x.new_empty(x.shape if want else (0,)) for x, want in pairs)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(*inputs[:3])
+    ctx.align_corners = inputs[3]
+
+
+def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    wanted = list(ctx.needs_input_grad[:3])
+    grads = _gradients_op(*ctx.saved_tensors, grad, ctx.align_corners, wanted)
+    return *(result if want else None for result, want in zip(grads, wanted, strict=True)), None
+
+
+def _enhance(out: Tensor, pixels: Tensor, *rest: Any) -> None:
+    if pixels.numel():
+        backend_for(pixels).run("enhance_pixels", pixels, *rest, out)
+
+
+_slice_op = define(
+    "slice_apply(Tensor grid, Tensor guide, Tensor input, bool align_corners) -> Tensor",
+    _slice,
+    lambda grid, guide, *_: grid.new_empty(*guide.shape, grid.shape[4]),
+    backward=_backward,
+    save=_save,
+)
+_gradients_op = define(
+    "slice_apply_backward(Tensor grid, Tensor guide, Tensor input, Tensor grad, "
+    "bool align_corners, bool[] wanted) -> (Tensor, Tensor, Tensor)",
+    _gradients,
+    _gradients_fake,
+    is_gradient=True,
+)
+# HDRNet's fused inference kernel: ops/bilateral/bilateral.h has its contract.
+enhance_pixels = define(
+    "enhance_pixels(Tensor(a!) out, Tensor pixels, Tensor grid, Tensor tone, Tensor units, "
+    "float guide_bias, bool sigmoid, float strength) -> ()",
+    _enhance,
+    lambda *_: None,
+)
+
+
+def _check_grid(grid: Tensor, guide: Tensor) -> None:
+    _checks.shape("grid", grid, "B", "Gh", "Gw", "D", *(("n_out", "n_in") if grid.dim() > 5 else "C"))
+    if any(size == 0 for size in grid.shape[1:4]):
+        raise ValueError(f"grid: expected at least one cell, got shape {tuple(grid.shape)}.")
+    _checks.shape("guide", guide, grid.shape[0], "H", "W")
+
+
+def bilateral_slice(grid: Tensor, guide: Tensor, align_corners: bool = False) -> Tensor:
+    """Read `grid` trilinearly at each pixel's position and guide value, clamped to the grid.
+
+    Args:
+        grid: (B, Gh, Gw, D, C) or (B, Gh, Gw, D, n_out, n_in).
+        guide: (B, H, W), nominally in 0..1. NaN reads the first bin.
+        align_corners: put the first and last pixel, and guides 0 and 1, on the outer cells.
+
+    Returns:
+        (B, H, W, C) or (B, H, W, n_out, n_in).
+    """
+    grid, guide = _checks.floats(grid=grid, guide=guide)
+    _check_grid(grid, guide)
+    if not has_kernels(grid.device.type):
+        return reference.bilateral_slice(grid, guide, align_corners)
+    nothing = guide.new_empty(*guide.shape, 0)
+    out = _slice_op(grid.flatten(4)[..., None], guide, nothing, align_corners)
+    return out if grid.dim() == 5 else out.unflatten(3, grid.shape[4:])
+
+
+def bilateral_slice_apply(
+    grid: Tensor, guide: Tensor, input: Tensor, has_offset: bool = True, align_corners: bool = False
+) -> Tensor:
+    """Slice a matrix for each pixel and multiply the pixel by it, without storing the matrices.
+
+    Args:
+        grid: (B, Gh, Gw, D, Cout J) or (B, Gh, Gw, D, Cout, J). J is Cin + 1, with the offset
+            last, or Cin when `has_offset` is false.
+        guide: (B, H, W).
+        input: (B, H, W, Cin).
+
+    Returns:
+        (B, H, W, Cout).
+    """
+    grid, guide, pixels = _checks.floats(grid=grid, guide=guide, input=input)
+    _check_grid(grid, guide)
+    _checks.shape("input", pixels, *guide.shape, "Cin")
+    terms = pixels.shape[3] + bool(has_offset)
+    if terms == 0 or (grid.shape[4] % terms if grid.dim() == 5 else grid.shape[5] != terms):
+        raise ValueError(
+            f"grid: expected matrices with {terms} columns, for {pixels.shape[3]} input channels "
+            f"and has_offset={has_offset}, got shape {tuple(grid.shape)}."
+        )
+    if grid.dim() == 5:
+        grid = grid.unflatten(4, (grid.shape[4] // terms, terms))
+    if not has_kernels(grid.device.type):
+        return reference.bilateral_slice_apply(grid, guide, pixels, has_offset, align_corners)
+    return _slice_op(grid, guide, pixels, align_corners)

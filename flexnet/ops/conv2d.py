@@ -1,0 +1,75 @@
+"""2-D convolution in TVM's HWCN layout, as a matrix product in the filter's own layout."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from . import _checks
+
+Ints = int | Sequence[int]
+
+# Patches are copied a band of output rows at a time, so that the copy is still in cache.
+_BAND_VALUES = {"cpu": 1 << 20}
+_GPU_BAND_VALUES = 64 << 20
+
+
+def _pair(name: str, value: Ints) -> tuple[int, int]:
+    values = value if isinstance(value, Sequence) else (value, value)
+    if len(values) != 2:
+        raise ValueError(f"{name}: expected an integer or a pair, got {value!r}.")
+    return _checks.count(name, values[0], least=1), _checks.count(name, values[1], least=1)
+
+
+def _padding(padding: Ints | str, height: int, width: int) -> list[int]:
+    """(top, left, bottom, right), for a dilated kernel of this size."""
+    if isinstance(padding, str):
+        _checks.one_of("padding", padding, "SAME", "VALID")
+        same = [height // 2, width // 2, (height - 1) // 2, (width - 1) // 2]
+        return same if padding == "SAME" else [0] * 4
+    values = list(padding) if isinstance(padding, Sequence) else [padding] * 2
+    if len(values) not in (2, 4):
+        raise ValueError(f"padding: expected 1, 2 or 4 integers, SAME or VALID, got {padding!r}.")
+    return [_checks.count("padding", value) for value in values] * (4 // len(values))
+
+
+def conv2d_hwcn(
+    input: Tensor,
+    filter: Tensor,
+    stride: Ints = 1,
+    padding: Ints | str = "SAME",
+    dilation: Ints = 1,
+    relu: bool = False,
+) -> Tensor:
+    """Cross-correlate `input` (H, W, Cin, N) with `filter` (Kh, Kw, Cin, Cout) to (H', W', Cout, N).
+
+    `padding` is an integer, (vertical, horizontal), (top, left, bottom, right), "VALID", or "SAME",
+    which pads the dilated kernel size minus 1 in all, the larger half first, whatever the stride.
+    """
+    images, weights = _checks.floats(input=input, filter=filter)
+    _checks.shape("input", images, "H", "W", "Cin", "N")
+    _checks.shape("filter", weights, "Kh", "Kw", images.shape[2], "Cout")
+    taps = _pair("filter height and width", tuple(weights.shape[:2]))
+    strides, dilations = _pair("stride", stride), _pair("dilation", dilation)
+    spans = [(taps[axis] - 1) * dilations[axis] + 1 for axis in (0, 1)]
+    top, left, bottom, right = _padding(padding, spans[0], spans[1])
+    size = (images.shape[0] + top + bottom, images.shape[1] + left + right)
+    if size[0] < spans[0] or size[1] < spans[1]:
+        raise ValueError(f"input: expected at least {tuple(spans)} after padding, got {size}.")
+    images = images.transpose(2, 3)
+    if top or left or bottom or right:
+        images = F.pad(images, (0, 0, 0, 0, left, right, top, bottom))
+    patches = images.contiguous().unfold(0, spans[0], strides[0]).unfold(1, spans[1], strides[1])
+    patches = patches[..., :: dilations[0], :: dilations[1]].permute(0, 1, 2, 4, 5, 3)
+    rows = patches.shape[0]
+    # Bands would each get a full-size gradient, so training takes all the patches at once.
+    if not (torch.is_grad_enabled() and images.requires_grad):
+        budget = _BAND_VALUES.get(images.device.type, _GPU_BAND_VALUES)
+        bands = max(1, -(-patches.numel() // budget))
+        rows = -(-rows // bands)
+    with _checks.full_precision(images):
+        matrix = weights.flatten(0, 2)
+        parts = [band.flatten(3) @ matrix for band in patches.split(rows)]
+    out = (parts[0] if len(parts) == 1 else torch.cat(parts)).transpose(2, 3).contiguous()
+    return out.relu() if relu else out

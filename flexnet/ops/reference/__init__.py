@@ -1,0 +1,19 @@
+"""Plain-torch twins of the native ops: the tests' yardstick, and the path on other devices.
+
+They check no arguments, and work through large inputs in chunks.
+"""
+
+from .bilateral import bilateral_slice, bilateral_slice_apply
+from .flex import flex_conv, flex_conv_transpose, local_geometry, max_pool, sum_pool
+from .points import farthest_points, knn, padded_search, voxel_clusters
+
+__all__ = [
+    "bilateral_slice",
+    "bilateral_slice_apply",
+    "flex_conv",
+    "flex_conv_transpose",
+    "knn",
+    "max_pool",
+    "sum_pool",
+]
+__all__ += ["farthest_points", "local_geometry", "padded_search", "voxel_clusters"]

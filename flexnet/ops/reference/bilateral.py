@@ -1,0 +1,46 @@
+"""References for slicing, on `grid_sample`."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from .chunks import by_rows
+
+
+def _positions(count: int, like: Tensor, align_corners: bool) -> Tensor:
+    steps = torch.arange(count, dtype=like.dtype, device=like.device)
+    return steps * 2 / max(count - 1, 1) - 1 if align_corners else (2 * steps + 1) / count - 1
+
+
+def slice_rows(grid: Tensor, guide: Tensor, rows: slice, align_corners: bool) -> Tensor:
+    """The slice of a 5-D grid for some image rows, channels first: (B, C, rows, W)."""
+    depth = guide[:, rows].nan_to_num(0).clamp(-1, 2) * 2 - 1
+    x = _positions(guide.shape[2], guide, align_corners).expand_as(depth)
+    y = _positions(guide.shape[1], guide, align_corners)[rows, None].expand_as(depth)
+    where = torch.stack([x, y, depth], dim=-1)[:, None]
+    volume = grid.permute(0, 4, 3, 1, 2)
+    return F.grid_sample(volume, where, padding_mode="border", align_corners=align_corners)[:, :, 0]
+
+
+def bilateral_slice(grid: Tensor, guide: Tensor, align_corners: bool = False) -> Tensor:
+    flat = grid.flatten(4)
+
+    def compute(rows: slice) -> Tensor:
+        return slice_rows(flat, guide, rows, align_corners).permute(0, 2, 3, 1)
+
+    row_values = guide.shape[0] * guide.shape[2] * (flat.shape[4] + 3)
+    return by_rows(compute, guide.shape[1], row_values, dim=1).unflatten(3, grid.shape[4:])
+
+
+def bilateral_slice_apply(
+    grid: Tensor, guide: Tensor, input: Tensor, has_offset: bool = True, align_corners: bool = False
+) -> Tensor:
+    flat, channels = grid.flatten(4), input.shape[3]
+
+    def compute(rows: slice) -> Tensor:
+        matrices = slice_rows(flat, guide, rows, align_corners).unflatten(1, (-1, channels + has_offset))
+        out = (matrices[:, :, :channels] * input[:, rows].permute(0, 3, 1, 2)[:, None]).sum(2)
+        return (out + matrices[:, :, channels] if has_offset else out).permute(0, 2, 3, 1)
+
+    row_values = guide.shape[0] * guide.shape[2] * (2 * flat.shape[4] + 3)
+    return by_rows(compute, guide.shape[1], row_values, dim=1)

@@ -1,0 +1,59 @@
+// Where a pixel reads the grid, shared by the CPU and CUDA kernels.
+#pragma once
+
+#include "common/array.h"
+
+namespace flexnet {
+
+// A position between `cell` and the next one. In the last cell, `fraction` is 0.
+template <class T>
+struct Tap {
+  int cell;
+  T fraction;
+};
+
+// A linear map onto one axis of the grid, clamped to it.
+template <class T>
+struct Axis {
+  T scale, shift, last;
+
+  static Axis of_pixels(int64_t pixels, int64_t cells, bool align_corners) {
+    const double step = !align_corners ? double(cells) / greater<int64_t>(pixels, 1)
+                        : pixels > 1   ? double(cells - 1) / (pixels - 1)
+                                       : 0;
+    return {T(step), T(align_corners ? 0 : (step - 1) / 2), T(cells - 1)};
+  }
+  static Axis of_guide(int64_t cells, bool align_corners) {
+    return {T(cells - align_corners), T(align_corners ? 0 : -0.5), T(cells - 1)};
+  }
+
+  // NaN reads the first cell.
+  FLEXNET_SHARED Tap<T> tap(T value) const {
+    const T position = lesser(greater(value * scale + shift, T(0)), last);
+    const int cell = int(position);
+    return {cell, position - cell};
+  }
+  FLEXNET_SHARED T slope(T value) const {
+    const T position = value * scale + shift;
+    return position > 0 && position < last ? scale : T(0);
+  }
+};
+
+struct SliceShape {
+  int64_t batch, height, width;
+  int rows, columns, depth;      // of the grid
+  int outputs, terms, inputs;  // O, J and I
+
+  SliceShape(In grid, int64_t height, int64_t width, int64_t inputs)
+      : batch(grid.shape[0]),
+        height(height),
+        width(width),
+        rows(int(grid.shape[1])),
+        columns(int(grid.shape[2])),
+        depth(int(grid.shape[3])),
+        outputs(int(grid.shape[4])),
+        terms(int(grid.shape[5])),
+        inputs(int(inputs)) {}
+};
+
+}  // namespace flexnet

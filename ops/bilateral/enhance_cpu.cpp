@@ -1,0 +1,97 @@
+// Integer pixels in, integer pixels out. Floats exist only for a short stretch of one row.
+#include <limits>
+
+#include "bilateral/bilateral.h"
+#include "bilateral/slab_cpu.h"
+
+namespace flexnet {
+namespace {
+
+using Floats = Vec<float>;
+constexpr int W = kLanes<float>, kPixels = Taps<float>::kPixels;
+
+// exp(-x) as a power of two times a polynomial; the relative error is below 1e-5.
+FLEXNET_INLINE Floats logistic(Floats x) {
+  const Floats power = lesser(greater(x * -1.44269504f, splat(-60.f)), splat(60.f));
+  const Vec<int32_t> exponent = __builtin_convertvector(power + 127.5f, Vec<int32_t>);
+  const Floats r = (power - __builtin_convertvector(exponent - 127, Floats)) * 0.69314718f;
+  const Floats rest = 1 + r * (1 + r * (0.5f + r * (1 / 6.f + r * (1 / 24.f + r * (1 / 120.f)))));
+  return 1 / (1 + rest * (Floats)(exponent << 23));
+}
+
+struct Guide {
+  const float* units;
+  int64_t count;
+  float bias;
+  bool sigmoid;
+
+  void evaluate(const float (&toned)[3][kPixels], int pixels, float* guide) const {
+    constexpr int kTogether = kVectorRegisters / 8;
+    for (int i = 0; i < pixels; i += kTogether * W) {
+      Floats sums[kTogether];
+      FLEXNET_UNROLL for (int v = 0; v < kTogether; ++v) sums[v] = splat(bias);
+      for (const float* unit = units; unit < units + 5 * count; unit += 5) {
+        FLEXNET_UNROLL for (int v = 0; v < kTogether; ++v) {
+          Floats hidden = splat(unit[3]);
+          FLEXNET_UNROLL for (int c = 0; c < 3; ++c) hidden += unit[c] * load(&toned[c][i + v * W]);
+          sums[v] += unit[4] * greater(hidden, Floats{});
+        }
+      }
+      FLEXNET_UNROLL for (int v = 0; v < kTogether; ++v) {
+        store(guide + i + v * W, sigmoid ? logistic(sums[v]) : sums[v]);
+      }
+    }
+  }
+};
+
+template <class Pixel>
+void enhance_row(const Slabs<float>& slabs, const float* slab, const float* tone, Guide guide,
+                 float strength, const Pixel* source, Pixel* target) {
+  constexpr int kTop = std::numeric_limits<Pixel>::max();
+  const int64_t width = slabs.shape.width, column = slabs.column;
+  alignas(64) float toned[3][kPixels] = {}, depths[kPixels], results[3 * kPixels + 1];
+  Taps<float> taps;
+  for (int64_t first = 0; first < width; first += kPixels) {
+    const int count = int(lesser<int64_t>(kPixels, width - first));
+    const Pixel* in = source + 3 * first;
+    Pixel* out = target + 3 * first;
+    for (int i = 0; i < count; ++i) {
+      FLEXNET_UNROLL for (int c = 0; c < 3; ++c) toned[c][i] = tone[c * (kTop + 1) + in[3 * i + c]];
+    }
+    guide.evaluate(toned, count, depths);
+    taps.locate(slabs, depths, first, count);
+    for (int i = 0; i < count; ++i) {
+      store(results + 3 * i, taps.affine(i, slab, column, toned[0][i], toned[1][i], toned[2][i]));
+    }
+#pragma omp simd
+    for (int i = 0; i < 3 * count; ++i) {
+      const float enhanced = lesser(greater(results[i] * kTop, 0.f), float(kTop));
+      const float mixed = in[i] + 0.5f + strength * (enhanced - in[i]);
+      out[i] = Pixel(lesser(greater(int(mixed), 0), kTop));
+    }
+  }
+}
+
+}  // namespace
+
+void enhance_pixels(Context context, In pixels, In grid, In tone, In units, double guide_bias,
+                    bool sigmoid, double strength, Out out) {
+  const SliceShape shape(grid, pixels.shape[0], pixels.shape[1], 3);
+  const Slabs<float> slabs(context, grid, shape, false);
+  const Guide guide{units.as<float>(), units.shape[0], float(guide_bias), sigmoid};
+  const int64_t grain = greater<int64_t>(8, shape.height / (8 * context.threads));
+  with_pixel(pixels, [&](auto zero) {
+    using Pixel = decltype(zero);
+    parallel_for(context, shape.height, grain, [&](int64_t begin, int64_t end) {
+      Buffer<float> slab(slabs.size);
+      for (int64_t y = begin; y < end; ++y) {
+        const int64_t at = y * shape.width * 3;
+        slabs.blend(0, y, slab.data());
+        enhance_row(slabs, slab.data(), tone.as<float>(), guide, float(strength),
+                    pixels.as<Pixel>() + at, out.as<Pixel>() + at);
+      }
+    });
+  });
+}
+
+}  // namespace flexnet

@@ -1,0 +1,27 @@
+// Which source rows each output row reads.
+#pragma once
+
+#include "common/array.h"
+
+namespace flexnet {
+
+// Either a table (`indices` is (M, K), `starts` absent) or ragged lists (`indices` is flat, and
+// row m owns [starts[m], starts[m + 1])). An index outside [0, sources) is skipped.
+struct Graph {
+  const int32_t* indices;
+  const int64_t* starts;
+  int64_t width;
+  uint32_t sources;
+
+  Graph(In indices, In starts, int64_t sources)
+      : indices(indices.as<int32_t>()),
+        starts(starts.as<int64_t>()),
+        width(indices.shape[1]),
+        sources(uint32_t(sources)) {}
+
+  FLEXNET_SHARED int64_t begin(int64_t row) const { return starts ? starts[row] : row * width; }
+  FLEXNET_SHARED int64_t end(int64_t row) const { return begin(row + 1); }
+  FLEXNET_SHARED bool has(int64_t index) const { return uint32_t(index) < sources; }
+};
+
+}  // namespace flexnet

@@ -1,0 +1,40 @@
+// One extension module: FLEXNET_MODULE names it, and FLEXNET_GPU marks the CUDA kernels.
+#include "bilateral/bilateral.h"
+#include "common/binding.h"
+#include "common/host.h"
+#include "flex_conv/flex_conv.h"
+#include "knn/knn.h"
+#include "pooling/pooling.h"
+#include "sampling/sampling.h"
+
+#define FLEXNET_BIND(kernel) flexnet::bind(module, #kernel, &flexnet::kernel)
+#define FLEXNET_DEFINE_MODULE(name) NB_MODULE(name, module)
+
+FLEXNET_DEFINE_MODULE(FLEXNET_MODULE) {
+  FLEXNET_BIND(knn_tree_search);
+  FLEXNET_BIND(knn_brute_search);
+  FLEXNET_BIND(ball_search);
+  FLEXNET_BIND(flex_depthwise);
+  FLEXNET_BIND(max_pool);
+  FLEXNET_BIND(max_pool_backward);
+  FLEXNET_BIND(sum_pool);
+  FLEXNET_BIND(local_geometry);
+  FLEXNET_BIND(farthest_points);
+  FLEXNET_BIND(slice_apply);
+  FLEXNET_BIND(slice_apply_backward);
+  FLEXNET_BIND(enhance_pixels);
+#ifdef FLEXNET_GPU
+  FLEXNET_BIND(morton_codes);
+  FLEXNET_BIND(knn_fit_boxes);
+  FLEXNET_BIND(knn_backward_gather);
+  FLEXNET_BIND(flex_moments);
+#else
+  FLEXNET_BIND(knn_build);
+  FLEXNET_BIND(knn_backward);
+  FLEXNET_BIND(flex_dense);
+  FLEXNET_BIND(reverse_graph);
+  FLEXNET_BIND(voxel_clusters);
+  module.def("supports", &flexnet::cpu_supports);
+  module.def("prefer_huge_pages", &flexnet::prefer_huge_pages);
+#endif
+}

@@ -1,0 +1,125 @@
+#include <algorithm>
+
+#include "common/parallel.h"
+#include "flex_conv/flex_conv.h"
+#include "flex_conv/matmul_cpu.h"
+#include "flex_conv/moments_cpu.h"
+
+namespace flexnet {
+namespace {
+
+constexpr int64_t kTileRows = 48;  // their moments are multiplied while still in cache
+constexpr int kPrefetchRows = 2;
+
+// Rows per piece of work: one piece for each part of `partials`, where there are any.
+int64_t piece_rows(Context context, int64_t rows, In partials) {
+  if (partials) return greater<int64_t>(1, ceil_div(rows, partials.shape[0]));
+  return std::clamp<int64_t>(rows / (8 * context.threads * kTileRows), 1, 16) * kTileRows;
+}
+
+}  // namespace
+
+void flex_depthwise(Context context, In features, In positions, In centers, In indices, In starts,
+                    In weights, Out out, In partner, Out partials) {
+  with_float(features, [&](auto zero) {
+    using T = decltype(zero);
+    const Moments<T> moments(features, positions, centers, indices, starts);
+    const int64_t grain = piece_rows(context, moments.rows, partials);
+    parallel_for(context, moments.rows, grain, [&, moments](int64_t begin, int64_t end) {
+      const int64_t channels = moments.channels;
+      const T *factors = weights.as<T>(), *partners = partner.as<T>();
+      T *results = out.as<T>(), *sums = partials.as<T>();
+      if (sums) sums += begin / grain * (moments.dims + 1) * channels;
+      const bool scattered = moments.scattered(begin, end);
+      for (int64_t row = begin; row < end; ++row) {
+        if (scattered) moments.prefetch(row + kPrefetchRows);
+        moments.gather(row, [&](int p, int64_t c, Vec<T> moment, auto lanes) {
+          if (results) {
+            T* result = results + row * channels + c;
+            const Vec<T> term = moment * load_some(factors + p * channels + c, lanes);
+            store_some(result, p ? term + load_some(result, lanes) : term, lanes);
+          }
+          if (sums) {
+            T* sum = sums + p * channels + c;
+            const Vec<T> term = moment * load_some(partners + row * channels + c, lanes);
+            store_some(sum, term + load_some(sum, lanes), lanes);
+          }
+        });
+      }
+    });
+  });
+}
+
+void flex_dense(Context context, In features, In positions, In centers, In indices, In starts,
+                In weights, Out out, In partner, Out partials) {
+  with_float(features, [&](auto zero) {
+    using T = decltype(zero);
+    const Moments<T> moments(features, positions, centers, indices, starts);
+    const int64_t depth = weights.shape[0], outputs = weights.shape[1];
+    // An odd number of cache lines per row keeps a tile's rows out of each other's cache sets.
+    const int64_t stride = (ceil_div(depth * sizeof(T), 64) | 1) * 64 / sizeof(T);
+    const int64_t grain = piece_rows(context, moments.rows, partials);
+    parallel_for(context, moments.rows, grain, [&, moments](int64_t begin, int64_t end) {
+      Buffer<T> buffer(kTileRows * stride);
+      T* tile = buffer.data();
+      const bool scattered = moments.scattered(begin, end);
+      for (int64_t first = begin; first < end; first += kTileRows) {
+        const int64_t rows = lesser(kTileRows, end - first);
+        for (int64_t r = 0; r < rows; ++r) {
+          if (scattered) moments.prefetch(first + r + kPrefetchRows);
+          moments.gather(first + r, [&](int p, int64_t c, Vec<T> moment, auto lanes) {
+            store_some(tile + r * stride + p * moments.channels + c, moment, lanes);
+          });
+        }
+        if (out) {
+          T* results = out.as<T>() + first * outputs;
+          Product<T, false>{tile, stride, 1, weights.as<T>(), outputs, results, outputs, depth}.run(
+              rows, outputs);
+        }
+        if (partials) {
+          const int64_t width = partner.shape[1];
+          T* sums = partials.as<T>() + begin / grain * width * depth;
+          Product<T, true>{partner.as<T>() + first * width, 1, width, tile, stride, sums, depth, rows}
+              .run(width, depth);
+        }
+      }
+    });
+  });
+}
+
+void reverse_graph(Context context, In table, Out rows, Out starts) {
+  const int64_t count = table.shape[0], width = table.shape[1], sources = starts.shape[0] - 1;
+  const int32_t* indices = table.as<int32_t>();
+  int32_t* reversed = rows.as<int32_t>();
+  int64_t* begins = starts.as<int64_t>();
+  // A counting sort in which each thread takes a stretch of the table and has its own counters.
+  const int64_t parts = count * width < 32768 ? 1 : lesser(context.threads, 4);
+  const int64_t grain = greater<int64_t>(1, ceil_div(count, parts));
+  std::vector<uint32_t> counters(parts * sources);
+  auto each_edge = [&](auto visit) {
+    parallel_for(context, count, grain, [&](int64_t first, int64_t last) {
+      uint32_t* own = counters.data() + first / grain * sources;
+      for (int64_t row = first; row < last; ++row) {
+        for (int64_t edge = row * width; edge < (row + 1) * width; ++edge) {
+          const uint32_t j = indices[edge];
+          if (j < sources) visit(row, j, own[j]++);
+        }
+      }
+    });
+  };
+  each_edge([](int64_t, uint32_t, uint32_t) {});
+  begins[0] = 0;
+  for (int64_t j = 0; j < sources; ++j) {
+    uint32_t total = 0;
+    for (int64_t part = 0; part < parts; ++part) {
+      const uint32_t own = counters[part * sources + j];
+      counters[part * sources + j] = total;
+      total += own;
+    }
+    begins[j + 1] = begins[j] + total;
+  }
+  each_edge([&](int64_t row, uint32_t j, uint32_t at) { reversed[begins[j] + at] = int32_t(row); });
+  std::fill(reversed + begins[sources], reversed + count * width, -1);
+}
+
+}  // namespace flexnet

@@ -1,0 +1,49 @@
+// Exact neighbour search on packed clouds. `offsets` (B + 1, int64) separates the clouds.
+//
+// Results go to `distances` (M, K), `indices` (M, K) and `counts` (M), ascending by distance and
+// then by index. With int32 indices they are rows of the points, padded with -1 and infinity.
+// With int64 indices they count from the start of their cloud, padded with zeros, as in PyTorch3D.
+// `limit` is the largest distance that counts: squared for norm 2.
+//
+// A tree is four arrays: `coords` (D, N), the points in tree order with NaN for a non-finite one;
+// `order` (N), their original rows; `boxes` (nodes, 2 D), each node's low and high corner; and
+// `firsts` (nodes), the lowest original row in each node. knn/layout.h numbers the nodes.
+#pragma once
+
+#include "common/array.h"
+
+namespace flexnet {
+
+// `query_order` (M) lists the queries so that neighbours in the list are near in space.
+void knn_tree_search(Context, In coords, In order, In boxes, In firsts, In offsets, In queries,
+                     In query_order, In query_offsets, int norm, double limit, Out distances,
+                     Out indices, Out counts);
+
+// `points` holds NaN, never infinity, in a point that is to be left out.
+void knn_brute_search(Context, In points, In offsets, In queries, In query_offsets, int norm,
+                      double limit, Out distances, Out indices, Out counts);
+
+// The first K points, in storage order, strictly within `limit`. Indices are int64, padded with -1.
+void ball_search(Context, In points, In offsets, In queries, In query_offsets, double limit,
+                 Out distances, Out indices, Out counts);
+
+// CPU only. Median splits; `scratch` is (N), of the points' dtype.
+void knn_build(Context, In points, In offsets, Out coords, Out order, Out boxes, Out firsts,
+               Out scratch);
+
+// CPU only. Adds to the two gradients, which start at zero. Either may be absent.
+void knn_backward(Context, In points, In offsets, In queries, In query_offsets, In indices,
+                  In counts, In grad, int norm, Out grad_points, Out grad_queries);
+
+// CUDA only. 63-bit codes of the points within `frame` (2, D): a low corner and a scale to 0..1.
+void morton_codes(Context, In points, In frame, Out codes);
+
+// CUDA only. Completes a tree from its `order`.
+void knn_fit_boxes(Context, In points, In offsets, In order, Out coords, Out boxes, Out firsts);
+
+// CUDA only. The gradient of `own` (R, D). Row r has the edges [starts[r], starts[r + 1]), or K
+// each without `starts`; edge e leads to row `indices[e]` of `other` and has the gradient grad[e].
+void knn_backward_gather(Context, In own, In other, In indices, In starts, In grad, int norm,
+                         Out grad_own);
+
+}  // namespace flexnet

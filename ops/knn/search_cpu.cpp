@@ -1,0 +1,235 @@
+// Searches with one query per vector lane: every candidate and every box is tested once per group.
+#include "common/parallel.h"
+#include "knn/collectors_cpu.h"
+#include "knn/knn.h"
+
+namespace flexnet {
+namespace {
+
+constexpr int64_t kLongestSortedList = 256;
+
+// kDims is 0 when the dimension is known only at run time.
+template <class T, int kNorm, int kDims, class Collector>
+struct Group {
+  static constexpr int W = kLanes<T>;
+  Collector best;
+  Buffer<Vec<T>> query;  // per axis; NaN in a lane without a finite query
+  int64_t query_rows[W];
+  int lanes = 0;
+
+  Group(int64_t k, int dims) : best(k), query(dims) {}
+  int dims() const { return kDims ? kDims : int(query.size()); }
+
+  // False when no query of the group can have a neighbour.
+  bool start(const T* queries, const int32_t* order, int64_t begin, int count, T limit) {
+    lanes = count;
+    std::fill(query.begin(), query.end(), splat(T(NAN)));
+    bool any = false;
+    for (int lane = 0; lane < lanes; ++lane) {
+      query_rows[lane] = order ? order[begin + lane] : begin + lane;
+      const T* point = queries + query_rows[lane] * dims();
+      if (!all_finite(point, dims())) continue;
+      any = true;
+      for (int d = 0; d < dims(); ++d) query[d][lane] = point[d];
+    }
+    best.reset(limit);
+    return any;
+  }
+
+  // Offers up to kCpuLeaf points. Coordinate d of point i is points[i * step + d * axis_step].
+  template <class RowOf>
+  FLEXNET_INLINE void scan(const T* points, int64_t step, int64_t axis_step, int n, RowOf row_of) {
+    Vec<T> distances[kCpuLeaf];
+    int32_t rows[kCpuLeaf];
+    int kept = 0;
+    const Vec<T> worst = best.worst;
+    auto measure = [&](int first, auto together) {
+      Vec<T> sums[together];
+      FLEXNET_UNROLL for (int i = 0; i < together.value; ++i) {
+        sums[i] = axis_cost<kNorm>(query[0] - points[(first + i) * step]);
+      }
+      for (int d = 1; d < dims(); ++d) {
+        FLEXNET_UNROLL for (int i = 0; i < together.value; ++i) {
+          sums[i] += axis_cost<kNorm>(query[d] - points[(first + i) * step + d * axis_step]);
+        }
+      }
+      FLEXNET_UNROLL for (int i = 0; i < together.value; ++i) {
+        distances[kept] = sums[i], rows[kept] = row_of(first + i);
+        kept += at_most(sums[i], worst) != 0;
+      }
+    };
+    int i = 0;
+    for (; i + 8 <= n; i += 8) measure(i, Int<8>{});
+    for (; i < n; ++i) measure(i, Int<1>{});
+    if (kept) best.offer(distances, rows, kept);
+  }
+
+  FLEXNET_INLINE Vec<T> box_distance(const T* box) const {
+    Vec<T> sum{};
+    for (int d = 0; d < dims(); ++d) {
+      const Vec<T> nearest = lesser(splat(box[dims() + d]), greater(splat(box[d]), query[d]));
+      sum += axis_cost<kNorm>(query[d] - nearest);
+    }
+    return sum;
+  }
+
+  // A box at exactly the worst distance matters only if it holds a lower row. Without this test,
+  // a cloud of equal points would take quadratic time.
+  FLEXNET_INLINE bool may_improve(Vec<T> distance, const int32_t* first_row) const {
+    if (below(distance, best.worst)) return true;
+    for (unsigned tied = at_most(distance, best.worst); tied; tied &= tied - 1) {
+      if (*first_row < best.worst_row(__builtin_ctz(tied))) return true;
+    }
+    return false;
+  }
+
+  void search_tree(const T* coords, int64_t stride, const int32_t* order, const T* boxes,
+                   const int32_t* firsts, int64_t n) {
+    Node nodes[kMaxTreeDepth];
+    Vec<T> gaps[kMaxTreeDepth];
+    nodes[0] = {0, int32_t(ceil_div(n, kCpuLeaf))}, gaps[0] = Vec<T>{};
+    for (int depth = 1; depth--;) {
+      Node node = nodes[depth];
+      Vec<T> gap = gaps[depth];
+      while (may_improve(gap, firsts + node.id())) {
+        if (node.is_leaf()) {
+          const int64_t begin = int64_t(node.low) * kCpuLeaf;
+          scan(coords + begin, 1, stride, int(lesser<int64_t>(kCpuLeaf, n - begin)),
+               [&](int i) { return order[begin + i]; });
+          break;
+        }
+        Node near = node.left(), far = node.right();
+        Vec<T> near_gap = box_distance(boxes + near.id() * 2 * dims());
+        Vec<T> far_gap = box_distance(boxes + far.id() * 2 * dims());
+        if (__builtin_popcount(below(far_gap, near_gap)) >
+            __builtin_popcount(below(near_gap, far_gap))) {
+          std::swap(near, far), std::swap(near_gap, far_gap);
+        }
+        nodes[depth] = far, gaps[depth] = far_gap;
+        depth += at_most(far_gap, best.worst) != 0;
+        node = near, gap = near_gap;
+      }
+    }
+  }
+
+  void search_all(const T* points, int64_t begin, int64_t end) {
+    for (; begin < end && at_most(Vec<T>{}, best.worst); begin += kCpuLeaf) {
+      scan(points + begin * dims(), dims(), 1, int(lesser<int64_t>(kCpuLeaf, end - begin)),
+           [&](int i) { return int32_t(begin + i); });
+    }
+  }
+
+  void write(const Results<T> results, int64_t kept, int64_t cloud_start) {
+    best.finish();
+    for (int lane = 0; lane < lanes; ++lane) {
+      const int64_t at = query_rows[lane] * results.k;
+      int32_t count = 0;
+      for (int64_t slot = 0; slot < kept; ++slot) {
+        const int32_t row = best.row(lane, slot);
+        results.put(at + slot, best.distance(lane, slot), row, cloud_start);
+        count += row != kNoPoint;
+      }
+      for (int64_t slot = kept; slot < results.k; ++slot) results.put(at + slot, 0, kNoPoint, 0);
+      results.counts[query_rows[lane]] = count;
+    }
+  }
+};
+
+template <class T>
+struct Search {
+  Context context;
+  In offsets, queries, query_order, query_offsets;
+  T limit;
+  Results<T> results;
+
+  // No list needs more slots than the largest cloud has points.
+  int64_t slots() const {
+    const int64_t* starts = offsets.as<int64_t>();
+    int64_t largest = 1;
+    for (int64_t b = 1; b < offsets.shape[0]; ++b) {
+      largest = greater(largest, starts[b] - starts[b - 1]);
+    }
+    return lesser(results.k, largest);
+  }
+
+  // Calls `visit(group, cloud)` for each group of queries, and writes what it collected.
+  template <int kNorm, int kDims, class Collector, class Visit>
+  void run(Visit visit) const {
+    const Runs groups(query_offsets, kLanes<T>);
+    const int64_t* starts = offsets.as<int64_t>();
+    const int64_t kept = slots(), total = groups.total(queries.shape[0]);
+    const int64_t grain = std::clamp<int64_t>(total / (16 * context.threads), 1, 128);
+    parallel_for(context, total, grain, [&](int64_t first, int64_t last) {
+      Group<T, kNorm, kDims, Collector> group(kept, int(queries.shape[1]));
+      for (int64_t run = first; run < last; ++run) {
+        const int64_t cloud = groups.cloud_of(run), begin = groups.first_row(cloud, run);
+        const int64_t count = lesser<int64_t>(kLanes<T>, groups.offsets[cloud + 1] - begin);
+        if (count <= 0) continue;
+        if (group.start(queries.as<T>(), query_order.as<int32_t>(), begin, int(count), limit) &&
+            starts[cloud] < starts[cloud + 1]) {
+          visit(group, cloud);
+        }
+        group.write(results, kept, starts[cloud]);
+      }
+    });
+  }
+
+  template <class Visit>
+  void nearest(int norm, Visit visit) const {
+    using Lists = std::conditional_t<std::is_same_v<T, float>, PackedLists, PairedLists>;
+    if (slots() > kLongestSortedList) {
+      return norm == 1 ? run<1, 0, Heaps<T>>(visit) : run<2, 0, Heaps<T>>(visit);
+    }
+    if (norm == 1) return run<1, 0, Lists>(visit);
+    queries.shape[1] == 3 ? run<2, 3, Lists>(visit) : run<2, 0, Lists>(visit);
+  }
+};
+
+}  // namespace
+
+void knn_tree_search(Context context, In coords, In order, In boxes, In firsts, In offsets,
+                     In queries, In query_order, In query_offsets, int norm, double limit,
+                     Out distances, Out indices, Out counts) {
+  with_float(queries, [&](auto zero) {
+    using T = decltype(zero);
+    const Runs leaves(offsets, kCpuLeaf);
+    const Results<T> results(distances, indices, counts);
+    const Search<T> search{context, offsets, queries, query_order, query_offsets, T(limit), results};
+    search.nearest(norm, [&](auto& group, int64_t cloud) {
+      const int64_t start = leaves.offsets[cloud], node = 2 * leaves.first(cloud);
+      group.search_tree(coords.as<T>() + start, coords.shape[1], order.as<int32_t>() + start,
+                        boxes.as<T>() + node * boxes.shape[1], firsts.as<int32_t>() + node,
+                        leaves.offsets[cloud + 1] - start);
+    });
+  });
+}
+
+void knn_brute_search(Context context, In points, In offsets, In queries, In query_offsets,
+                      int norm, double limit, Out distances, Out indices, Out counts) {
+  with_float(queries, [&](auto zero) {
+    using T = decltype(zero);
+    const int64_t* starts = offsets.as<int64_t>();
+    const Results<T> results(distances, indices, counts);
+    const Array unordered;
+    const Search<T> search{context, offsets, queries, unordered, query_offsets, T(limit), results};
+    search.nearest(norm, [&](auto& group, int64_t cloud) {
+      group.search_all(points.as<T>(), starts[cloud], starts[cloud + 1]);
+    });
+  });
+}
+
+void ball_search(Context context, In points, In offsets, In queries, In query_offsets, double limit,
+                 Out distances, Out indices, Out counts) {
+  with_float(queries, [&](auto zero) {
+    using T = decltype(zero);
+    const int64_t* starts = offsets.as<int64_t>();
+    const Results<T> results(distances, indices, counts, -1);
+    const Array unordered;
+    const Search<T> search{context, offsets, queries, unordered, query_offsets, T(limit), results};
+    search.template run<2, 0, FirstComers<T>>([&](auto& group, int64_t cloud) {
+      group.search_all(points.as<T>(), starts[cloud], starts[cloud + 1]);
+    });
+  });
+}
+
+}  // namespace flexnet
