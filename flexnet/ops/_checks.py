@@ -1,6 +1,7 @@
 """Argument checks. Each error names the argument, what was expected and what came."""
 
 import contextlib
+import difflib
 import operator
 from typing import Any
 
@@ -79,7 +80,9 @@ def distance(name: str, value: float) -> float:
 
 def one_of(name: str, value: Any, *choices: Any) -> None:
     if value not in choices:
-        raise ValueError(f"{name}: expected one of {choices}, got {value!r}.")
+        nearest = difflib.get_close_matches(str(value), map(str, choices), n=1)
+        hint = f" Did you mean {nearest[0]}?" if nearest and isinstance(value, str) else ""
+        raise ValueError(f"{name}: expected one of {choices}, got {value!r}.{hint}")
 
 
 def sizes(name: str, value: Any, like: Tensor, entries: int | str) -> Tensor | None:

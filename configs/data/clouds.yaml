@@ -1,0 +1,24 @@
+# A folder of labelled scans. What is null is worked out from the data, and printed.
+_target_: flexnet.data.CloudData
+root: null
+splits: null # patterns under root, as in {train: [a/*.laz], test: [b.laz]}; else by folder name
+label_field: null
+classes: null # names and their codes, as in {ground: [2], vegetation: [3, 4, 5]}
+ignore: null # codes that are neither learnt nor scored
+inputs: null # of color, intensity, returns, normals, and the name of any other field
+voxel_size: null
+crop_points: 12288
+rare_share: 0.5 # of the crops, those centred on every class alike
+input_dropout: 0.15 # how often a crop lacks each input; above 0, a scan may lack one too
+augment:
+  rotate: true # about the vertical, and mirror
+  scale: 0.3 # the largest change of size, which also changes the density
+  stretch: 0.2 # the same for heights alone
+  slope: 0.3 # the largest rise per run that is added to the terrain
+  thin: 0.6 # the largest share of points that is dropped
+  jitter: 0.08 # the largest standard deviation of noise, in voxels
+  gain: 0.4 # the largest change in the contrast and level of colour and intensity
+batch_size: 3
+steps_per_epoch: 200
+num_workers: 0
+cache_dir: null # FLEXNET_CACHE, or else ~/.cache/flexnet

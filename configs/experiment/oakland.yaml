@@ -1,0 +1,15 @@
+# @package _global_
+defaults:
+  - override /data: clouds
+
+data:
+  root: datasets/oakland
+  label_field: label
+  classes:
+    ground: [0]
+    vegetation: [1]
+    facade: [2]
+    vehicle: [3]
+    pole or wire: [4]
+  inputs: []
+  voxel_size: 0.25

@@ -1,0 +1,2 @@
+tensorboard:
+  _target_: flexnet.report.TensorBoardLogger

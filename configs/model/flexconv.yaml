@@ -1,0 +1,12 @@
+# The data supplies in_channels, num_classes and voxel_size.
+_target_: flexnet.models.FlexConvNet
+widths: [32, 64, 96, 128]
+depths: [1, 2, 2, 2]
+neighbors: 12
+growth: 2.5 # from one level's voxel size to the next
+conv: depthwise # or dense
+sampling: voxel # or idiss
+max_branch: true
+drop_path: 0.0
+height_cells: [2, 6, 18] # in voxels
+refine: true # label points, not voxels

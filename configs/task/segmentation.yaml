@@ -1,0 +1,14 @@
+# @package _global_
+task:
+  _target_: flexnet.tasks.Segmentation
+  lr: 0.006
+  weight_decay: 0.05
+  schedule: cosine # or constant
+  warmup: 0.04 # as a share of all steps
+  average_decay: 0.99 # of the running mean of the weights, which is what is scored; 0 for none
+  clip: 1.0 # the largest gradient norm; 0 for none
+  compile: false
+  class_balance: 0.3 # a class weighs its share of the points to the power of minus this
+  label_smoothing: 0.0
+  lovasz: 1.0 # the weight of the Lovász loss beside cross-entropy
+  val_points: 1000000 # between epochs, validation scores a sample of about this size

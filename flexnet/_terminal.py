@@ -1,0 +1,61 @@
+"""Progress bars and tables. Users' names are printed as they are, never read as markup."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import rich
+from rich import box, progress
+from rich.table import Table
+from rich.text import Text
+
+T = TypeVar("T")
+
+
+def is_first_rank() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+def say(text: str) -> None:
+    if is_first_rank():
+        rich.get_console().print(Text(_printable(text)), soft_wrap=True)
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(title=Text(_printable(title)), box=box.SIMPLE_HEAD, title_justify="left", min_width=60)
+    for name in header:
+        table.add_column(Text(name), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_printable(str(cell))) for cell in row))
+    if is_first_rank():
+        rich.get_console().print(table)
+
+
+@contextlib.contextmanager
+def progress_bar(description: str, total: int | None) -> Iterator[Callable[..., None]]:
+    """Yields `advance(note="")`. The bar shows on a terminal only, and goes when it is done."""
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.fields[note]}", markup=False),
+        transient=True,
+        refresh_per_second=2,
+        disable=not (is_first_rank() and rich.get_console().is_terminal),
+    )
+    with bar:
+        task = bar.add_task(_printable(description), total=total, note="")
+        yield lambda note="": bar.update(task, advance=1, note=note)
+
+
+def track(items: Sequence[T], description: str) -> Iterator[T]:
+    with progress_bar(description, len(items)) as advance:
+        for item in items:
+            yield item
+            advance()

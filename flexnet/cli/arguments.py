@@ -1,0 +1,60 @@
+"""Makes ordinary command lines fit Hydra's override grammar."""
+
+import re
+from pathlib import Path
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+
+from ..errors import InputError
+
+_PATH_KEYS = {"ckpt", "input", "output", "output_dir", "resume", "init", "truth"}
+_PATH_KEYS |= {"data.root", "data.cache_dir"}
+# data.classes goes as text so that names may have accents, and so that it replaces, not merges.
+_TEXT_KEYS = {"data.label_field", "data.classes", "category", "mirror"}
+_FLAGS_WITH_VALUE = {"--config-dir", "-cd", "--config-name", "-cn", "--config-path", "-cp"}
+_FLAGS_WITH_VALUE |= {"--cfg", "-c", "--package", "-p", "--info", "-i", "--experimental-rerun"}
+
+
+def _literal(text: str) -> str:
+    without_interpolation = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    return QuotedString(without_interpolation, Quote.single).with_quotes()
+
+
+def _path(value: str, sweeps: bool) -> str:
+    if re.fullmatch(r"'.*'|\".*\"", value) and not Path(value).exists():
+        value = value[1:-1]  # already quoted for Hydra
+    choices = value.split(",") if sweeps and not Path(value).exists() else [value]
+    return ",".join(_literal(str(Path(c).expanduser()) if c.startswith("~/") else c) for c in choices)
+
+
+def _override(argument: str, multirun: bool) -> str:
+    key, equals, value = argument.partition("=")
+    name = key.lstrip("+")
+    if not equals and not key.startswith("~"):
+        raise InputError(f"Expected key=value, got {argument}. Quote paths with blanks or a *.")
+    if not equals or value == "null" or (name == "resume" and value.lower() in ("true", "false")):
+        return argument
+    if name in _PATH_KEYS:
+        if not value:
+            raise InputError(f"{name} is empty. Pass {name}=PATH.")
+        return f"{key}={_path(value, multirun and name in ('ckpt', 'init', 'data.root'))}"
+    if name in _TEXT_KEYS:
+        return f"{key}={_literal(value)}"
+    try:
+        OverridesParser.create().parse_override(argument)
+    except HydraException:
+        return f"{key}={_literal(value)}"
+    return argument
+
+
+def for_hydra(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """The flags, and the overrides with every path as a literal string."""
+    flags, overrides, multirun = [], [], bool({"-m", "--multirun"} & set(arguments))
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        if argument.startswith("-") or before in _FLAGS_WITH_VALUE:
+            flags.append(argument)
+        else:
+            overrides.append(_override(argument, multirun))
+    return flags, overrides

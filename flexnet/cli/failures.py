@@ -1,0 +1,58 @@
+"""How commands talk, and how they stop."""
+
+import contextlib
+import errno
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from .._terminal import say
+from ..errors import InputError
+
+log = logging.getLogger("flexnet")
+
+
+class _Terminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno < logging.WARNING:
+            say(record.getMessage())
+        else:
+            print(f"{record.levelname.capitalize()}: {record.getMessage()}", file=sys.stderr)
+
+
+def describe(error: BaseException) -> str:
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Lower memory_gb or data.batch_size."
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    remedy = "Free some disk space, or write elsewhere" if full else "Check the path and its permissions"
+    return f"{error.filename or 'A file could not be written'}: {error.strerror}. {remedy}."
+
+
+def _terminate(number: int, _frame: Any) -> None:
+    raise SystemExit(128 + number)  # unwinds, so that partial files are removed
+
+
+@contextlib.contextmanager
+def reported() -> Iterator[None]:
+    """Ends the process with one message for a user's mistake. FLEXNET_DEBUG=1 shows the trace."""
+    if not any(isinstance(handler, _Terminal) for handler in log.handlers):
+        log.addHandler(_Terminal())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    previous = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        yield
+    except (InputError, OSError, MemoryError) as error:
+        if os.environ.get("FLEXNET_DEBUG", "0") != "0":
+            raise
+        log.error(describe(error))
+        raise SystemExit(1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,70 @@
+"""What --help prints."""
+
+_EVERY_KEY = "Add --cfg job to see every setting with its value."
+
+USAGE = {
+    "train": f"""
+Train a model. Without arguments: segmentation of built-in street scenes.
+
+  flexnet-train task=segmentation data=clouds data.root=scans output_dir=run
+  flexnet-train task=enhancement data=image_pairs data.root=pairs output_dir=run
+  flexnet-train experiment=lidarhd data.root=datasets/lidarhd logger=wandb
+  flexnet-train resume=run
+  flexnet-train init=run/checkpoints/best.ckpt data=clouds data.root=other_scans
+  flexnet-train --multirun task.lr=0.003,0.01 output_dir=sweep
+
+  experiment=  lidarhd, oakland, lol, s3dis, shapenetpart, semantickitti, toronto3d, dales
+  model=       flexconv, flexconv_{{small,large,paper}}, hdrnet, hdrnet_{{curves,pointwise,pyramid}}
+  trainer=     default, cpu, gpu, ddp, ddp_cpu
+  logger=      default (TensorBoard and CSV), wandb, tensorboard, csv
+  --config-dir DIR  adds your own YAML files
+
+{_EVERY_KEY}
+""",
+    "eval": f"""
+Score a checkpoint, and write metrics.json, scores.csv and report.html.
+
+  flexnet-eval ckpt=run/checkpoints/best.ckpt data.root=scans output_dir=report
+  flexnet-eval ckpt=run/checkpoints/best.ckpt data.root=scans split=val votes=4 trainer=ddp_cpu
+
+It scores the test split, or the whole folder if that has no splits.
+{_EVERY_KEY}
+""",
+    "predict": f"""
+Label scans or enhance photos. The input is a file, a folder or a quoted pattern.
+
+  flexnet-predict ckpt=run/checkpoints/best.ckpt input=site.laz output=site_labelled.laz
+  flexnet-predict ckpt=run/checkpoints/best.ckpt input='tiles/*.laz' output=labelled confidence=true
+  flexnet-predict ckpt=run/checkpoints/best.ckpt input=photos output=enhanced strength=0.8
+
+  Scans   confidence=false votes=1 memory_gb=2 tile_points=1500000 overlap=48
+  Photos  strength=1 quality=95
+  Both    overwrite=false trust=false trainer=cpu|gpu|ddp|ddp_cpu
+
+A rerun skips finished files. {_EVERY_KEY}
+""",
+    "export": """
+Export a photo model as ONNX: (1, 3, H, W) float32 in 0..1, in and out.
+
+  flexnet-export ckpt=run/checkpoints/best.ckpt output=enhance.onnx
+""",
+    "view": """
+Show a scan in Open3D, or draw it to a PNG, which needs no display.
+
+  flexnet-view input=labelled.ply
+  flexnet-view input=labelled.laz color=error truth=original.laz output=errors.png
+
+  color=  prediction, truth, error, confidence, rgb or height
+  ckpt=   takes class names and merged classes from a checkpoint
+""",
+    "info": """
+List the versions and the kernel backends, and check each backend against the reference.
+
+  flexnet-info
+""",
+    "download": """
+Fetch a public data set, and verify its checksums.
+
+  flexnet-download dataset=lidarhd output=datasets/lidarhd
+""",
+}

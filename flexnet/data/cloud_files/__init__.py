@@ -1,0 +1,1 @@
+"""Point cloud file formats. The public names are those of `flexnet.data`."""

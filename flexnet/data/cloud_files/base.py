@@ -1,0 +1,122 @@
+"""What every point cloud format provides."""
+
+import abc
+import contextlib
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from ...errors import InputError
+
+Columns = Mapping[str, np.ndarray]
+AXES = ("x", "y", "z")
+CHUNK_POINTS = 1_000_000
+
+log = logging.getLogger(__name__)
+
+
+class CloudFile(abc.ABC):
+    """A file whose header has been read. Its points come in chunks, so its size does not matter."""
+
+    prediction_field, confidence_field = "prediction", "confidence"
+    fields: list[str]  # with the coordinates as x, y and z, and the rest as the file names them
+    crs: str | None = None  # as WKT
+    has_faces = False
+    _warned = False
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @property
+    def sources(self) -> list[Path]:
+        """The files that its content comes from."""
+        return [self.path]
+
+    @abc.abstractmethod
+    def chunks(self) -> Iterator[Columns]:
+        """At least one chunk of columns, in file order."""
+
+    def write_with(self, target: IO[bytes], added: Columns, suffix: str) -> None:
+        """Copy the file in its own format, with the `added` fields set for every point."""
+        raise NotImplementedError
+
+    def check_codes(self, codes: list[int]) -> None:  # noqa: B027
+        """Raise if `write_with` could not store these class codes."""
+
+    def damaged(self, cause: str) -> InputError:
+        return InputError(f"{self.path} is damaged: {cause}. Copy or export it again.")
+
+    @contextlib.contextmanager
+    def parsing(self) -> Iterator[None]:
+        """Turns a parser's complaint into an error that names this file."""
+        try:
+            yield
+        except (InputError, OSError):
+            raise
+        except Exception as error:
+            raise self.damaged(str(error).partition("; use `")[0].rstrip(".")) from error
+
+    def with_axes(self, names: list[str]) -> list[str]:
+        """`names`, with the three coordinates in lower case."""
+        lowered = [name.lower() for name in names]
+        if len(set(names)) < len(names):
+            raise self.damaged(f"a field name is repeated in {', '.join(names)}")
+        if not set(AXES) <= set(lowered):
+            raise InputError(f"{self.path} has no x, y and z fields. It has: {', '.join(names)}.")
+        axes = {names.index(a) if a in names else lowered.index(a): a for a in AXES}
+        return [axes.get(position, name) for position, name in enumerate(names)]
+
+    def coordinates(self, columns: Columns) -> np.ndarray:
+        """A chunk's points as float64 (N, 3)."""
+        axes = [columns[axis] for axis in AXES]
+        sizes = [np.abs(v[np.isfinite(v)][:1000]) for v in axes if v.dtype == np.float32]
+        step = max((np.spacing(np.median(values)) for values in sizes if len(values)), default=0)
+        if step > 0.01 and not self._warned:
+            self._warned = True
+            log.warning(
+                f"{self.path} stores large coordinates as float32, which has rounded them to steps "
+                f"of {step:g}. Export it again as LAS, or with double coordinates."
+            )
+        return np.stack(axes, axis=1, dtype=np.float64)
+
+
+def native(values: np.ndarray) -> np.ndarray:
+    return values.astype(values.dtype.newbyteorder("="))
+
+
+def chunk_sizes(count: int) -> Iterator[int]:
+    yield min(count, CHUNK_POINTS)
+    for first in range(CHUNK_POINTS, count, CHUNK_POINTS):
+        yield min(CHUNK_POINTS, count - first)
+
+
+def read_records(file: IO[bytes], dtype: np.dtype, count: int) -> np.ndarray:
+    return np.frombuffer(file.read(count * dtype.itemsize), dtype, count)
+
+
+def with_fields(records: np.ndarray, added: Columns, order: str) -> np.ndarray:
+    """A copy of packed records in which the `added` fields are replaced or appended."""
+    known = records.dtype.names or ()
+    extra = [(name, order + v.dtype.str[1:]) for name, v in added.items() if name not in known]
+    result = np.empty(len(records), [*((name, records.dtype[name]) for name in known), *extra])
+    size = records.dtype.itemsize
+    raw = result.view(np.uint8).reshape(len(records), result.dtype.itemsize)
+    raw[:, :size] = np.ascontiguousarray(records).view(np.uint8).reshape(len(records), size)
+    for name, values in added.items():
+        result[name] = values
+    return result
+
+
+def rows_of(columns: Columns, first: int, count: int) -> Columns:
+    return {name: values[first : first + count] for name, values in columns.items()}
+
+
+def check_range(path: Path, field: str, dtype: np.dtype, codes: list[int]) -> None:
+    if dtype.kind in "iu" and not np.iinfo(dtype).min <= min(codes) <= max(codes) <= np.iinfo(dtype).max:
+        raise InputError(
+            f"{path}: its {field} field ({dtype.name}) cannot hold the class codes {codes}. "
+            "Remove that field, or write another format."
+        )

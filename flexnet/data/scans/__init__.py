@@ -1,0 +1,1 @@
+"""Scans as training data. The public names are those of `flexnet.data`."""

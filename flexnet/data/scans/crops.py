@@ -1,0 +1,139 @@
+"""Random training crops. Sample i is the same whenever and wherever it is drawn."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from .scene import Scene, cells_of
+from .spec import ScanSpec
+from .splitting import class_counts
+
+Random = np.random.Generator
+
+
+@dataclass
+class Augmentation:
+    """Stands in for other sites, scanners and flying heights. configs/data/clouds.yaml explains each."""
+
+    rotate: bool = True
+    scale: float = 0.3
+    stretch: float = 0.2
+    slope: float = 0.3
+    thin: float = 0.6
+    jitter: float = 0.08
+    gain: float = 0.4
+
+    def _factor(self, random: Random, amount: float) -> float:
+        return (1 + amount) ** random.uniform(-1, 1)
+
+    def linear_map(self, random: Random) -> np.ndarray:
+        angle, mirror = random.uniform(0, 2 * math.pi), random.choice([-1, 1])
+        cos, sin = math.cos(angle), math.sin(angle)
+        matrix = np.eye(3)
+        if self.rotate:
+            matrix[:2, :2] = [[cos * mirror, -sin * mirror], [sin, cos]]
+        matrix[2, 2] = self._factor(random, self.stretch)
+        return matrix * self._factor(random, self.scale)
+
+    def roughen(self, xyz: np.ndarray, voxel: float, random: Random) -> None:
+        """Lifts the points onto a rolling hillside, which leaves walls and poles upright."""
+        if random.random() < 0.6:
+            for length in (400 * voxel, 60 * voxel):
+                wave = random.normal(size=2)
+                wave /= np.linalg.norm(wave)
+                rise = self.slope * random.uniform(0, 1 if length > 100 * voxel else 0.4)
+                phase = (xyz[:, :2] @ wave) * (2 * math.pi / length) + random.uniform(0, 7)
+                xyz[:, 2] += rise * length / (2 * math.pi) * np.sin(phase.astype(np.float32))
+        noise = self.jitter * voxel * random.random() ** 2
+        xyz += noise * random.standard_normal(xyz.shape, np.float32)
+        xyz += random.uniform(0, 64 * voxel, 3)  # another cut into voxels
+
+    def recolor(self, values: np.ndarray, random: Random) -> None:
+        tint = random.uniform(-1, 1) + 0.2 * random.uniform(-1, 1, values.shape[1])
+        values *= self._factor(random, self.gain)
+        values += (0.7 * self.gain * tint).astype(np.float32)
+
+
+class Crops(Dataset[dict[str, Tensor]]):
+    """Upright cylinders of `points` thinned points, a share of them centred on rare classes."""
+
+    def __init__(
+        self,
+        scenes: list[Scene],
+        spec: ScanSpec,
+        points: int,
+        augmentation: Augmentation,
+        rare_share: float,
+        input_dropout: float,
+        seed: int,
+    ) -> None:
+        self.scenes, self.spec, self.points, self.seed = scenes, spec, points, seed
+        self.augmentation, self.input_dropout = augmentation, input_dropout
+        self.counts = np.array([class_counts(scene, spec) for scene in scenes], np.float64)
+        totals = self.counts.sum(0)
+        # A class with a handful of points must not fill a large share of the crops.
+        even = np.minimum(totals, 0.005 * totals.sum())
+        self.class_odds = (1 - rare_share) * totals / totals.sum() + rare_share * even / even.sum()
+
+    def _center(self, random: Random) -> tuple[Scene, np.ndarray]:
+        def draw(weights: np.ndarray) -> int:
+            return int(random.choice(len(weights), p=weights / weights.sum()))
+
+        wanted = draw(self.class_odds)
+        scene = self.scenes[draw(self.counts[:, wanted])]
+        tallies = scene.tallies
+        tally = tallies[draw(tallies["count"] * (self.spec.class_indices(tallies["code"]) == wanted))]
+        records = scene.store.read(tally["run"][None], thinned=True)
+        return scene, records["xyz"][draw(records["code"] == tally["code"])]
+
+    def _around(self, scene: Scene, center: np.ndarray, count: int) -> np.ndarray:
+        store, place = scene.store, center[:2] / scene.store.cell_size
+        for reach in (4, 16, 64):
+            runs = store.runs_within(np.floor(place) - reach, np.floor(place) + reach)
+            runs = runs[scene.owns(runs)]
+            if store.runs["thinned"][runs].sum() >= 2 * count:
+                break
+        runs = runs[np.argsort(np.square(cells_of(store)[runs] + 0.5 - place).sum(1), kind="stable")]
+        enough = np.searchsorted(store.runs["thinned"][runs].cumsum(), 1.4 * count) + 2
+        records = store.read(runs[:enough], thinned=True)
+        if len(records) <= count:
+            return records
+        x, y = (records["xyz"][:, axis] - center[axis] for axis in (0, 1))
+        distances = x * x + y * y
+        return np.compress(distances <= np.partition(distances, count)[count], records)
+
+    def __getitem__(self, index: int) -> dict[str, Tensor]:
+        random, change = np.random.default_rng([self.seed, index]), self.augmentation
+        scene, center = self._center(random)
+        kept = 1 - change.thin * max(random.uniform(-1, 1), 0)
+        records = self._around(scene, center, int(self.points / kept))
+        if kept < 1 and len(records) > 64:
+            records = np.compress(random.random(len(records)) < kept, records)
+        matrix = change.linear_map(random)
+        xyz = np.einsum("ij,nj->ni", matrix, records["xyz"] - center, order="C")
+        change.roughen(xyz, self.spec.voxel_size, random)
+        features = scene.features(self.spec, records)
+        for kind, span in self.spec.channels.items():
+            values = features[:, span][:, :-1]
+            if kind not in scene.store.scales or random.random() < self.input_dropout:
+                features[:, span] = 0
+            elif kind in ("color", "intensity"):
+                change.recolor(values, random)
+            elif kind == "normals":
+                turned = values @ np.linalg.inv(matrix)
+                values[:] = turned / np.linalg.norm(turned, axis=1, keepdims=True).clip(1e-9)
+        return {
+            "points": torch.from_numpy(xyz.astype(np.float32)),
+            "features": torch.from_numpy(features),
+            "labels": torch.from_numpy(self.spec.class_indices(records["code"])),
+        }
+
+
+def pack(samples: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+    batch = {key: torch.cat([sample[key] for sample in samples]) for key in samples[0]}
+    sizes = torch.tensor([0, *(len(sample["points"]) for sample in samples)])
+    return batch | {"offsets": sizes.cumsum(0)}

@@ -1,0 +1,59 @@
+"""The public benchmarks whose layout needs code. datasets/ has a card for each."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ..._files import existing_file
+from ...errors import InputError
+from ..cloud_files.base import AXES, CloudFile
+from ..cloud_files.benchmarks import S3DIS_CLASSES
+from ..cloud_files.text import TextFile
+from .module import CloudData
+
+SHAPENET_PARTS = {
+    **{"Airplane": 4, "Bag": 2, "Cap": 2, "Car": 4, "Chair": 4, "Earphone": 3, "Guitar": 3},
+    **{"Knife": 2, "Lamp": 4, "Laptop": 2, "Motorbike": 6, "Mug": 2, "Pistol": 3, "Rocket": 3},
+    **{"Skateboard": 3, "Table": 3},
+}
+
+
+class S3DIS(CloudData):
+    def __init__(self, test_area: int = 5, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.test_area = test_area
+        self.classes = self.classes or {name: [code] for code, name in enumerate(S3DIS_CLASSES)}
+
+    def files(self) -> dict[str, list[Path]]:
+        rooms = sorted(self.folder.glob("Area_*/*/Annotations"))
+        if not rooms:
+            raise InputError(f"{self.folder} has no Area_N/ROOM/Annotations. Check data.root.")
+        test = [room for room in rooms if room.parts[-3] == f"Area_{self.test_area}"]
+        return {"train": [room for room in rooms if room not in test], "test": test}
+
+
+class ShapeNetPart(CloudData):
+    up_axis = "y"
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        names = [f"{name} {part}" for name, n in SHAPENET_PARTS.items() for part in range(n)]
+        self.classes = {name: [code] for code, name in enumerate(names)}
+
+    def files(self) -> dict[str, list[Path]]:
+        words = existing_file(self.folder / "synsetoffset2category.txt").read_text().split()
+        folders, first = dict(zip(words[::2], words[1::2], strict=False)), 0
+        for name, parts in SHAPENET_PARTS.items():
+            classes = list(range(first, first := first + parts))
+            self.categories[name] = {"folder": folders.get(name, name), "classes": classes}
+        found = {}
+        for split in ("train", "val", "test"):
+            listing = self.folder / f"train_test_split/shuffled_{split}_file_list.json"
+            entries = json.loads(existing_file(listing).read_text())
+            found[split] = [self.folder / f"{entry.partition('/')[2]}.txt" for entry in entries]
+        return found
+
+    def open(self, path: Path) -> CloudFile:
+        file = TextFile(existing_file(path))
+        file.fields = [*AXES, "nx", "ny", "nz", "label"]
+        return file

@@ -1,0 +1,69 @@
+"""How scans become a model's input, and its output class codes. Checkpoints store this."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+IGNORED = -1
+_FIELD_COUNTS = {"color": 3, "intensity": 1, "returns": 2, "normals": 3}
+_CHANNEL_COUNTS = {**_FIELD_COUNTS, "returns": 3}
+
+
+def field_count(kind: str) -> int:
+    return _FIELD_COUNTS.get(kind, 1)
+
+
+@dataclass
+class ScanSpec:
+    voxel_size: float
+    classes: dict[str, list[int]]  # name -> the user's codes; the first one is written
+    label_field: str | None = None
+    inputs: list[str] = field(default_factory=list)
+    inputs_optional: bool = False  # trained to do without any of them
+    field_scales: dict[str, list[float]] = field(default_factory=dict)  # centre, spread
+    up_axis: str = "z"
+    # Kinds of object, as in ShapeNetPart: name -> {"folder": str, "classes": [index, ...]}.
+    categories: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    @property
+    def output_codes(self) -> list[int]:
+        return [codes[0] for codes in self.classes.values()]
+
+    @property
+    def channels(self) -> dict[str, slice]:
+        """Where each input lies among the features. Its last channel is 1 where it is present."""
+        spans, first = {}, 0
+        for kind in self.inputs:
+            spans[kind] = slice(first, first := first + _CHANNEL_COUNTS.get(kind, 1) + 1)
+        return spans
+
+    @property
+    def in_channels(self) -> int:
+        return max((span.stop for span in self.channels.values()), default=0) + len(self.categories)
+
+    def class_indices(self, codes: np.ndarray) -> np.ndarray:
+        """int64, with IGNORED for a code of no class."""
+        pairs = sorted((code, at) for at, group in enumerate(self.classes.values()) for code in group)
+        known, indices = np.array(pairs).T
+        places = np.searchsorted(known, codes).clip(max=len(known) - 1)
+        return np.where(known[places] == codes, indices[places], IGNORED)
+
+    def features(
+        self, values: np.ndarray, scales: dict[str, list[float]], category: str | None
+    ) -> np.ndarray:
+        """(N, in_channels) from raw `values`. `scales` has an entry for each input the file has."""
+        out, first = np.zeros((self.in_channels, len(values)), np.float32), 0
+        for kind, span in self.channels.items():
+            raw = values[:, first : (first := first + field_count(kind))].T
+            if kind not in scales:
+                continue
+            center, spread = self.field_scales.get(kind, scales[kind])
+            if kind == "returns":
+                out[span][:3] = raw[0] <= 1, raw[0] >= raw[1], 1 / np.maximum(raw[1], 1)
+            else:
+                out[span][:-1] = np.nan_to_num((raw - center) / spread, copy=False).clip(-3, 3)
+            out[span][-1] = 1
+        if category:
+            out[list(self.categories).index(category) - len(self.categories)] = 1
+        return np.ascontiguousarray(out.T)

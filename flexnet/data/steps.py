@@ -1,0 +1,78 @@
+"""The base of the data modules, whose epochs are a fixed number of steps."""
+
+import abc
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import LightningDataModule, Trainer
+from torch.utils.data import DataLoader, Dataset, Sampler
+
+from ..errors import InputError
+
+
+class _SampleNumbers(Sampler[int]):
+    """No number comes twice, on any rank or in any epoch, and a resumed run gets the same ones."""
+
+    def __init__(self, trainer: Trainer, count: int) -> None:
+        self.trainer, self.count = trainer, count
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[int]:
+        ranks = self.trainer.world_size
+        first = self.trainer.current_epoch * self.count * ranks
+        yield from range(first + self.trainer.global_rank, first + self.count * ranks, ranks)
+
+
+def at_least(least: float, **settings: Any) -> None:
+    for name, value in settings.items():
+        if not isinstance(value, int | float) or not value >= least:
+            raise InputError(f"data.{name}: expected a number of at least {least}, got {value!r}.")
+
+
+class StepData(LightningDataModule, abc.ABC):
+    """A subclass's `prepare` sets `samples`, a data set with an item for every whole number."""
+
+    task: str
+    samples: Dataset[Any]
+    held_out: dict[str, list[Any]]  # what is scored: "val", and "test" where there is one
+    spec: Any  # a dataclass of plain values, which checkpoints store as the preprocessing
+    collate: Callable[[list[Any]], Any] | None = None
+
+    def __init__(self, batch_size: int, steps_per_epoch: int, num_workers: int) -> None:
+        super().__init__()
+        at_least(1, batch_size=batch_size, steps_per_epoch=steps_per_epoch)
+        at_least(0, num_workers=num_workers)
+        self.batch_size, self.steps_per_epoch = batch_size, steps_per_epoch
+        self.num_workers = num_workers
+        self.choices: list[tuple[str, str, str]] = []  # what, its value, how to override it
+
+    @property
+    @abc.abstractmethod
+    def folder(self) -> Path: ...
+
+    @abc.abstractmethod
+    def prepare(self, earlier: dict[str, Any] | None = None) -> None:
+        """Reads the data. `earlier` is the preprocessing of a model that is being fine-tuned."""
+
+    @abc.abstractmethod
+    def to_score(self, preprocessing: dict[str, Any], split: str | None) -> tuple[str, list[Any]]:
+        """For evaluation: the name and the items of `split`, by default the test split or all."""
+
+    @property
+    def model_arguments(self) -> dict[str, Any]:
+        """What the data decides about the model."""
+        return {}
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        assert self.trainer is not None
+        batches = self.steps_per_epoch * self.trainer.accumulate_grad_batches
+        return DataLoader(
+            self.samples,
+            self.batch_size,
+            sampler=_SampleNumbers(self.trainer, batches * self.batch_size),
+            num_workers=self.num_workers,
+            collate_fn=self.collate,
+        )

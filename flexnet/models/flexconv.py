@@ -1,0 +1,122 @@
+"""The segmentation network."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from .. import ops
+from ..ops import _checks
+from ..ops.pooling import GEOMETRY_CHANNELS
+from .blocks import AddMlp, Dense, FlexBlock, is_inference, pieces
+from .pyramid import Pyramid, build_pyramid
+
+
+class FlexConvNet(nn.Module):
+    """A U-shaped network of flex-convolutions that labels every point of packed clouds.
+
+    Args:
+        voxel_size: the first level's voxel, in the unit of the points. Z is up.
+        widths, depths: the channels and the number of blocks of each level.
+        growth: how much larger each level's voxels are than the last's.
+        conv: "depthwise", or "dense" as in the paper.
+        sampling: "voxel", or "idiss" as in the paper, for the levels after the first.
+        max_branch: add each neighbourhood's maximum to its flex-convolution.
+        height_cells: cell sizes, in voxels, for the height above the lowest point nearby. Each
+            is a multiple of the one before.
+        refine: let a point's own features and place in its voxel change its label.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        num_classes: int,
+        voxel_size: float,
+        widths: Sequence[int] = (32, 64, 96, 128),
+        depths: Sequence[int] = (1, 2, 2, 2),
+        neighbors: int = 12,
+        growth: float = 2.5,
+        conv: str = "depthwise",
+        sampling: str = "voxel",
+        max_branch: bool = True,
+        drop_path: float = 0.0,
+        height_cells: Sequence[float] = (2, 6, 18),
+        refine: bool = True,
+    ) -> None:
+        super().__init__()
+        _checks.one_of("conv", conv, "depthwise", "dense")
+        _checks.one_of("sampling", sampling, "voxel", "idiss")
+        if not widths or len(widths) != len(depths):
+            raise ValueError(f"depths: expected one for each of the widths {widths}, got {depths}.")
+        self.voxel_size, self.growth, self.sampling = voxel_size, growth, sampling
+        self.neighbors = _checks.count("neighbors", neighbors, least=1)
+        self.height_cells = tuple(height_cells)
+        # The constant channel stands in where there is no input at all.
+        inputs = [in_channels + 2 * len(height_cells) + 1, *widths[:-1]]
+        self.enter = nn.ModuleList(map(Dense, inputs, widths))
+        self.shape = nn.ModuleList(AddMlp(GEOMETRY_CHANNELS, width, width) for width in widths)
+        self.blocks = nn.ModuleList(
+            nn.ModuleList(
+                FlexBlock(width, neighbors, conv == "dense", max_branch, drop_path)
+                for _ in range(depth)
+            )
+            for width, depth in zip(widths, depths, strict=True)
+        )
+        self.up = nn.ModuleList(map(Dense, widths[1:], widths[:-1]))
+        self.merge = nn.ModuleList(AddMlp(width, width, width) for width in widths[:-1])
+        self.voxel_head = Dense(widths[0], widths[0])
+        self.point_head = nn.Linear(in_channels + 3, widths[0], bias=False) if refine else None
+        self.classify = nn.Linear(widths[0], num_classes)
+
+    def pyramid(self, points: Tensor, offsets: Tensor | None = None) -> Pyramid:
+        return build_pyramid(
+            points,
+            offsets,
+            self.voxel_size,
+            levels=len(self.enter),
+            growth=self.growth,
+            neighbors=self.neighbors,
+            sampling=self.sampling,
+            height_cells=self.height_cells,
+            dtype=self.classify.weight.dtype,
+        )
+
+    def _voxel_features(self, features: Tensor, pyramid: Pyramid) -> Tensor:
+        levels, heights = pyramid.levels, pyramid.heights
+        means = ops.sum_pool(features, levels[0].parents.transpose(), mean=True)
+        constant = heights.new_ones(len(heights), 1)
+        rows = torch.cat([means, heights.log1p(), heights.clamp(max=1), constant], dim=1)
+        skips: list[Tensor] = []
+        for depth, level in enumerate(levels):
+            rows = self.enter[depth](rows)
+            if depth:
+                rows = ops.max_pool(rows, level.parents.transpose())
+            rows = self.shape[depth](rows, level.geometry)
+            for block in self.blocks[depth]:  # type: ignore[attr-defined]
+                rows = block(rows, level)
+            skips.append(rows)
+        rows = skips.pop()
+        for depth in reversed(range(len(skips))):
+            rows = ops.sum_pool(self.up[depth](rows), levels[depth + 1].parents).add_(skips.pop())
+            rows = self.merge[depth](rows, rows)
+        return self.voxel_head(rows)
+
+    def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
+        """Finite points (N, 3), features (N, in_channels), offsets (B + 1) -> (N, num_classes).
+
+        Pass survey coordinates as float64: they are centred before anything is rounded.
+        """
+        if len(points) == 0:
+            return self.classify(features.new_zeros(0, self.classify.in_features))
+        pyramid = self.pyramid(points, offsets)
+        voxels, parents = self._voxel_features(features, pyramid), pyramid.levels[0].parents
+        if self.point_head is None:
+            return ops.sum_pool(self.classify(voxels.relu()), parents)
+        own = torch.cat([features, 4 * pyramid.within_voxel], dim=1)
+        if not is_inference(self, own):
+            return self.classify(ops.sum_pool(voxels, parents).add_(self.point_head(own)).relu_())
+        logits = own.new_empty(len(own), self.classify.out_features)
+        for piece in pieces(own, voxels.shape[1]):
+            hidden = ops.sum_pool(voxels, parents.table[piece])
+            logits[piece] = self.classify(hidden.addmm_(own[piece], self.point_head.weight.T).relu_())
+        return logits
