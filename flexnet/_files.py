@@ -114,3 +114,15 @@ def cache_folder(chosen: PathLike | None = None) -> Path:
             f"The cache {folder} cannot be made ({error.strerror}). Pass data.cache_dir=DIR."
         ) from error
     return folder
+
+
+def content_hash(path: Path, cache: Path) -> str:
+    """Remembered for as long as the file system shows no change."""
+    status = path.stat()
+    stamp = f"{path.resolve()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    note = cache / "hashes" / hashlib.sha256(stamp.encode(errors="replace")).hexdigest()
+    if status.st_size < 1 << 20:
+        return sha256(path)
+    if not note.exists():
+        write_text(note, sha256(path))
+    return note.read_text()

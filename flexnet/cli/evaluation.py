@@ -8,7 +8,7 @@ from ..errors import InputError
 from ..report.evaluation import Evaluation, as_table
 from ..report.files import write_results
 from ..tasks import ranks
-from ..tasks.building import build
+from .._building import build
 from ..tasks.checkpoint import load_checkpoint
 from . import processes
 from .failures import log

@@ -17,7 +17,7 @@ from ..errors import InputError
 from ..report import dashboards
 from ..tasks import ranks
 from ..tasks.base import Task
-from ..tasks.building import build, check_settings, locate
+from .._building import build, check_settings, locate
 from ..tasks.callbacks import AtomicCheckpointIO
 from ..tasks.checkpoint import Checkpoint, load_checkpoint
 from . import processes, run_folder

@@ -1,14 +1,17 @@
 """The base of the data modules, whose epochs are a fixed number of steps."""
 
 import abc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pytorch_lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader, Dataset, Sampler
 
+from .._building import check_settings
 from ..errors import InputError
+
+T = TypeVar("T")
 
 
 class _SampleNumbers(Sampler[int]):
@@ -30,6 +33,16 @@ def at_least(least: float, **settings: Any) -> None:
     for name, value in settings.items():
         if not isinstance(value, int | float) or not value >= least:
             raise InputError(f"data.{name}: expected a number of at least {least}, got {value!r}.")
+
+
+def augmentation_from(kind: type[T], settings: Mapping[str, Any] | None) -> T:
+    check_settings("data.augment", kind, settings or {})
+    return kind(**(settings or {}))
+
+
+def default_split(found: Collection[str]) -> str:
+    """What evaluation scores when it is not told."""
+    return next((split for split in ("test", "val", "all") if split in found), "test")
 
 
 class StepData(LightningDataModule, abc.ABC):

@@ -51,6 +51,9 @@ class FlexConvNet(nn.Module):
         self.voxel_size, self.growth, self.sampling = voxel_size, growth, sampling
         self.neighbors = _checks.count("neighbors", neighbors, least=1)
         self.height_cells = tuple(height_cells)
+        # Measured peak memory of inference, for a scan in which every point has its own voxel.
+        shrinking = sum(width / 2**depth for depth, width in enumerate(widths))
+        self.bytes_per_point = round(300 + 8 * (in_channels + neighbors + shrinking))
         # The constant channel stands in where there is no input at all.
         inputs = [in_channels + 2 * len(height_cells) + 1, *widths[:-1]]
         self.enter = nn.ModuleList(map(Dense, inputs, widths))

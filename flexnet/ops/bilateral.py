@@ -54,9 +54,21 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return *(result if want else None for result, want in zip(grads, wanted, strict=True)), None
 
 
-def _enhance(out: Tensor, pixels: Tensor, *rest: Any) -> None:
-    if pixels.numel():
-        backend_for(pixels).run("enhance_pixels", pixels, *rest, out)
+def _enhance(out: Tensor, pixels: Tensor, grid: Tensor, tone: Tensor, units: Tensor, *rest: Any) -> None:
+    _checks.one_of("dtype of pixels", pixels.dtype, torch.uint8, torch.uint16)
+    _checks.shape("pixels", pixels, "H", "W", 3)
+    _checks.shape("out", out, *pixels.shape)
+    _checks.shape("grid", grid, 1, "Gh", "Gw", "D", 3, 4)
+    _checks.shape("tone", tone, 3, torch.iinfo(pixels.dtype).max + 1)
+    _checks.shape("units", units, "U", 5)
+    for name, value in {"out": out, "grid": grid, "tone": tone, "units": units}.items():
+        _checks.same_device(name, value, pixels)
+    if out.dtype != pixels.dtype or not out.is_contiguous() or grid.numel() == 0:
+        raise ValueError(f"out: expected a contiguous {pixels.dtype} tensor, and a grid with cells.")
+    if not has_kernels(pixels.device.type):
+        out.copy_(reference.enhance_pixels(pixels, grid, tone, units, *rest))
+    elif pixels.numel():
+        backend_for(pixels).run("enhance_pixels", pixels, grid, tone, units, *rest, out)
 
 
 _slice_op = define(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+_EXAMPLES = 3
 # How each score is named and rounded for people.
 SCORE_FORMATS = {
     "miou": ("mIoU, %", ".1f"),
@@ -67,3 +68,7 @@ class Evaluation:
     @property
     def class_names(self) -> list[str]:
         return [row["class"] for row in self.classes]
+
+
+def worst(examples: list[Any]) -> list[Any]:
+    return sorted(examples, key=lambda example: (example.score, example.name))[:_EXAMPLES]

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 from .._lazy import lazy_exports
 from .checkpoint import Checkpoint, load_checkpoint
+from .enhancing import PhotoEnhancer
+from .export import export_onnx
 from .labelling import ScanLabeller
 
 if TYPE_CHECKING:
@@ -29,5 +31,6 @@ __all__ = [
     "Progress",
     "ScanLabeller",
     "Segmentation",
+    "export_onnx",
     "load_checkpoint",
 ]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from .. import data, models
 from .._files import PathLike, existing_file
 from ..errors import InputError
-from .building import build
+from .._building import build
 
 FORMAT_VERSION = 1
 TASKS = ("segmentation", "enhancement")
@@ -35,6 +35,11 @@ class Checkpoint:
     preprocessing: dict[str, Any]
     weights: dict[str, Tensor]
     trusted: bool = False
+
+    def expect(self, task: str) -> "Checkpoint":
+        if task != self.task:
+            raise InputError(f"{self.path} is a model for {self.task}, but this needs one for {task}.")
+        return self
 
     def check_trust(self, section: str) -> None:
         """A file may name one of flexnet's own classes, and no other code."""

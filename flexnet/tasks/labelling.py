@@ -68,10 +68,8 @@ class ScanLabeller:
     def from_checkpoint(
         cls, checkpoint: Checkpoint, device: str | torch.device = "cpu", **settings: Any
     ) -> "ScanLabeller":
-        if checkpoint.task != "segmentation":
-            raise InputError(f"{checkpoint.path} enhances photos. It cannot label scans.")
-        spec = ScanSpec(**checkpoint.preprocessing)
-        return cls(checkpoint.build_model().to(device), spec, **settings)
+        model = checkpoint.expect("segmentation").build_model().to(device)
+        return cls(model, ScanSpec(**checkpoint.preprocessing), **settings)
 
     def plan(self, scene: Scene) -> list[Tile]:
         return plan_tiles(scene, self.tile_points, self.overlap, self.most_points)

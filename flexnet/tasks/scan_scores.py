@@ -11,11 +11,10 @@ from .._terminal import progress_bar
 from ..data.scans.scene import Scene, Tile
 from ..data.scans.spec import IGNORED, ScanSpec
 from ..errors import InputError
-from ..report.evaluation import Evaluation, ScanExample
+from ..report.evaluation import Evaluation, ScanExample, worst
 from . import ranks
 from .labelling import ScanLabeller
 
-EXAMPLES = 3
 _EXAMPLE_POINTS = 120_000
 
 
@@ -98,10 +97,6 @@ def _evaluation(spec: ScanSpec, scored: list[_Scored], examples: list[ScanExampl
         for at, ((name, codes), iou) in enumerate(zip(spec.classes.items(), class_ious(total), strict=True))
     ]
     return Evaluation(scores, files, {}, examples, classes, total.tolist())
-
-
-def worst(examples: list[Any]) -> list[Any]:
-    return sorted(examples, key=lambda example: (example.score, example.name))[:EXAMPLES]
 
 
 def score_scans(

@@ -16,7 +16,7 @@ from ..cloud_files.base import CloudFile
 from ..cloud_files.finding import clouds_among
 from ..cloud_files.las import LasFile
 from ..cloud_files.reading import FORMATS, open_cloud
-from ..steps import StepData, at_least
+from ..steps import StepData, at_least, augmentation_from, default_split
 from . import survey
 from .crops import Augmentation, Crops, pack
 from .scene import Scene
@@ -62,7 +62,7 @@ class CloudData(StepData):
         self.ignore = [ignore] if isinstance(ignore, int) else ignore
         self.inputs = [inputs] if isinstance(inputs, str) else inputs
         self.crop_points, self.rare_share = crop_points, rare_share
-        self.input_dropout, self.augmentation = input_dropout, Augmentation(**(augment or {}))
+        self.input_dropout, self.augmentation = input_dropout, augmentation_from(Augmentation, augment)
         self.categories: dict[str, dict[str, Any]] = {}
 
     @property
@@ -193,5 +193,5 @@ class CloudData(StepData):
 
     def to_score(self, preprocessing: dict[str, Any], split: str | None) -> tuple[str, list[Scene]]:
         found = self.files()
-        split = split or next((s for s in ("test", "val", "all") if s in found), "test")
+        split = split or default_split(found)
         return split, self._scenes(self._opened(found, split), ScanSpec(**preprocessing), thin=False)

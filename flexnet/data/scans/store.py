@@ -17,7 +17,7 @@ import torch
 from filelock import FileLock
 
 from ... import ops
-from ..._files import sha256, write_json, write_text
+from ..._files import content_hash, write_json
 from ...errors import InputError
 from ..cloud_files import fields
 from ..cloud_files.base import CloudFile, Columns
@@ -218,21 +218,9 @@ def build_store(
     return Store(folder)
 
 
-def _content_hash(path: Path, cache: Path) -> str:
-    """Remembered for as long as the file system shows no change."""
-    status = path.stat()
-    stamp = f"{path.resolve()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    note = cache / "hashes" / hashlib.sha256(stamp.encode(errors="replace")).hexdigest()
-    if status.st_size < 1 << 20:
-        return sha256(path)
-    if not note.exists():
-        write_text(note, sha256(path))
-    return note.read_text()
-
-
 def cached_store(file: CloudFile, spec: ScanSpec, cache: Path, label: str, thin: bool) -> Store:
     """Built once for this content and these settings, however many processes ask for it."""
-    contents = [_content_hash(path, cache) for path in file.sources]
+    contents = [content_hash(path, cache) for path in file.sources]
     names = [path.name for path in file.sources] if len(contents) > 1 else file.path.suffix
     settings = [_LAYOUT_VERSION, spec.voxel_size, spec.inputs, spec.up_axis, label, thin]
     key = hashlib.sha256(json.dumps([contents, names, settings]).encode()).hexdigest()[:32]

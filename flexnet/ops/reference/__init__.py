@@ -3,7 +3,7 @@
 They check no arguments, and work through large inputs in chunks.
 """
 
-from .bilateral import bilateral_slice, bilateral_slice_apply
+from .bilateral import bilateral_slice, bilateral_slice_apply, enhance_pixels
 from .flex import flex_conv, flex_conv_transpose, local_geometry, max_pool, sum_pool
 from .points import farthest_points, knn, padded_search, voxel_clusters
 
@@ -16,4 +16,4 @@ __all__ = [
     "max_pool",
     "sum_pool",
 ]
-__all__ += ["farthest_points", "local_geometry", "padded_search", "voxel_clusters"]
+__all__ += ["enhance_pixels", "farthest_points", "local_geometry", "padded_search", "voxel_clusters"]

@@ -44,3 +44,25 @@ def bilateral_slice_apply(
 
     row_values = guide.shape[0] * guide.shape[2] * (2 * flat.shape[4] + 3)
     return by_rows(compute, guide.shape[1], row_values, dim=1)
+
+
+def enhance_pixels(
+    pixels: Tensor,
+    grid: Tensor,
+    tone: Tensor,
+    units: Tensor,
+    guide_bias: float,
+    sigmoid: bool,
+    strength: float,
+) -> Tensor:
+    """The fused kernel that ops/bilateral/bilateral.h describes."""
+    top, levels = torch.iinfo(pixels.dtype).max, pixels.int()
+    toned = torch.stack([tone[channel][levels[..., channel]] for channel in range(3)], dim=-1)
+
+    def depths(rows: slice) -> Tensor:
+        return F.linear(toned[rows], units[:, :3], units[:, 3]).relu() @ units[:, 4] + guide_bias
+
+    guide = by_rows(depths, len(toned), toned.shape[1] * len(units))[None]
+    out = bilateral_slice_apply(grid, guide.sigmoid() if sigmoid else guide, toned[None])[0]
+    mixed = levels + strength * (out.clamp(0, 1) * top - levels)
+    return (mixed + 0.5).clamp(0, top).int().to(pixels.dtype)

@@ -7,7 +7,7 @@ import typing
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..errors import InputError, suggestion
+from .errors import InputError, suggestion
 
 
 def locate(section: str, target: str) -> Any:

@@ -1,0 +1,16 @@
+# A folder of before/after photos. What is null is worked out from the data.
+_target_: flexnet.data.ImagePairs
+root: null
+input_folder: null
+target_folder: null
+color_space: null # srgb, or an .icc file; else that of most inputs
+sample_size: 96 # a step's loss reads this many rows and columns of each photo
+thumbnail_size: 256
+augment:
+  flip: true
+  crop: 0.3 # the largest share of each side that is cut off
+  exposure: 0.0 # the largest change of the input alone, in doublings; for tasks that set exposure
+batch_size: 8
+steps_per_epoch: 400
+num_workers: 0
+cache_dir: null # FLEXNET_CACHE, or else ~/.cache/flexnet

@@ -1,0 +1,10 @@
+# The data supplies thumbnail_size.
+_target_: flexnet.models.HDRNet
+guide: curves # or pointwise
+levels: 1 # 3 for a pyramid
+channel_multiplier: 1
+grid_size: 16
+depth: 8
+auto_exposure: true # a tone curve, fitted before training, ahead of the grid
+identity_start: true
+dropout: 0.0

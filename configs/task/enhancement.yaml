@@ -1,0 +1,16 @@
+# @package _global_
+defaults:
+  - override /data: toned_photos
+  - override /model: hdrnet
+
+task:
+  _target_: flexnet.tasks.Enhancement
+  lr: 0.001
+  weight_decay: 0.05
+  schedule: cosine # or constant
+  warmup: 0.04 # as a share of all steps
+  average_decay: 0.99 # of the running mean of the weights, which is what is scored; 0 for none
+  clip: 1.0 # the largest gradient norm; 0 for none
+  compile: false
+  loss: charbonnier # or mse, psnr
+  val_photos: 32 # between epochs, validation scores at most this many

@@ -1,0 +1,1 @@
+"""Photo file formats. The public names are those of `flexnet.data`."""

@@ -1,0 +1,1 @@
+"""Photo pairs as training data. The public names are those of `flexnet.data`."""

@@ -1,0 +1,139 @@
+"""The data module for before/after photos."""
+
+import io
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock
+from PIL import ImageCms
+
+from ... import ops
+from ..._files import cache_folder, data_folder, existing_file
+from ..._terminal import track
+from ...errors import InputError
+from ..image_files.color import profile_space, same_space
+from ..image_files.files import read_image
+from ..steps import StepData, at_least, augmentation_from, default_split
+from .finding import Pair, find_pairs
+from .samples import Augmentation, PairSamples, cached_pair, fingerprint, stack
+from .spec import PhotoSpec
+
+_SAME_SCENE = 0.4  # the distance between fingerprints that correlate by 0.92
+
+
+def _scenes(paths: list[Path]) -> np.ndarray:
+    """A number for each pair, shared by pairs whose targets look alike."""
+    prints = torch.stack([fingerprint(path) for path in paths])
+    alike = ops.KnnIndex(prints).query(prints, 16, _SAME_SCENE)[1].numpy()
+    scenes = np.arange(len(paths))
+    for row, others in enumerate(alike):
+        scenes[np.isin(scenes, scenes[others[others >= 0]])] = scenes[row]
+    return scenes
+
+
+class ImagePairs(StepData):
+    """A folder of photo pairs. configs/data/image_pairs.yaml explains the arguments.
+
+    For another layout, override `files`.
+    """
+
+    task = "enhancement"
+    collate = staticmethod(stack)
+
+    def __init__(
+        self,
+        root: str | None = None,
+        input_folder: str | None = None,
+        target_folder: str | None = None,
+        color_space: str | None = None,
+        sample_size: int = 96,
+        thumbnail_size: int = 256,
+        augment: Mapping[str, Any] | None = None,
+        batch_size: int = 8,
+        steps_per_epoch: int = 100,
+        num_workers: int = 0,
+        cache_dir: str | None = None,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(batch_size, steps_per_epoch, num_workers)
+        at_least(2, sample_size=sample_size, thumbnail_size=thumbnail_size)
+        self.root, self.input_folder, self.target_folder = root, input_folder, target_folder
+        self.color_space, self.cache_dir, self.seed = color_space, cache_dir, seed
+        self.sample_size, self.thumbnail_size = sample_size, thumbnail_size
+        self.augmentation = augmentation_from(Augmentation, augment)
+
+    @property
+    def folder(self) -> Path:
+        return data_folder(self.root)
+
+    def files(self) -> dict[str, list[Pair]]:
+        """The pairs of "train", "val" and "test", where they exist, or else of "all"."""
+        return find_pairs(self.folder, self.input_folder, self.target_folder)
+
+    def _split(self, found: dict[str, list[Pair]], split: str) -> list[Pair]:
+        if not found.get(split):
+            raise InputError(f"{self.folder} has no {split} split. It has: {', '.join(found)}.")
+        return found[split]
+
+    def _profile(self, pairs: list[Pair]) -> bytes | None:
+        """By default, the commonest colour space of the inputs."""
+        if self.color_space is None:
+            sample = [read_image(pair.input).icc_profile for pair in pairs[:: 1 + len(pairs) // 7]]
+            plain = [None if profile_space(p) != "RGB" or same_space(p, None) else p for p in sample]
+            return Counter(plain).most_common(1)[0][0]
+        if self.color_space.lower() == "srgb":
+            return None
+        profile = existing_file(self.color_space).read_bytes()
+        if profile[36:40] != b"acsp" or profile_space(profile) != "RGB":
+            raise InputError(f"data.color_space: {self.color_space} is not an RGB ICC profile.")
+        return profile
+
+    def prepare(self, earlier: dict[str, Any] | None = None) -> None:
+        found = self.files()
+        pairs = self._split(found, "all" if "all" in found else "train")
+        self.spec = PhotoSpec(**earlier) if earlier else PhotoSpec.of_profile(self._profile(pairs))
+        self.held_out = {s: self._split(found, s) for s in ("val", "test") if s in found}
+        cache, profile = cache_folder(self.cache_dir), self.spec.profile
+        # Held-out pairs are read too, so that a bad one shows now and not after training.
+        every = [*pairs, *(pair for split in self.held_out.values() for pair in split)]
+        with FileLock(cache / "pairs.lock"):
+            paths = [cached_pair(pair, profile, cache) for pair in track(every, "Reading photos")]
+        paths = self._complete_splits(pairs, paths[: len(pairs)])
+        self.samples = PairSamples(paths, self.sample_size, self.thumbnail_size, self.augmentation, self.seed)
+        space = ImageCms.getProfileDescription(io.BytesIO(profile)).strip() if profile else "sRGB"
+        self.choices.append(("Colour space", space, "data.color_space=srgb, or an .icc file"))
+
+    def _complete_splits(self, pairs: list[Pair], paths: list[Path]) -> list[Path]:
+        how = "as given"
+        if "val" not in self.held_out:
+            scenes = _scenes(paths)
+            if len(set(scenes)) < 5:  # one set-up throughout, where only the files differ
+                scenes = np.arange(len(pairs))
+            # The draw does not depend on the run's seed, so runs can be compared.
+            order = np.random.default_rng(0).permutation(np.unique(scenes))
+            wanted = ["val", "test"] if len(order) >= 10 and not self.held_out else ["val"]
+            each, kept = max(1, round(len(order) / 10)), np.ones(len(pairs), bool)
+            for number, split in enumerate(wanted if len(order) >= 4 else ()):
+                chosen = np.isin(scenes, order[number * each : (number + 1) * each])
+                self.held_out[split], kept = [pairs[at] for at in chosen.nonzero()[0]], kept & ~chosen
+            how = f"a tenth of the scenes set aside for {' and for '.join(wanted)}"
+            if kept.all():
+                self.held_out["val"] = [p._replace(name=f"{p.name} (training data)") for p in pairs]
+                how = "too few to split, so validation scores the training data"
+            paths = [paths[at] for at in kept.nonzero()[0]]
+        sizes = ", ".join(f"{s} {len(v)}" for s, v in {"train": paths, **self.held_out}.items())
+        self.choices = [("Split", f"{how}; pairs: {sizes}", "train/, val/ and test/ folders")]
+        return paths
+
+    @property
+    def model_arguments(self) -> dict[str, Any]:
+        return {"thumbnail_size": self.thumbnail_size}
+
+    def to_score(self, preprocessing: dict[str, Any], split: str | None) -> tuple[str, list[Pair]]:
+        found = self.files()
+        split = split or default_split(found)
+        return split, self._split(found, split)

@@ -1,0 +1,59 @@
+"""Built-in pairs: a local tone operator applied to freely licensed photos from scikit-image."""
+
+from pathlib import Path
+
+import numpy as np
+import skimage
+
+from ..._files import cache_folder
+from ..image_files.files import write_image
+from ..image_files.image import Image
+from .module import ImagePairs
+
+# All public domain or CC0. No photo is in two splits.
+_PHOTOS = {
+    "train": (("astronaut", "rocket", "retina", "immunohistochemistry"), 16),
+    "val": (("chelsea",), 4),
+    "test": (("coffee",), 4),
+}
+
+
+def lift_shadows(pixels: np.ndarray) -> np.ndarray:
+    """Brightens each region by how dark its surroundings are. (H, W, 3) in 0..1."""
+    surroundings = skimage.filters.gaussian(pixels.mean(2), sigma=0.05 * max(pixels.shape))
+    gain = (0.6 / (surroundings[..., None] + 0.04)) ** 0.8
+    lifted = gain * pixels / (1 + (gain - 1) * pixels)
+    return (lifted + 0.15 * (lifted - lifted.mean(2, keepdims=True))).clip(0, 1)
+
+
+def badly_lit(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A 300 x 200 crop of `photo`, underexposed and unevenly lit."""
+    width = int(min(photo.shape[1], 1.5 * photo.shape[0]) * random.uniform(0.6, 1))
+    top, left = (random.integers(n + 1) for n in np.subtract(photo.shape[:2], (width * 2 // 3, width)))
+    crop = skimage.transform.resize(photo[top : top + width * 2 // 3, left : left + width], (200, 300))
+    light = skimage.transform.resize(random.uniform(0.15, 1, (2, 3)), (200, 300), order=3, mode="edge")
+    return (crop * light[..., None] * random.uniform(0.4, 1) * random.uniform(0.9, 1, 3)).clip(0, 1)
+
+
+class TonedPhotos(ImagePairs):
+    """Writes its pairs to the cache as PNG files, unless `root` names other pairs."""
+
+    @property
+    def folder(self) -> Path:
+        if self.root is not None:
+            return super().folder
+        folder = cache_folder(self.cache_dir) / "toned-1"
+        for split, (names, crops) in _PHOTOS.items():
+            for name in names:
+                paths = [folder / split / "target" / f"{name}_{n:02}.png" for n in range(crops)]
+                if not paths[-1].exists():
+                    self._write_pairs(getattr(skimage.data, name)(), paths)
+        return folder
+
+    @staticmethod
+    def _write_pairs(photo: np.ndarray, targets: list[Path]) -> None:
+        random = np.random.default_rng(photo.shape)
+        for target in targets:
+            before = skimage.util.img_as_ubyte(badly_lit(photo, random))
+            write_image(target.parent.parent / "input" / target.name, Image(before))
+            write_image(target, Image(skimage.util.img_as_ubyte(lift_shadows(before / 255))))

@@ -1,0 +1,180 @@
+"""HDRNet (Gharbi et al., 2017): a thumbnail predicts a grid of colour matrices for the full photo."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .. import ops
+from ..ops import _checks
+from ..ops.bilateral import enhance_pixels
+from .guides import CurvesGuide, PointwiseGuide
+from .thumbnails import thumbnail_of, thumbnail_of_integers
+
+_GUIDES = {"curves": CurvesGuide, "pointwise": PointwiseGuide}
+
+
+def _halving(inputs: int, outputs: int) -> list[nn.Module]:
+    # TensorFlow's "SAME", which pads only after the image.
+    return [nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(inputs, outputs, 3, stride=2), nn.ReLU(True)]
+
+
+def _log_odds(means: Tensor) -> Tensor:
+    means = means.clamp(1e-3, 1 - 1e-3)
+    return (means / (1 - means)).log()
+
+
+def _toned(values: Tensor, gain: Tensor) -> Tensor:
+    """Slope `gain` at black, with black and white kept in place."""
+    return gain * values / (1 + (gain - 1) * values)
+
+
+class HDRNet(nn.Module):
+    """Enhances photos of any size.
+
+    Args:
+        guide: "curves" or "pointwise".
+        levels: 1, or 3 for the pyramid, where each size has its own guide and matrices.
+        grid_size, depth: the grid has grid_size x grid_size x depth cells.
+        thumbnail_size: grid_size times a power of two.
+        auto_exposure: first bring each photo to the brightness that `calibrate` found usual for
+            it, with a tone curve. Dark photos then spread over the guide's bins.
+        identity_start: begin as the identity, not with random matrices.
+        dropout: of the global features.
+    """
+
+    exposure: Tensor
+
+    def __init__(
+        self,
+        guide: str = "curves",
+        levels: int = 1,
+        channel_multiplier: int = 1,
+        grid_size: int = 16,
+        depth: int = 8,
+        thumbnail_size: int = 256,
+        auto_exposure: bool = True,
+        identity_start: bool = True,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        _checks.one_of("guide", guide, *_GUIDES)
+        sizes = {"levels": levels, "channel_multiplier": channel_multiplier, "depth": depth}
+        for name, value in sizes.items():
+            _checks.count(name, value, least=1)
+        _checks.count("grid_size", grid_size, least=4)
+        halvings = round(math.log2(max(thumbnail_size, 1) / grid_size))
+        if halvings < 1 or grid_size << halvings != thumbnail_size:
+            raise ValueError(
+                f"thumbnail_size: expected grid_size ({grid_size}) times 2, 4, 8 or a higher power "
+                f"of two, got {thumbnail_size}."
+            )
+        self.depth, self.thumbnail_size = depth, thumbnail_size
+        self.auto_exposure, self.identity_start = auto_exposure, identity_start
+        widths = [3, *(8 * channel_multiplier << step for step in range(halvings))]
+        wide = 64 * channel_multiplier
+        self.splat = nn.Sequential(*(m for i in range(halvings) for m in _halving(*widths[i : i + 2])))
+        self.local = nn.Sequential(
+            nn.Conv2d(widths[-1], wide, 3, padding=1),
+            nn.ReLU(True),
+            nn.Conv2d(wide, wide, 3, padding=1, bias=False),
+        )
+        self.scene = nn.Sequential(
+            *_halving(widths[-1], wide),
+            *_halving(wide, wide),
+            nn.Flatten(),
+            nn.Dropout(dropout),
+            *(nn.Linear(wide * (grid_size // 4) ** 2, 4 * wide), nn.ReLU(True)),
+            *(nn.Linear(4 * wide, 2 * wide), nn.ReLU(True), nn.Linear(2 * wide, wide)),
+        )
+        self.brightness = nn.Linear(3, wide, bias=False) if auto_exposure else None
+        self.matrices = nn.Conv2d(wide, levels * depth * 12, 1)
+        self.guides = nn.ModuleList(_GUIDES[guide]() for _ in range(levels))
+        self.register_buffer("exposure", torch.zeros(2))  # the log gain's slope and intercept
+        for layer in (*self.splat, *self.local, *self.scene):
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                nn.init.kaiming_normal_(layer.weight)
+        if identity_start:
+            nn.init.zeros_(self.matrices.weight)
+            nn.init.zeros_(self.matrices.bias)  # type: ignore[arg-type]
+
+    @torch.no_grad()
+    def calibrate(self, input_means: Tensor, target_means: Tensor) -> None:
+        """Fits the auto exposure to the mean values (N) of training pairs."""
+        before = _log_odds(input_means)
+        change, centered = _log_odds(target_means) - before, before - before.mean()
+        slope = (centered * change).mean() / (centered.square().mean() + 0.01)
+        self.exposure.copy_(torch.stack([slope, change.mean() - slope * before.mean()]))
+
+    def predict_grids(self, thumbnail: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, 3, S, S) -> grids (levels, B, G, G, depth, 3, 4) and the tone curves' gains (B)."""
+        means = thumbnail.mean((2, 3))
+        gain = (self.exposure[0] * _log_odds(means.mean(1)) + self.exposure[1]).exp()
+        if self.brightness is not None:
+            thumbnail = 2 * _toned(thumbnail, gain[:, None, None, None]) - 1
+        features = self.splat(thumbnail.contiguous(memory_format=torch.channels_last))
+        scene = self.scene(features)
+        if self.brightness is not None:
+            scene = scene + self.brightness(_log_odds(means) / 2)
+        fused = (self.local(features) + scene[:, :, None, None]).relu()
+        values = self.matrices(fused).permute(0, 2, 3, 1)
+        grids = values.unflatten(3, (len(self.guides), self.depth, 3, 4)).movedim(3, 0)
+        if self.identity_start:
+            grids = 0.3 * grids.to(means.dtype)  # small steps away from a good start
+            grids = torch.cat([grids[:1] + torch.eye(3, 4, device=grids.device), grids[1:]])
+        return grids, gain if self.auto_exposure else torch.ones_like(gain)
+
+    def _prepare(self, images: Tensor, thumbnail: Tensor | None) -> tuple[Tensor, Tensor]:
+        _checks.shape("images", images, "B", 3, "H", "W")
+        if thumbnail is None:
+            with _checks.full_precision(images):
+                thumbnail = thumbnail_of(images, self.thumbnail_size)
+        grids, gain = self.predict_grids(thumbnail)
+        return grids, _toned(images, gain[:, None, None, None]) if self.auto_exposure else images
+
+    def render(self, images: Tensor, thumbnail: Tensor | None, apply: Callable[..., Tensor]) -> Tensor:
+        """`forward`, with `apply` in the place of `ops.bilateral_slice_apply`."""
+        grids, toned = self._prepare(images, thumbnail)
+        sizes = [toned]
+        for _ in self.guides[1:]:
+            half = [(length + 1) // 2 for length in sizes[-1].shape[2:]]
+            sizes.append(F.interpolate(sizes[-1], half, mode="bilinear"))
+        result = None
+        for level in reversed(range(len(sizes))):
+            pixels = sizes[level].permute(0, 2, 3, 1).contiguous()
+            with _checks.full_precision(pixels):  # half precision would band the guide
+                part = apply(grids[level], self.guides[level](pixels), pixels).permute(0, 3, 1, 2)
+            if result is not None:
+                part = part + F.interpolate(result, part.shape[2:], mode="bilinear")
+            result = part
+        assert result is not None
+        return result
+
+    def forward(self, images: Tensor, thumbnail: Tensor | None = None) -> Tensor:
+        """(B, 3, H, W) in 0..1 -> the same, unclipped. `thumbnail` is made if it is not given."""
+        return self.render(images, thumbnail, ops.bilateral_slice_apply)
+
+    def guide_map(self, images: Tensor) -> Tensor:
+        """(B, 3, H, W) -> (B, H, W): the depth at which each pixel reads the grid."""
+        return self.guides[0](self._prepare(images, None)[1].permute(0, 2, 3, 1))
+
+    @property
+    def is_fused(self) -> bool:
+        return len(self.guides) == 1
+
+    @torch.no_grad()
+    def enhance_integers(self, pixels: Tensor, out: Tensor, strength: float = 1.0) -> None:
+        """The fused path, from uint8 or uint16 `pixels` (H, W, 3) to `out`, which may be them."""
+        if not self.is_fused:
+            raise ValueError("A pyramid has no fused path. Call the model on a float image.")
+        top = torch.iinfo(pixels.dtype).max
+        with _checks.full_precision(pixels):
+            thumbnail = thumbnail_of_integers(pixels, self.thumbnail_size)
+        grids, gain = self.predict_grids(thumbnail)
+        tone = _toned(torch.arange(top + 1, device=pixels.device) / top, gain).expand(3, -1)
+        guide: Any = self.guides[0]
+        units, bias = guide.units()
+        enhance_pixels(out, pixels, grids[0].float(), tone, units, float(bias), guide.sigmoid, strength)

@@ -1,0 +1,35 @@
+"""Exact area resampling as two matrix products, which ONNX can express for any image size."""
+
+import torch
+from torch import Tensor
+
+_BAND_VALUES = 1 << 19
+
+
+def _overlaps(size: int, length: int, like: Tensor) -> Tensor:
+    """(size, length): each source pixel's share of each thumbnail pixel. Exact in integers."""
+    cells = torch.arange(size, device=like.device)[:, None] * length
+    pixels = torch.arange(length, device=like.device) * size
+    shared = torch.minimum(cells + length, pixels + size) - torch.maximum(cells, pixels)
+    return shared.clamp(min=0).to(like.dtype) / length
+
+
+def thumbnail_of(images: Tensor, size: int) -> Tensor:
+    """(B, 3, H, W) as (B, 3, size, size)."""
+    rows, columns = (_overlaps(size, length, images) for length in images.shape[2:])
+    return rows @ images @ columns.T
+
+
+def thumbnail_of_integers(pixels: Tensor, size: int) -> Tensor:
+    """uint8 or uint16 (H, W, 3) as (1, 3, size, size) in 0..1, with no full-size float image."""
+    height, width = pixels.shape[:2]
+    reduced = torch.zeros(size, width * 3, device=pixels.device)
+    rows = _overlaps(size, height, reduced)
+    step = max(1, _BAND_VALUES * (1 if pixels.is_cpu else 32) // (3 * width))
+    band = reduced.new_empty(min(step, height), width * 3)
+    for top in range(0, height, step):
+        values = band[: height - top].copy_(pixels[top : top + step].flatten(1))
+        cells = slice(top * size // height, -(-(top + len(values)) * size // height))
+        reduced[cells].addmm_(rows[cells, top : top + step], values)
+    planes = reduced.view(size, width, 3).permute(2, 0, 1).contiguous()
+    return (planes @ _overlaps(size, width, reduced).T)[None] / torch.iinfo(pixels.dtype).max
