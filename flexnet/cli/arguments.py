@@ -12,7 +12,7 @@ from ..errors import InputError
 _PATH_KEYS = {"ckpt", "input", "output", "output_dir", "resume", "init", "truth"}
 _PATH_KEYS |= {"data.root", "data.cache_dir"}
 # data.classes goes as text so that names may have accents, and so that it replaces, not merges.
-_TEXT_KEYS = {"data.label_field", "data.classes", "category", "mirror"}
+_TEXT_KEYS = {"data.label_field", "label_field", "data.classes", "category", "mirror"}
 _FLAGS_WITH_VALUE = {"--config-dir", "-cd", "--config-name", "-cn", "--config-path", "-cp"}
 _FLAGS_WITH_VALUE |= {"--cfg", "-c", "--package", "-p", "--info", "-i", "--experimental-rerun"}
 

@@ -112,7 +112,8 @@ def _local_rank(rank: int, ranks: int, port: int, job: Callable[[Config], None],
         job(config)
 
 
-def on_every_rank(job: Callable[[Config], None], config: Config) -> None:
+def on_every_rank(job: Callable[[Config], None], config: Config, independent: bool = False) -> None:
+    """When one rank fails, the others are stopped, unless they are `independent`."""
     _adopt_slurm()
     ranks = len(local_devices(config["trainer"]))
     if "RANK" in os.environ or ranks == 1:
@@ -122,6 +123,10 @@ def on_every_rank(job: Callable[[Config], None], config: Config) -> None:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     try:
-        multiprocessing.spawn(_local_rank, (ranks, port, job, config), ranks)
+        context = multiprocessing.spawn(_local_rank, (ranks, port, job, config), ranks, join=False)
+        for process in context.processes if independent else ():
+            process.join()
+        while not context.join():
+            pass
     except multiprocessing.ProcessExitedException as error:
         raise SystemExit(error.exit_code if error.exit_code > 0 else 128 - error.exit_code) from None

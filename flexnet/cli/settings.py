@@ -24,6 +24,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from ..errors import InputError, suggestion
 from .arguments import for_hydra
 from .failures import reported
+from .sweeps import note_overrides
 
 Config = dict[str, Any]
 
@@ -111,9 +112,11 @@ def _job(command: str, run: Callable[[Config], None], composed: DictConfig) -> N
     if HydraConfig.get().mode != RunMode.MULTIRUN or "output_dir" not in config:
         run(config)
         return
+    folder = HydraConfig.get().runtime.output_dir
+    note_overrides(Path(folder), list(HydraConfig.get().overrides.task))
     try:
         with reported():
-            run(config | {"output_dir": HydraConfig.get().runtime.output_dir})
+            run(config | {"output_dir": folder})
     except SystemExit as stop:
         if stop.code != 1:  # a run that fails leaves the others to go on, and shows in the table
             raise

@@ -14,7 +14,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from .._terminal import is_first_rank
 from ..errors import InputError
-from ..report import dashboards
+from ..report.loggers import opened
 from ..tasks import ranks
 from ..tasks.base import Task
 from .._building import build, check_settings, locate
@@ -121,7 +121,13 @@ def _report(trainer: Trainer, task: Task, folder: Path, seconds: float) -> None:
     evaluation.protocol |= {"split": split, "checkpoint": str(best), "data": str(task.data.folder)}
     if is_first_rank():
         publish(evaluation, folder, {"validation": validation.scores, "training_seconds": seconds})
-        dashboards.log_results(trainer.loggers, evaluation, trainer.global_step, best)
+        scores = {f"best/{split}_{key}": value for key, value in evaluation.scores.items()}
+        for logger in trainer.loggers:
+            logger.log_metrics(scores, trainer.global_step)
+        for dashboard in task.dashboards:
+            dashboard.log_evaluation(split, evaluation, trainer.global_step)
+            if best.exists():
+                dashboard.log_checkpoint(best)
         log.info(f"Checkpoint: {best}")
 
 
@@ -137,12 +143,13 @@ def _train(config: Config) -> None:
         trainer = _trainer(config, folder)
         start = load_checkpoint(config["init"], config["trust"]) if config["init"] else None
         task = _task(config, start)
+        config["output_dir"] = str(folder)
         ranks.decided_once(lambda: stack.enter_context(run_folder.occupied(folder, config)))
         for what, value, override in task.data.choices:
             log.info(f"{what}: {value}  (to change: {override})")
         log.info(f"Model: {sum(p.numel() for p in task.model.parameters()):,} parameters")
         if is_first_rank():
-            stack.enter_context(dashboards.opened(trainer.loggers, config))
+            task.dashboards = stack.enter_context(opened(trainer.loggers, config))
         last, began = folder / "checkpoints/last.ckpt", time.perf_counter()
         _fit(trainer, task, folder, last if config["resume"] and last.exists() else None)
         _report(trainer, task, folder, round(time.perf_counter() - began, 1))

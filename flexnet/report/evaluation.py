@@ -9,6 +9,8 @@ _EXAMPLES = 3
 # How each score is named and rounded for people.
 SCORE_FORMATS = {
     "miou": ("mIoU, %", ".1f"),
+    "val_miou": ("Validation mIoU, %", ".1f"),
+    "val_psnr": ("Validation PSNR, dB", ".2f"),
     "category_miou": ("mIoU over categories, %", ".1f"),
     "accuracy": ("Accuracy, %", ".1f"),
     "iou": ("IoU, %", ".1f"),
@@ -25,7 +27,7 @@ SCORE_FORMATS = {
 
 
 def title_of(key: str) -> str:
-    return SCORE_FORMATS.get(key, (key.replace("_", " ").capitalize(),))[0]
+    return SCORE_FORMATS.get(key, (key.capitalize() if key.isalpha() else key,))[0]
 
 
 def formatted(key: str, value: Any) -> str:

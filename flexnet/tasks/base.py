@@ -15,8 +15,11 @@ from ..data.steps import StepData
 from ..errors import InputError
 from ..ops._checks import one_of
 from ..report.evaluation import Evaluation
+from ..report.loggers import Dashboard
 from . import ranks
 from .checkpoint import FORMAT_VERSION, Checkpoint
+
+_EPOCHS_PER_PICTURE = 4
 
 
 class Task(LightningModule, abc.ABC):
@@ -49,6 +52,7 @@ class Task(LightningModule, abc.ABC):
         self.lr, self.weight_decay, self.schedule, self.warmup = lr, weight_decay, schedule, warmup
         self.average_decay, self.clip = average_decay, clip
         self.latest: Evaluation | None = None  # this epoch's validation
+        self.dashboards: list[Dashboard] = []  # the open ones, on the first rank
         if compile:
             self.model.compile()
 
@@ -134,7 +138,17 @@ class Task(LightningModule, abc.ABC):
             for buffer in self.average.buffers() if ranks.joined() else ():
                 distributed.broadcast(buffer, 0)
             self.latest = self.evaluate(self.data.held_out["val"], final=False)
-            self.log_dict({f"val/{k}": v for k, v in self.latest.scores.items()}, batch_size=1)
+            self._publish_validation(self.latest)
+
+    def _publish_validation(self, evaluation: Evaluation) -> None:
+        scores = {f"val/{key}": value for key, value in evaluation.scores.items()}
+        self.log_dict(scores, logger=False, batch_size=1)  # for callbacks such as early stopping
+        # Lightning would log them only after the checkpoint, and a kill in between would lose them.
+        for logger in self.loggers:
+            logger.log_metrics(scores, self.global_step - 1)
+        if (self.current_epoch + 1) % _EPOCHS_PER_PICTURE == 0:
+            for dashboard in self.dashboards:
+                dashboard.log_evaluation("val", evaluation, self.global_step - 1)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint.update(

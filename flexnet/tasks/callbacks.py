@@ -52,8 +52,8 @@ class Checkpoints(CheckpointCallback):
         if score is not None and score >= self.best:
             self.best = score
             trainer.save_checkpoint(folder / "best.ckpt", weights_only=False)
-        for logger in trainer.loggers:
-            logger.save()
+        for dashboard in task.dashboards:
+            dashboard.flush()
         trainer.save_checkpoint(folder / "last.ckpt", weights_only=False)
 
 
@@ -75,6 +75,7 @@ class Progress(CheckpointCallback):  # of that kind so that it runs after the ta
         self.losses.append(float(outputs["loss"]) * trainer.accumulate_grad_batches)
         self.rate = self.items / (time.perf_counter() - self.start)
         self.advance(f"loss {self.losses[-1]:.3f}")
+        task.log(f"train/{self.unit}_per_second", self.rate, batch_size=1)
         if trainer.is_last_batch:
             self.bars.close()
 
@@ -82,7 +83,6 @@ class Progress(CheckpointCallback):  # of that kind so that it runs after the ta
         self.bars.close()
         if not self.losses:
             return
-        task.log(f"train/{self.unit}_per_second", self.rate, batch_size=1)
         parts = [f"loss {sum(self.losses) / len(self.losses):.3f}"]
         for key, value in list(task.latest.scores.items())[:1] if task.latest else ():
             parts.append(f"validation {title_of(key).partition(',')[0]} {formatted(key, value)}")

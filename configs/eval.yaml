@@ -1,0 +1,25 @@
+defaults:
+  - runtime/default
+  - _self_
+  - trainer: default
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+ckpt: ???
+data: # null keeps what the checkpoint has; add others with a plus, as in +data.test_area=1
+  root: null
+  label_field: null
+  cache_dir: null
+split: null # test if there is one, else the whole folder
+output_dir: outputs/eval_${now:%Y-%m-%d_%H-%M-%S}
+overwrite: false
+trust: false # let the checkpoint name classes from outside flexnet
+
+# Scans
+votes: 1 # rotations whose probabilities are averaged
+memory_gb: 2.0 # for the network on one tile
+tile_points: 1500000
+overlap: 48 # in voxels
+
+# Photos
+strength: 1.0

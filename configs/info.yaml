@@ -1,0 +1,5 @@
+defaults:
+  - runtime/default
+  - _self_
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none

@@ -1,0 +1,13 @@
+defaults:
+  - runtime/default
+  - _self_
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+input: ???
+color: null # prediction, truth, error, confidence, rgb or height; else the first that the file has
+output: null # a PNG to draw, in place of a window
+truth: null # a file with the same points and their true labels
+label_field: null
+ckpt: null # for class names and merged classes
+max_points: 4000000 # larger scans are shown as an even sample
