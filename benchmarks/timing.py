@@ -90,3 +90,9 @@ def machine() -> str:
 def data_folder() -> Path | None:
     folder = os.environ.get("FLEXNET_TEST_DATA")
     return Path(folder) if folder else None
+
+
+def required_data() -> Path:
+    if (folder := data_folder()) is None:
+        raise SystemExit("Set FLEXNET_TEST_DATA to the folder of real data: docs/benchmarks.md.")
+    return folder

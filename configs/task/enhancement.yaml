@@ -13,4 +13,5 @@ task:
   clip: 1.0 # the largest gradient norm; 0 for none
   compile: false
   loss: charbonnier # or mse, psnr
+  even_targets: 0.0 # 0 to 1: evens out targets whose brightness was chosen freely
   val_photos: 32 # between epochs, validation scores at most this many

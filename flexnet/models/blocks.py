@@ -78,7 +78,7 @@ class FlexBlock(nn.Module):
     """Two residual steps: one mixes each point's neighbours, the other its channels."""
 
     def __init__(
-        self, width: int, neighbors: int, dense: bool, max_branch: bool, drop_path: float
+        self, width: int, expansion: int, neighbors: int, dense: bool, max_branch: bool, drop_path: float
     ) -> None:
         super().__init__()
         self.max_branch, self.drop_path = max_branch, drop_path
@@ -89,7 +89,7 @@ class FlexBlock(nn.Module):
             if dense
             else DepthwiseFlexConv(width, neighbors=neighbors**2)
         )
-        self.norm, self.mlp = Norm(width), AddMlp(width, 2 * width, width)
+        self.norm, self.mlp = Norm(width), AddMlp(width, expansion * width, width)
         for norm in (self.norm, self.mlp.second.norm):
             nn.init.constant_(norm.weight, 0.3)
 

@@ -18,6 +18,7 @@ class FlexConvNet(nn.Module):
     Args:
         voxel_size: the first level's voxel, in the unit of the points. Z is up.
         widths, depths: the channels and the number of blocks of each level.
+        expansion: how much wider the MLP inside a block is.
         growth: how much larger each level's voxels are than the last's.
         conv: "depthwise", or "dense" as in the paper.
         sampling: "voxel", or "idiss" as in the paper, for the levels after the first.
@@ -32,8 +33,9 @@ class FlexConvNet(nn.Module):
         in_channels: int,
         num_classes: int,
         voxel_size: float,
-        widths: Sequence[int] = (32, 64, 96, 128),
-        depths: Sequence[int] = (1, 2, 2, 2),
+        widths: Sequence[int] = (32, 48, 80, 128),
+        depths: Sequence[int] = (1, 1, 2, 2),
+        expansion: int = 1,
         neighbors: int = 12,
         growth: float = 2.5,
         conv: str = "depthwise",
@@ -60,7 +62,7 @@ class FlexConvNet(nn.Module):
         self.shape = nn.ModuleList(AddMlp(GEOMETRY_CHANNELS, width, width) for width in widths)
         self.blocks = nn.ModuleList(
             nn.ModuleList(
-                FlexBlock(width, neighbors, conv == "dense", max_branch, drop_path)
+                FlexBlock(width, expansion, neighbors, conv == "dense", max_branch, drop_path)
                 for _ in range(depth)
             )
             for width, depth in zip(widths, depths, strict=True)

@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-import importlib
+import importlib.machinery
+import importlib.util
 import os
 import warnings
 from collections.abc import Iterator, Sequence
@@ -18,13 +19,25 @@ INSTRUCTION_SETS = ("avx512", "avx2", "baseline")
 _HUGE_OUTPUT = 4 << 20
 
 
-def _load(name: str) -> ModuleType:
-    # A package of its own, so that a source checkout finds the installed kernels too.
-    return importlib.import_module(f"flexnet_native.{name}")
+@functools.cache
+def load(name: str) -> ModuleType:
+    """From a package of its own, so that a source checkout finds the installed kernels too.
+
+    FLEXNET_KERNELS names the folder of another build, such as one with sanitizers.
+    """
+    module, folder = f"flexnet_native.{name}", os.environ.get("FLEXNET_KERNELS")
+    if not folder:
+        return importlib.import_module(module)
+    spec = importlib.machinery.PathFinder.find_spec(module, [folder])
+    if spec is None or spec.loader is None:
+        raise ModuleNotFoundError(f"FLEXNET_KERNELS={folder} has no {name} module")
+    loaded = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(loaded)
+    return loaded
 
 
 try:
-    _host = _load("cpu_baseline")
+    _host = load("cpu_baseline")
 except ImportError as error:
     raise ImportError(
         f"flexnet's compiled kernels did not load ({error}). "
@@ -59,13 +72,13 @@ class Backend:
 
 def cpu_backends() -> list[Backend]:
     """The instruction sets that this processor runs, fastest first."""
-    return [Backend(isa, _load(f"cpu_{isa}")) for isa in INSTRUCTION_SETS if _host.supports(isa)]
+    return [Backend(isa, load(f"cpu_{isa}")) for isa in INSTRUCTION_SETS if _host.supports(isa)]
 
 
 @functools.cache
 def cuda_backend() -> Backend | None:
     try:
-        return Backend("cuda", _load("cuda"), gpu=True)
+        return Backend("cuda", load("cuda"), gpu=True)
     except ModuleNotFoundError:
         return None
 

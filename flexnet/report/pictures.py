@@ -15,8 +15,8 @@ from .evaluation import Evaluation, PhotoExample, ScanExample
 Legend = dict[str, np.ndarray]  # name -> colour
 
 UNKNOWN, RIGHT, WRONG = (np.array(c, np.uint8) for c in ([90] * 3, [200] * 3, [220, 30, 30]))
-_PALETTE = "4e79a7 f28e2b b07aa1 76b7b2 edc948 ff9da7 17becf 6b4fbb 8c6d31 bcbd22".split()  # noqa: SIM905
-_BY_NAME = {"ground": "c2a878", "vegetation": "59a14f", "building": "e15759", "facade": "e15759"}
+_PALETTE = "f28e2b b07aa1 76b7b2 edc948 ff9da7 17becf 6b4fbb 8c6d31 bcbd22".split()  # noqa: SIM905
+_BY_NAME = {"ground": "c2a878", "vegetation": "59a14f", "building": "4e79a7", "facade": "4e79a7"}
 _BY_NAME |= {"low vegetation": "a6d96a", "high vegetation": "1a7a3c", "medium vegetation": "59a14f"}
 
 

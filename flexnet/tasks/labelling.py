@@ -119,6 +119,7 @@ class ScanLabeller:
         target.parent.mkdir(parents=True, exist_ok=True)
         # Beside the output, because the system's temporary folder is often small, or in memory.
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder:
+            file.scratch = Path(folder)
             store = build_store(file, self.spec, Path(folder))
             scene = Scene(str(file.path), store, category=category)
             scene.check_inputs(self.spec)
@@ -130,5 +131,5 @@ class ScanLabeller:
                 if confidence is not None:
                     confidence[done.records["row"]] = done.confidence
                 del done
-        write_labelled(file, target, labels, confidence)
+            write_labelled(file, target, labels, confidence)
         return store.rows

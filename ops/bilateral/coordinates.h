@@ -1,4 +1,4 @@
-// Where a pixel reads the grid, shared by the CPU and CUDA kernels.
+// Where a pixel reads the grid and how it is rounded, shared by the CPU and CUDA kernels.
 #pragma once
 
 #include "common/array.h"
@@ -27,21 +27,37 @@ struct Axis {
     return {T(cells - align_corners), T(align_corners ? 0 : -0.5), T(cells - 1)};
   }
 
+  // On a GPU, blocks find their cells with this too, so every call must round alike.
+  FLEXNET_SHARED T map(T value) const {
+#ifdef __CUDA_ARCH__
+    return fma(value, scale, shift);
+#else
+    return value * scale + shift;
+#endif
+  }
   // NaN reads the first cell.
   FLEXNET_SHARED Tap<T> tap(T value) const {
-    const T position = lesser(greater(value * scale + shift, T(0)), last);
+    const T position = lesser(greater(map(value), T(0)), last);
     const int cell = int(position);
     return {cell, position - cell};
   }
   FLEXNET_SHARED T slope(T value) const {
-    const T position = value * scale + shift;
+    const T position = map(value);
     return position > 0 && position < last ? scale : T(0);
   }
 };
 
+// The output level of a pixel that had `level`, and that the model maps to `enhanced`, in 0..1.
+template <class Pixel>
+FLEXNET_SHARED Pixel final_level(int level, float enhanced, float strength) {
+  constexpr int kTop = Pixel(-1);
+  const float clipped = lesser(greater(enhanced * kTop, 0.f), float(kTop));
+  return Pixel(lesser(greater(int(level + 0.5f + strength * (clipped - level)), 0), kTop));
+}
+
 struct SliceShape {
   int64_t batch, height, width;
-  int rows, columns, depth;      // of the grid
+  int rows, columns, depth;    // of the grid
   int outputs, terms, inputs;  // O, J and I
 
   SliceShape(In grid, int64_t height, int64_t width, int64_t inputs)

@@ -65,9 +65,7 @@ void enhance_row(const Slabs<float>& slabs, const float* slab, const float* tone
     }
 #pragma omp simd
     for (int i = 0; i < 3 * count; ++i) {
-      const float enhanced = lesser(greater(results[i] * kTop, 0.f), float(kTop));
-      const float mixed = in[i] + 0.5f + strength * (enhanced - in[i]);
-      out[i] = Pixel(lesser(greater(int(mixed), 0), kTop));
+      out[i] = final_level<Pixel>(in[i], results[i], strength);
     }
   }
 }

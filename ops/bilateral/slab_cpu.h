@@ -34,7 +34,8 @@ struct Slabs {
     const T* values = grid.as<T>();
     parallel_for(context, shape.batch * shape.rows, 8, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
-        each_value(row, [&](int64_t source, int64_t at) { packed[row * size + at] = values[source]; });
+        each_value(row,
+                   [&](int64_t source, int64_t at) { packed[row * size + at] = values[source]; });
       }
     });
     const auto x_axis = Axis<double>::of_pixels(shape.width, shape.columns, align_corners);

@@ -57,7 +57,8 @@ void forward_row(const Slabs<T>& slabs, S sizes, const T* slab, const T* guide, 
         if ((width - first - i) * sizes.outputs() - o >= 4) {
           store(out + o, sum);
         } else {
-          for (int lane = 0; lane < lesser(4, sizes.outputs() - o); ++lane) out[o + lane] = sum[lane];
+          for (int lane = 0; lane < lesser(4, sizes.outputs() - o); ++lane)
+            out[o + lane] = sum[lane];
         }
       }
     }
@@ -86,7 +87,8 @@ void backward_row(const Slabs<T>& slabs, S sizes, const T* slab, const T* guide,
       for (int o = 0; o < sizes.outputs(); o += 4) {
         const T* from = grad + x * sizes.outputs() + o;
         const int left = sizes.outputs() - o;
-        const Quad g{from[0], left > 1 ? from[1] : 0, left > 2 ? from[2] : 0, left > 3 ? from[3] : 0};
+        const Quad g{from[0], left > 1 ? from[1] : 0, left > 2 ? from[2] : 0,
+                     left > 3 ? from[3] : 0};
         _Pragma("GCC unroll 4") for (int j = 0; j < terms; ++j) {
           const int64_t at = o * sizes.terms() + 4 * j;
           const Quad pull = j < sizes.inputs() ? g * pixel[j] : g;

@@ -10,7 +10,14 @@
 #define FLEXNET_BIND(kernel) flexnet::bind(module, #kernel, &flexnet::kernel)
 #define FLEXNET_DEFINE_MODULE(name) NB_MODULE(name, module)
 
+namespace flexnet {
+void bind_simulator(nanobind::module_&);  // in tests/simulator
+}
+
 FLEXNET_DEFINE_MODULE(FLEXNET_MODULE) {
+#ifdef FLEXNET_SIMULATOR
+  flexnet::bind_simulator(module);
+#endif
   FLEXNET_BIND(knn_tree_search);
   FLEXNET_BIND(knn_brute_search);
   FLEXNET_BIND(ball_search);

@@ -79,7 +79,8 @@ void flex_dense(Context context, In features, In positions, In centers, In indic
         if (partials) {
           const int64_t width = partner.shape[1];
           T* sums = partials.as<T>() + begin / grain * width * depth;
-          Product<T, true>{partner.as<T>() + first * width, 1, width, tile, stride, sums, depth, rows}
+          Product<T, true>{
+              partner.as<T>() + first * width, 1, width, tile, stride, sums, depth, rows}
               .run(width, depth);
         }
       }

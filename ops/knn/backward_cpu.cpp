@@ -46,8 +46,9 @@ void knn_backward(Context context, In points, In offsets, In queries, In query_o
     using T = decltype(zero);
     using Index = decltype(index);
     const Backward<T, Index> backward{
-        points.as<T>(),   queries.as<T>(), grad.as<T>(), indices.as<Index>(), counts.as<int32_t>(),
-        indices.shape[1], dims,            norm,         grad_points.as<T>(), grad_queries.as<T>()};
+        points.as<T>(),       queries.as<T>(),     grad.as<T>(), indices.as<Index>(),
+        counts.as<int32_t>(), indices.shape[1],    dims,         norm,
+        grad_points.as<T>(),  grad_queries.as<T>()};
     // A cloud is one thread's: its scatter needs no atomics and always adds in the same order.
     parallel_for(context, offsets.shape[0] - 1, 1, [&](int64_t cloud, int64_t) {
       const int64_t base = sizeof(Index) == 8 ? starts[cloud] : 0;

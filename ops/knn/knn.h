@@ -35,7 +35,8 @@ void knn_build(Context, In points, In offsets, Out coords, Out order, Out boxes,
 void knn_backward(Context, In points, In offsets, In queries, In query_offsets, In indices,
                   In counts, In grad, int norm, Out grad_points, Out grad_queries);
 
-// CUDA only. 63-bit codes of the points within `frame` (2, D): a low corner and a scale to 0..1.
+// CUDA only. 63-bit codes of the points within `frame`, a low corner and a scale to 0..1 for
+// each of the first three axes.
 void morton_codes(Context, In points, In frame, Out codes);
 
 // CUDA only. Completes a tree from its `order`.

@@ -194,7 +194,8 @@ void knn_tree_search(Context context, In coords, In order, In boxes, In firsts, 
     using T = decltype(zero);
     const Runs leaves(offsets, kCpuLeaf);
     const Results<T> results(distances, indices, counts);
-    const Search<T> search{context, offsets, queries, query_order, query_offsets, T(limit), results};
+    const Search<T> search{context,       offsets,  queries, query_order,
+                           query_offsets, T(limit), results};
     search.nearest(norm, [&](auto& group, int64_t cloud) {
       const int64_t start = leaves.offsets[cloud], node = 2 * leaves.first(cloud);
       group.search_tree(coords.as<T>() + start, coords.shape[1], order.as<int32_t>() + start,

@@ -82,7 +82,8 @@ int32_t cluster_cloud(const T* points, int64_t n, int run_time_dims, T size, int
       clusters[first + i] = -1;
       if (!all_finite(cell, dims)) continue;
       uint64_t slot = slots[i];
-      while (table[slot] >= 0 && !std::equal(cell, cell + dims, &cells[size_t(table[slot]) * dims])) {
+      while (table[slot] >= 0 &&
+             !std::equal(cell, cell + dims, &cells[size_t(table[slot]) * dims])) {
         slot = (slot + 1) & (table.size() - 1);
       }
       if (table[slot] < 0) {

@@ -25,6 +25,7 @@ class CloudFile(abc.ABC):
     fields: list[str]  # with the coordinates as x, y and z, and the rest as the file names them
     crs: str | None = None  # as WKT
     has_faces = False
+    scratch: Path | None = None  # a folder where a first pass may leave what speeds up a second
     _warned = False
 
     def __init__(self, path: Path) -> None:

@@ -63,6 +63,21 @@ class LasFile(CloudFile):
             raise self.damaged("it is shorter than its header says")
 
     def _points(self) -> Iterator[Any]:
+        if self.scratch is None or not self.header.are_points_compressed:
+            yield from self._decoded()
+        elif (unpacked := self.scratch / "unpacked").exists():
+            kind, frame = self.header.point_format, (self.header.scales, self.header.offsets)
+            with unpacked.open("rb") as file:
+                for size in base.chunk_sizes(self.header.point_count):
+                    yield laspy.ScaleAwarePointRecord(np.fromfile(file, kind.dtype(), size), kind, *frame)
+        else:
+            with unpacked.with_suffix(".partial").open("wb") as copied:
+                for points in self._decoded():
+                    copied.write(points.array.view(np.uint8).data)
+                    yield points
+            unpacked.with_suffix(".partial").rename(unpacked)
+
+    def _decoded(self) -> Iterator[Any]:
         with self.parsing(), laspy.open(self.path) as reader:
             for size in base.chunk_sizes(self.header.point_count):
                 points = reader.read_points(size)

@@ -1,0 +1,55 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run tests that need 20 GB of memory")
+    parser.addoption("--no-skips", action="store_true", help="turn every skip into a failure")
+    parser.addoption(
+        "--every-kernel", action="store_true", help="fail unless the simulator ran every CUDA kernel"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    wanted = {"slow": config.option.slow, "every_kernel": config.option.every_kernel}
+    left_out = [i for i in items if any(i.get_closest_marker(m) for m in wanted if not wanted[m])]
+    config.hook.pytest_deselected(items=left_out)
+    kept = [item for item in items if item not in left_out]
+    items[:] = sorted(kept, key=lambda item: item.get_closest_marker("every_kernel") is not None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.option.no_skips:
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_home(tmp_path_factory):
+    """Keeps the tests out of the user's cache, and away from their W&B account."""
+    home = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("WANDB_")]:
+            patch.delenv(name)
+        for name in ("FLEXNET_CACHE", "WANDB_CACHE_DIR", "WANDB_DATA_DIR", "WANDB_CONFIG_DIR"):
+            patch.setenv(name, str(home / name.lower()))
+        patch.setenv("NETRC", str(home / "netrc"))
+        patch.setenv("COLUMNS", "160")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("FLEXNET_TEST_DATA"):
+        pytest.skip("FLEXNET_TEST_DATA is not set")
+    return Path(os.environ["FLEXNET_TEST_DATA"])

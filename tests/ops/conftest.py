@@ -1,0 +1,45 @@
+import os
+import zlib
+
+import pytest
+import torch
+
+from flexnet.ops import _native
+from tests.simulator.backend import simulated_gpu
+
+CPU = {backend.name: backend for backend in _native.cpu_backends()}
+BACKENDS = [*CPU, "simulator", *["cuda"] * torch.cuda.is_available()]
+if chosen := os.environ.get("FLEXNET_TEST_BACKENDS"):
+    BACKENDS = chosen.split()
+
+
+@pytest.fixture
+def simulator(request):
+    backend = simulated_gpu()
+    if backend is None:
+        pytest.skip("the simulator is not built: run make test")
+    seed = zlib.crc32(request.node.nodeid.encode()) + int(os.environ.get("FLEXNET_TEST_SEED", 0))
+    # Half of the tests get a grid of 3 blocks, so that blocks loop, as they do on huge inputs.
+    backend.module.configure(seed, 3 if seed % 2 else 2**31 - 1)
+    with _native.use(backend):
+        yield backend
+
+
+@pytest.fixture(params=BACKENDS)
+def device(request):
+    """Runs a test on each backend, with new tensors on its device."""
+    if request.param == "cuda":
+        assert _native.cuda_backend(), "a GPU is present, but the CUDA module is not built"
+        with torch.device("cuda"):
+            yield "cuda"
+    elif request.param == "simulator":
+        request.getfixturevalue("simulator")
+        yield "cpu"
+    else:
+        with _native.use(CPU[request.param]):
+            yield "cpu"
+
+
+@pytest.fixture(params=[torch.float32, torch.float64], ids=["f32", "f64"])
+def dtype(request):
+    return request.param

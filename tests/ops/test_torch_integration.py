@@ -1,0 +1,179 @@
+"""What torch's other parts expect of an op."""
+
+import subprocess
+import sys
+import threading
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.data import DataLoader
+
+from flexnet import ops
+from flexnet.ops import _native, bilateral, pooling, selfcheck
+
+
+def inputs(dtype=torch.float32):
+    shapes = (130, 3), (130, 4), (3, 4, 5), (4, 5), (1, 2, 3, 4, 12), (1, 6, 7, 3)
+    return [torch.rand(shape).to(dtype).requires_grad_() for shape in shapes]
+
+
+def every_op(points, features, theta, bias, grid, pixels):
+    distances, table, _ = ops.KnnIndex(points, method="tree").query(points, 5)
+    batch, lengths = points.view(2, 65, 3), torch.tensor([65, 9])
+    first = (features.T[None], points.T[None], ops.knn_bruteforce(points.T[None], 3), theta, bias)
+    return [
+        distances,
+        ops.flex_conv(features, points, table, theta, bias),
+        ops.flex_conv(features, points, ops.Neighborhood(table, 130), theta[..., 0], bias[:, 0]),
+        ops.flex_conv_transpose(features, points, table, theta, bias),
+        ops.max_pool(features, table),
+        ops.sum_pool(features, table, mean=True),
+        ops.flex_convolution(*first),
+        ops.flex_convolution_transpose(*first),
+        ops.flex_pooling(first[0], first[2])[0],
+        *ops.knn_points(batch, batch, lengths, lengths, K=3, return_nn=True)[::2],
+        *ops.ball_query(batch, batch, K=3, radius=0.3)[::2],
+        ops.sample_farthest_points(batch, lengths, 4)[0],
+        ops.voxel_clusters(points, 0.3)[0] * points[:, 0].float(),
+        ops.bilateral_slice(grid, pixels[..., 0]),
+        ops.bilateral_slice_apply(grid, pixels[..., 0], pixels),
+        ops.conv2d_hwcn(pixels[0, ..., None], theta.view(2, 2, 3, 5)),
+    ]
+
+
+def with_gradients(function, arguments):
+    results = function(*arguments)
+    return [*results, *torch.autograd.grad(sum(r.square().sum() for r in results), arguments)]
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = {}
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if op.namespace == "flexnet":
+            self.calls.setdefault(op, args)
+        return op(*args, **(kwargs or {}))
+
+
+def test_every_registered_op_passes_opcheck():
+    with Recorder() as recorder:
+        with_gradients(every_op, inputs())
+        pooling.local_geometry(torch.rand(9, 3), torch.randint(9, (9, 4)))
+        pixels = torch.randint(256, (4, 5, 3), dtype=torch.uint8)
+        model = torch.rand(1, 2, 2, 2, 3, 4), torch.rand(3, 256), torch.rand(2, 5)
+        bilateral.enhance_pixels(pixels.clone(), pixels, *model, 0.0, False, 1.0)
+    registered = {name for name in torch._C._dispatch_get_all_op_names() if name.startswith("flexnet::")}
+    assert {op.name() for op in recorder.calls} == registered
+    differentiable = ("knn_query", "padded_search", "flex_conv", "max_pool", "sum_pool", "slice_apply")
+    for op, args in recorder.calls.items():
+        trained = op.name().removeprefix("flexnet::") in differentiable
+        own = [a.detach().clone() if isinstance(a, torch.Tensor) else a for a in args]
+        for tensor in own[:2] if trained else ():
+            tensor.requires_grad_(tensor.is_floating_point())
+        torch.library.opcheck(op, own)
+
+
+@pytest.mark.parametrize(("backend", "dynamic"), [("inductor", False), ("aot_eager", True)])
+def test_compiles_as_one_graph(backend, dynamic):
+    torch.compiler.reset()
+    arguments, compiled = inputs(), torch.compile(every_op, fullgraph=True, backend=backend, dynamic=dynamic)
+    for ours, eager in zip(with_gradients(compiled, arguments), with_gradients(every_op, arguments), strict=True):
+        torch.testing.assert_close(ours, eager, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
+def test_autocast_computes_in_float32(device, half):
+    arguments = inputs(half)
+    with torch.autocast(device, half):
+        results = with_gradients(every_op, arguments)
+    for ours, expected in zip(results, every_op(*(x.float() for x in arguments)), strict=False):
+        torch.testing.assert_close(ours.float(), expected)
+    assert all(grad.dtype == half for grad in results[-6:])
+
+
+def test_devices_without_kernels_run_the_references(monkeypatch):
+    arguments = inputs()
+    expected = with_gradients(every_op, arguments)
+    for module in list(sys.modules.values()):
+        if getattr(module, "__name__", "").startswith("flexnet.ops.") and hasattr(module, "has_kernels"):
+            monkeypatch.setattr(module, "has_kernels", lambda _: False)
+    for ours, native in zip(with_gradients(every_op, arguments), expected, strict=True):
+        torch.testing.assert_close(ours, native, rtol=1e-4, atol=1e-4)
+
+
+def test_such_a_device_gets_one_warning():
+    with pytest.warns(UserWarning, match="no native kernels for xla") as caught:
+        assert not _native.has_kernels("xla") and not _native.has_kernels("xla")
+    assert len(caught) == 1
+
+
+def test_a_second_derivative_is_right_or_raises():
+    arguments = inputs(torch.float64)
+    results = every_op(*arguments)
+    for place in (0, 1, 2, 4, 9, 15, 16):
+        grads = torch.autograd.grad(results[place].square().sum(), arguments, create_graph=True, allow_unused=True)
+        with pytest.raises(RuntimeError, match="no second derivative"):
+            sum(grad.sum() for grad in grads if grad is not None).backward(retain_graph=True)
+    table = torch.randint(-1, 6, (5, 3))
+    features = torch.rand(6, 2, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradgradcheck(lambda x: ops.sum_pool(x, table, True), [features])
+
+
+def search(points):
+    return ops.KnnIndex(points[0]).query(points[0], 4)[1]
+
+
+def test_runs_in_forked_workers_after_the_parent_has():
+    clouds = list(torch.rand(2, 20_000, 3))
+    expected = [search([cloud]) for cloud in clouds]
+    loader = DataLoader(clouds, num_workers=2, collate_fn=search, timeout=60)
+    assert all(map(torch.equal, loader, expected))
+
+
+def test_kernels_release_the_gil(monkeypatch):
+    points, started, seen = torch.rand(20_000, 3), threading.Event(), []
+    module = _native.backend_for(points).module
+    kernel = module.knn_brute_search
+
+    def watched(*args):
+        started.set()
+        kernel(*args)
+        seen.append("kernel ended")
+
+    monkeypatch.setattr(module, "knn_brute_search", watched)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(100)  # so that only a release lets this thread go on
+    try:
+        worker = threading.Thread(target=ops.KnnIndex(points, method="brute").query, args=(points, 4))
+        worker.start()
+        started.wait()
+        seen.append("Python ran")
+        worker.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert seen == ["Python ran", "kernel ended"]
+
+
+def test_the_thread_count_changes_only_rounding():
+    arguments, threads = inputs(), torch.get_num_threads()
+    try:
+        results = [(torch.set_num_threads(n), with_gradients(every_op, arguments))[1] for n in (1, 5)]
+    finally:
+        torch.set_num_threads(threads)
+    torch.testing.assert_close(*results)
+
+
+def test_the_self_check_passes_and_can_fail(device, monkeypatch):
+    assert selfcheck.disagreements(device) == []
+    monkeypatch.setattr(selfcheck, "max_pool", ops.sum_pool)
+    assert selfcheck.disagreements(device) == ["max_pool"]
+
+
+def test_ops_and_models_import_torch_alone():
+    code = "import sys, torch; before = set(sys.modules); import flexnet.models, flexnet.nn;"
+    code += "print(*{name.partition('.')[0] for name in set(sys.modules) - before})"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert not loaded & {"pytorch_lightning", "hydra", "PIL", "laspy", "rich", "matplotlib", "sympy"}
