@@ -20,7 +20,9 @@ def close(ours: Any, theirs: Any, share: float = 1e-3) -> None:
         ours, theirs = [ours], [theirs]
     for mine, other in zip(ours, theirs, strict=True):
         other = torch.as_tensor(other)
-        torch.testing.assert_close(mine, other, rtol=0, atol=share * float(other.detach().abs().max()))
+        torch.testing.assert_close(
+            mine, other, rtol=0, atol=share * float(other.detach().abs().max())
+        )
 
 
 def with_backward(forward: Work, inputs: list[Tensor], grad: Tensor) -> Work:
@@ -31,11 +33,16 @@ def with_backward(forward: Work, inputs: list[Tensor], grad: Tensor) -> Work:
     return work
 
 
-def cdist_topk(p1: Tensor, p2: Tensor, k: int, lengths: tuple[Tensor, Tensor] | None = None) -> Tensor:
+def cdist_topk(
+    p1: Tensor, p2: Tensor, k: int, lengths: tuple[Tensor, Tensor] | None = None
+) -> Tensor:
     distances = torch.cdist(p1, p2)
     if lengths is None:
         return distances.topk(k, largest=False).values.square()
-    padding = [torch.arange(p.shape[1], device=p.device) >= n[:, None] for p, n in zip((p1, p2), lengths, strict=True)]
+    padding = [
+        torch.arange(p.shape[1], device=p.device) >= n[:, None]
+        for p, n in zip((p1, p2), lengths, strict=True)
+    ]
     nearest = distances.masked_fill(padding[1][:, None], torch.inf).topk(k, largest=False).values
     return nearest.square().masked_fill(padding[0][..., None], 0)
 
@@ -44,7 +51,10 @@ def padded_knn(device: str) -> Iterator[Case]:
     for size, ragged in [(128, False), (512, False), (128, True), (512, True)]:
         p1 = torch.randn(32, 256, 3, device=device, requires_grad=True)
         p2 = torch.randn(32, size, 3, device=device, requires_grad=True)
-        lengths = torch.randint(1, 257, (32,), device=device), torch.randint(24, size + 1, (32,), device=device)
+        lengths = (
+            torch.randint(1, 257, (32,), device=device),
+            torch.randint(24, size + 1, (32,), device=device),
+        )
         given = lengths if ragged else None
         grad = torch.ones(32, 256, 24, device=device)
 
@@ -55,7 +65,11 @@ def padded_knn(device: str) -> Iterator[Case]:
             f"`knn_points` with backward, 32x256 in {size}, K=24, {'ragged' if ragged else 'full'}",
             6,
             with_backward(ours, [p1, p2], grad),
-            {"`cdist` + `topk`": with_backward(partial(cdist_topk, p1, p2, 24, given), [p1, p2], grad)},
+            {
+                "`cdist` + `topk`": with_backward(
+                    partial(cdist_topk, p1, p2, 24, given), [p1, p2], grad
+                )
+            },
             # cdist's rounding swaps near ties, and with them a few gradient terms.
             lambda a, b: (close(a[0], b[0]), close(a[1:], b[1:], 0.1))[0],  # type: ignore[func-returns-value]
         )
@@ -74,11 +88,15 @@ def flex_inputs(clouds: int, size: int, k: int, device: str, *channels: int) -> 
 def flex(device: str) -> Iterator[Case]:
     def trained(function: Callable[..., Tensor], inputs: list[Tensor]) -> Work:
         grad = torch.linspace(-1, 1, inputs[0].numel(), device=device).view_as(inputs[0])
-        return with_backward(partial(function, *inputs), [x for x in inputs if x.requires_grad], grad)
+        return with_backward(
+            partial(function, *inputs), [x for x in inputs if x.requires_grad], grad
+        )
 
     dense = flex_inputs(8, 4096, 8, device, 64, 64)
     forward = partial(ops.flex_conv, *(x.detach() for x in dense))
-    left, right, grad = (torch.randn(s, device=device) for s in [(32768, 256), (256, 64), (32768, 64)])
+    left, right, grad = (
+        torch.randn(s, device=device) for s in [(32768, 256), (256, 64), (32768, 64)]
+    )
     name = "`flex_conv`, 8x4096, K=8, 64 to 64"
     yield Case(name, 0.8, forward, {"its `mm` alone": lambda: left @ right}, None)
     name += ", with backward"
@@ -136,7 +154,9 @@ def convolutions(device: str) -> Iterator[Case]:
         layouts = {"NCHW": torch.contiguous_format, "NHWC": torch.channels_last}
         peers: dict[str, Work] = {}
         for name, layout in layouts.items():
-            x, w = (t.permute(3, 2, 0, 1).contiguous(memory_format=layout) for t in (images, weights))
+            x, w = (
+                t.permute(3, 2, 0, 1).contiguous(memory_format=layout) for t in (images, weights)
+            )
             peers[f"`conv2d`, {name}"] = partial(F.conv2d, x, w, None, stride, pad, dilation)
         yield Case(
             f"`conv2d_hwcn` {shape}, {padding}" + ", dilation 2" * (dilation == 2),

@@ -24,8 +24,12 @@ def plot(results: list[Result], path: Path) -> None:
     axes = figure.subplots()
     rows = range(len(results))
     bars = axes.barh(rows, [result.ratio for result in results], color="#4c78a8")
-    axes.bar_label(bars, [f"{r.ratio:.3g}x {r.peer.replace('`', '')}" for r in results], padding=4, size=8)
-    axes.plot([result.target for result in results], rows, "|", color="#e45756", ms=14, label="target")
+    axes.bar_label(
+        bars, [f"{r.ratio:.3g}x {r.peer.replace('`', '')}" for r in results], padding=4, size=8
+    )
+    axes.plot(
+        [result.target for result in results], rows, "|", color="#e45756", ms=14, label="target"
+    )
     axes.set_yticks(rows, [result.name.replace("`", "") for result in results], size=8)
     axes.set(xscale="log", xlim=(0.4, 1500), xlabel="Speed relative to the fastest peer")
     axes.invert_yaxis()

@@ -15,10 +15,10 @@ import numpy as np
 
 from flexnet._building import build
 from flexnet.cli.processes import reuse_freed_memory
+from flexnet.data.cloud_files.reading import open_cloud
 from flexnet.data.scans.crops import pack
 from flexnet.data.scans.scene import Scene
 from flexnet.data.scans.store import build_store
-from flexnet.data.cloud_files.reading import open_cloud
 from flexnet.tasks import Checkpoint, ScanLabeller, Segmentation, load_checkpoint
 
 from .timing import machine, required_data
@@ -50,7 +50,9 @@ def randla_net(source: Path, target: Path, voxel: float) -> Callable[[], None]:
     import open3d.ml.torch as ml3d
 
     model = ml3d.models.RandLANet(num_classes=4, grid_size=voxel, ignored_label_inds=[], augment={})
-    pipeline = ml3d.pipelines.SemanticSegmentation(model, device="cpu", main_log_dir=str(target.parent))
+    pipeline = ml3d.pipelines.SemanticSegmentation(
+        model, device="cpu", main_log_dir=str(target.parent)
+    )
 
     def work() -> None:
         scan = laspy.read(source)
@@ -77,7 +79,11 @@ def speed(checkpoint: Checkpoint, folder: Path) -> None:
 def scale(checkpoint: Checkpoint, folder: Path) -> None:
     for copies in (4, 37):
         points = write_scan(scan := folder / f"{copies}.laz", copies)
-        arguments = [f"ckpt={checkpoint.path}", f"input={scan}", f"output={folder}/{copies}_out.laz"]
+        arguments = [
+            f"ckpt={checkpoint.path}",
+            f"input={scan}",
+            f"output={folder}/{copies}_out.laz",
+        ]
         command = [sys.executable, "-c", "from flexnet.cli import predict; predict()", *arguments]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             assert process.stdout is not None

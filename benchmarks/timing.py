@@ -1,5 +1,6 @@
 """Times flexnet and its peers in turn, so that a noisy machine slows them alike."""
 
+import ctypes
 import os
 import platform
 import statistics
@@ -66,7 +67,9 @@ def measure(case: Case, rounds: int) -> Result:
     return Result(case.name, case.target, ours, dict(zip(case.peers, peers, strict=True)))
 
 
-HEADER = "| Work | flexnet, ms | Fastest peer | Peer, ms | Speed | Target |\n|---|--:|---|--:|--:|--:|"
+HEADER = (
+    "| Work | flexnet, ms | Fastest peer | Peer, ms | Speed | Target |\n|---|--:|---|--:|--:|--:|"
+)
 
 
 def row(result: Result) -> str:
@@ -96,3 +99,16 @@ def required_data() -> Path:
     if (folder := data_folder()) is None:
         raise SystemExit("Set FLEXNET_TEST_DATA to the folder of real data: docs/benchmarks.md.")
     return folder
+
+
+def peak_memory(work: Work) -> int:
+    """How many bytes above its present size this process grows during `work`. Linux only."""
+
+    def size(key: str) -> int:
+        return 1024 * int(Path("/proc/self/status").read_text().partition(key)[2].split()[0])
+
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = size("VmRSS:")
+    work()
+    return size("VmHWM:") - before

@@ -54,7 +54,9 @@ def check_settings(section: str, target: Any, settings: Mapping[str, Any]) -> No
         if name not in parameters and not open_ended:
             raise InputError(f"{prefix}{name} is not a setting. {suggestion(name, parameters)}")
         if not _fits(value, annotation := parameters.get(name)):
-            expected = inspect.formatannotation(annotation).replace("collections.abc.Sequence", "list")
+            expected = inspect.formatannotation(annotation).replace(
+                "collections.abc.Sequence", "list"
+            )
             raise InputError(f"{prefix}{name}: expected {expected}, got {value!r}.")
 
 

@@ -27,7 +27,9 @@ def _printable(text: str) -> str:
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(title=Text(_printable(title)), box=box.SIMPLE_HEAD, title_justify="left", min_width=60)
+    table = Table(
+        title=Text(_printable(title)), box=box.SIMPLE_HEAD, title_justify="left", min_width=60
+    )
     for name in header:
         table.add_column(Text(name), overflow="fold")
     for row in rows:

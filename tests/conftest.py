@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -9,7 +10,9 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run tests that need 20 GB of memory")
     parser.addoption("--no-skips", action="store_true", help="turn every skip into a failure")
     parser.addoption(
-        "--every-kernel", action="store_true", help="fail unless the simulator ran every CUDA kernel"
+        "--every-kernel",
+        action="store_true",
+        help="fail unless the simulator ran every CUDA kernel",
     )
 
 
@@ -53,3 +56,59 @@ def real_data():
     if not os.environ.get("FLEXNET_TEST_DATA"):
         pytest.skip("FLEXNET_TEST_DATA is not set")
     return Path(os.environ["FLEXNET_TEST_DATA"])
+
+
+@pytest.fixture
+def warnings_logged():
+    messages, handler = [], logging.Handler(logging.WARNING)
+    handler.emit = lambda record: messages.append(record.getMessage())
+    logging.getLogger("flexnet").addHandler(handler)
+    yield messages
+    logging.getLogger("flexnet").removeHandler(handler)
+
+
+# The op tests run where there is only torch, so these import the rest of flexnet when asked for.
+@pytest.fixture(scope="session")
+def scans(tmp_path_factory):
+    from tests import commands
+
+    return commands.write_scans(tmp_path_factory.mktemp("scans"))
+
+
+@pytest.fixture(scope="session")
+def pairs(tmp_path_factory):
+    from tests import commands
+
+    return commands.write_pairs(tmp_path_factory.mktemp("pairs"))
+
+
+def _trained(factory, *arguments):
+    from tests import commands
+
+    folder = factory.mktemp("run")
+    commands.run("train", *arguments, "data.steps_per_epoch=60", f"output_dir={folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scan_run(tmp_path_factory, scans):
+    from tests.commands import SCANS
+
+    return _trained(tmp_path_factory, *SCANS, f"data.root={scans}")
+
+
+@pytest.fixture(scope="session")
+def photo_run(tmp_path_factory, pairs):
+    from tests.commands import PHOTOS
+
+    return _trained(tmp_path_factory, *PHOTOS, f"data.root={pairs}")
+
+
+@pytest.fixture
+def scan_model(scan_run):
+    return scan_run / "checkpoints/best.ckpt"
+
+
+@pytest.fixture
+def photo_model(photo_run):
+    return photo_run / "checkpoints/best.ckpt"

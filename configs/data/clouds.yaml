@@ -16,6 +16,7 @@ augment:
   stretch: 0.2 # the same for heights alone
   slope: 0.3 # the largest rise per run that is added to the terrain
   thin: 0.6 # the largest share of points that is dropped
+  double: 0.0 # the share of crops that get a displaced copy of each point
   jitter: 0.08 # the largest standard deviation of noise, in voxels
   gain: 0.4 # the largest change in the contrast and level of colour and intensity
 batch_size: 3

@@ -26,7 +26,9 @@ def _path(value: str, sweeps: bool) -> str:
     if re.fullmatch(r"'.*'|\".*\"", value) and not Path(value).exists():
         value = value[1:-1]  # already quoted for Hydra
     choices = value.split(",") if sweeps and not Path(value).exists() else [value]
-    return ",".join(_literal(str(Path(c).expanduser()) if c.startswith("~/") else c) for c in choices)
+    return ",".join(
+        _literal(str(Path(c).expanduser()) if c.startswith("~/") else c) for c in choices
+    )
 
 
 def _override(argument: str, multirun: bool) -> str:

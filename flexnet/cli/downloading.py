@@ -18,7 +18,9 @@ def _fetch(url: str, checksum: str, target: Path) -> None:
             with urllib.request.urlopen(url, timeout=60) as response, partial.open("wb") as file:
                 shutil.copyfileobj(response, file)
         except (OSError, ValueError, http.client.HTTPException) as error:
-            raise InputError(f"{url} could not be fetched ({error}). Run this again to go on.") from error
+            raise InputError(
+                f"{url} could not be fetched ({error}). Run this again to go on."
+            ) from error
         if sha256(partial) != checksum:
             raise InputError(f"{url} does not match its checksum, and was discarded. Try again.")
 
@@ -31,5 +33,7 @@ def run(config: Config) -> None:
         if not target.exists():
             _fetch(f"{config['mirror'].rstrip('/')}/{entry['path']}", entry["sha256"], target)
         elif sha256(target) != entry["sha256"]:
-            raise InputError(f"{target} exists, with other content. Move it away, and run this again.")
+            raise InputError(
+                f"{target} exists, with other content. Move it away, and run this again."
+            )
     log.info(f"{len(dataset['files'])} files are in {folder}. {dataset['credit']}")

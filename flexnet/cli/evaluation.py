@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from .._building import build
 from .._terminal import is_first_rank, print_table
 from ..errors import InputError
 from ..report.evaluation import Evaluation, as_table
 from ..report.files import write_results
 from ..tasks import ranks
-from .._building import build
 from ..tasks.checkpoint import load_checkpoint
 from . import processes
 from .failures import log
@@ -31,7 +31,9 @@ def _check_output(folder: Path, overwrite: bool) -> None:
     if (folder / "checkpoints").exists():
         raise InputError(f"{folder} holds a run, with its own results. Pick another output_dir.")
     if holds_results(folder) and not overwrite:
-        raise InputError(f"{folder} holds results. Pick another output_dir, or pass overwrite=true.")
+        raise InputError(
+            f"{folder} holds results. Pick another output_dir, or pass overwrite=true."
+        )
 
 
 def _evaluate(config: Config) -> None:
@@ -56,7 +58,11 @@ def _evaluate(config: Config) -> None:
                 from ..tasks.photo_scores import score_photos
 
                 evaluation = score_photos(inference, items)
-        evaluation.protocol |= {"split": split, "checkpoint": config["ckpt"], "data": str(data.folder)}
+        evaluation.protocol |= {
+            "split": split,
+            "checkpoint": config["ckpt"],
+            "data": str(data.folder),
+        }
         if is_first_rank():
             publish(evaluation, folder, {})
 

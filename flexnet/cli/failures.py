@@ -29,7 +29,9 @@ def describe(error: BaseException) -> str:
     if not isinstance(error, OSError) or not error.strerror:
         return str(error)
     full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    remedy = "Free some disk space, or write elsewhere" if full else "Check the path and its permissions"
+    remedy = (
+        "Free some disk space, or write elsewhere" if full else "Check the path and its permissions"
+    )
     return f"{error.filename or 'A file could not be written'}: {error.strerror}. {remedy}."
 
 
@@ -44,6 +46,8 @@ def reported() -> Iterator[None]:
         log.addHandler(_Terminal())
     log.setLevel(logging.INFO)
     log.propagate = False
+    for codec in ("imagecodecs", "tifffile"):  # their remarks on files that read well
+        logging.getLogger(codec).setLevel(logging.CRITICAL)
     previous = signal.signal(signal.SIGTERM, _terminate)
     try:
         yield

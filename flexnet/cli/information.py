@@ -11,7 +11,11 @@ from .settings import Config
 
 
 def run(_config: Config) -> None:
-    print_table("Versions", ["Package", "Version"], [*versions().items(), ("threads", torch.get_num_threads())])
+    print_table(
+        "Versions",
+        ["Package", "Version"],
+        [*versions().items(), ("threads", torch.get_num_threads())],
+    )
     rows, failed = [], False
     backends = [(f"CPU, {backend.name}", backend, "cpu") for backend in _native.cpu_backends()]
     if _native.cuda_backend() and torch.cuda.is_available():
@@ -29,4 +33,6 @@ def run(_config: Config) -> None:
         rows.append(("CUDA", "built, not checked: torch finds no GPU"))
     print_table("Kernels", ["Backend", "State"], rows)
     if failed:
-        raise InputError("A backend gives wrong results. FLEXNET_ISA=baseline picks the plainest one.")
+        raise InputError(
+            "A backend gives wrong results. FLEXNET_ISA=baseline picks the plainest one."
+        )

@@ -39,11 +39,17 @@ def list_jobs(
         return [Job(path, output / path.name if to_folder else output)], True
     if not (path.is_dir() or re.search(r"[*?[]", source)):
         raise InputError(f"{path} does not exist. Check input=.")
-    base, paths = (path, files_below(path, suffixes)) if path.is_dir() else _matches(str(path), suffixes)
+    base, paths = (
+        (path, files_below(path, suffixes)) if path.is_dir() else _matches(str(path), suffixes)
+    )
     if output.is_file() or (output.suffix.lower() in suffixes and not output.is_dir()):
-        raise InputError(f"output: {output} names a file, but {source} needs a folder for its results.")
+        raise InputError(
+            f"output: {output} names a file, but {source} needs a folder for its results."
+        )
     if output.exists() and base.exists() and output.samefile(base):
-        raise InputError(f"output: {output} holds the inputs, which are never overwritten. Pick another.")
+        raise InputError(
+            f"output: {output} holds the inputs, which are never overwritten. Pick another."
+        )
     if output.resolve().is_relative_to(base.resolve()):  # earlier results are not new inputs
         paths = [each for each in paths if not each.resolve().is_relative_to(output.resolve())]
     jobs = [Job(each, output / each.relative_to(base)) for each in keep(paths)]
@@ -78,7 +84,9 @@ class Ledger:
             return "new"
         entry = self._entry(job)
         record = json.loads(entry.read_text()) if entry.exists() else {}
-        if record.get("output") != _stamp(job.target) or record["source"] != str(job.source.resolve()):
+        if record.get("output") != _stamp(job.target) or record["source"] != str(
+            job.source.resolve()
+        ):
             return "foreign"
         return "done" if record["made_from"] == self._made_from(job) else "stale"
 

@@ -29,7 +29,9 @@ def reuse_freed_memory() -> None:
 def device_type(trainer: Config) -> str:
     choice, choices = trainer["accelerator"], ("auto", "cpu", "gpu", "cuda")
     if choice not in choices:
-        raise InputError(f"trainer.accelerator={choice} does not exist. {suggestion(choice, choices)}")
+        raise InputError(
+            f"trainer.accelerator={choice} does not exist. {suggestion(choice, choices)}"
+        )
     if choice in ("gpu", "cuda") and not torch.cuda.is_available():
         raise InputError("torch finds no GPU here. Pass trainer=cpu or trainer=ddp_cpu.")
     return "cuda" if choice != "cpu" and torch.cuda.is_available() else "cpu"
@@ -56,7 +58,9 @@ def own_device(trainer: Config) -> torch.device:
 def precision(trainer: Config) -> str:
     choice = str(trainer["precision"])
     if choice not in _PRECISIONS:
-        raise InputError(f"trainer.precision={choice} does not exist. {suggestion(choice, _PRECISIONS)}")
+        raise InputError(
+            f"trainer.precision={choice} does not exist. {suggestion(choice, _PRECISIONS)}"
+        )
     return choice
 
 
@@ -76,9 +80,15 @@ def _adopt_slurm() -> None:
         return
     from pytorch_lightning.plugins.environments import SLURMEnvironment
 
-    slurm, nodes = SLURMEnvironment(auto_requeue=False), int(os.environ["SLURM_STEP_NUM_NODES"])
-    _describe_rank(slurm.global_rank(), tasks, slurm.local_rank(), tasks // nodes)
-    os.environ.update(MASTER_ADDR=slurm.main_address, MASTER_PORT=str(slurm.main_port))
+    rank, local_rank, nodes = (
+        int(os.environ[f"SLURM_{n}"]) for n in ("PROCID", "LOCALID", "STEP_NUM_NODES")
+    )
+    _describe_rank(rank, tasks, local_rank, tasks // nodes)
+    hosts = os.environ.get("SLURM_STEP_NODELIST") or os.environ["SLURM_NODELIST"]
+    os.environ.setdefault("MASTER_ADDR", SLURMEnvironment.resolve_root_node_address(hosts))
+    os.environ.setdefault(
+        "MASTER_PORT", str(15000 + int(os.environ.get("SLURM_JOB_ID", 0)) % 10000)
+    )
 
 
 def _describe_rank(rank: int, ranks: int, local_rank: int, local_ranks: int) -> None:
@@ -102,7 +112,9 @@ def process_group(trainer: Config) -> Iterator[None]:
     distributed.destroy_process_group()
 
 
-def _local_rank(rank: int, ranks: int, port: int, job: Callable[[Config], None], config: Config) -> None:
+def _local_rank(
+    rank: int, ranks: int, port: int, job: Callable[[Config], None], config: Config
+) -> None:
     _describe_rank(rank, ranks, rank, ranks)
     os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
     if sys.platform == "linux":
@@ -129,4 +141,6 @@ def on_every_rank(job: Callable[[Config], None], config: Config, independent: bo
         while not context.join():
             pass
     except multiprocessing.ProcessExitedException as error:
-        raise SystemExit(error.exit_code if error.exit_code > 0 else 128 - error.exit_code) from None
+        raise SystemExit(
+            error.exit_code if error.exit_code > 0 else 128 - error.exit_code
+        ) from None

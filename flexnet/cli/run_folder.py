@@ -71,7 +71,9 @@ def occupied(folder: Path, config: Config) -> Iterator[None]:
     try:
         for leftover in (folder / "checkpoints").glob(".partial-*"):
             leftover.unlink()
-        write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+        write_text(
+            folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+        )
         machine = {"platform": platform.platform(), "threads": torch.get_num_threads()}
         write_json(folder / "versions.json", {**versions(), **machine, "seed": config["seed"]})
         yield

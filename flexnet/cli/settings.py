@@ -13,10 +13,10 @@ from unittest import mock
 
 import hydra
 import yaml
-from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, MissingConfigException
-from hydra.plugins.config_source import ConfigResult
+from hydra.plugins.config_source import ConfigResult, ConfigSource
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
@@ -67,7 +67,9 @@ def known_keys(command: str) -> set[str]:
     keys = {*_keys(config), *groups}
     for path in (path for group in groups for path in (CONFIGS / group).glob("*.yaml")):
         text = path.read_text()
-        keys |= set(_keys(yaml.safe_load(text), "" if "_global_" in text else f"{path.parent.name}."))
+        keys |= set(
+            _keys(yaml.safe_load(text), "" if "_global_" in text else f"{path.parent.name}.")
+        )
     return {key for key in keys if not re.search("defaults|_target_|^hydra", key)}
 
 
@@ -102,7 +104,10 @@ def given_keys() -> list[str]:
 
 
 def _job(command: str, run: Callable[[Config], None], composed: DictConfig) -> None:
-    config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    try:
+        config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise InputError(_explain(error, command)) from error
     known = {key for key in known_keys(command) if "." not in key}
     for key in set(config) - known:  # other keys may be a user's own variables
         if nearest := difflib.get_close_matches(key, known, n=1, cutoff=0.75):
@@ -130,12 +135,15 @@ def run_with_config(command: str, run: Callable[[Config], None]) -> None:
 
     @functools.wraps(run)
     def job(composed: DictConfig) -> None:
-        _job(command, run, composed)
+        with reported():  # here, or Hydra would put a line of its own before the message
+            _job(command, run, composed)
 
+    sources: Any = Plugins.instance().discover(ConfigSource)
+    files = next(source for source in sources if source.scheme() == "file")
     with (
         mock.patch.object(sys, "argv", [sys.argv[0], *flags, *overrides]),
         mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
-        mock.patch.object(FileConfigSource, "load_config", _load_config),
+        mock.patch.object(files, "load_config", _load_config),
     ):
         try:
             hydra.main(str(CONFIGS), command, version_base="1.3")(job)()

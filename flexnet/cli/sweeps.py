@@ -21,13 +21,21 @@ def note_overrides(folder: Path, overrides: list[str]) -> None:
 
 def _rows(sweep: Path) -> tuple[list[dict[str, Any]], bool]:
     """One row per run, with the settings that differ; and whether every run finished."""
-    folders = sorted((p.parent for p in sweep.glob(f"*/{SETTINGS_FILE}")), key=lambda p: p.name.zfill(9))
+    folders = sorted(
+        (p.parent for p in sweep.glob(f"*/{SETTINGS_FILE}")), key=lambda p: p.name.zfill(9)
+    )
     settings = [json.loads((folder / SETTINGS_FILE).read_text()) for folder in folders]
     paths = [folder / "metrics.json" for folder in folders]
     results = [json.loads(path.read_text()) if path.exists() else {} for path in paths]
     for result in results:
-        result |= {f"val_{key}": value for key, value in list(result.get("validation", {}).items())[:1]}
-    swept = [key for key in settings[0] if len({each.get(key) for each in settings}) > 1] if folders else []
+        result |= {
+            f"val_{key}": value for key, value in list(result.get("validation", {}).items())[:1]
+        }
+    swept = (
+        [key for key in settings[0] if len({each.get(key) for each in settings}) > 1]
+        if folders
+        else []
+    )
     scores = [key for key in SCORE_FORMATS if any(key in r for r in results) and "input" not in key]
     rows = [
         {"run": folder.name, **{key: given.get(key) for key in swept}}
@@ -44,7 +52,9 @@ class Comparison(Callback):
     def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
         sweep = Path(config.hydra.sweep.dir)
         going_on = OmegaConf.select(config, "resume") or OmegaConf.select(config, "overwrite")
-        if not going_on and any((sweep / name).exists() for name in ("multirun.yaml", "config.yaml")):
+        if not going_on and any(
+            (sweep / name).exists() for name in ("multirun.yaml", "config.yaml")
+        ):
             log.error(f"{sweep} already holds runs. Pick another output_dir, or pass resume=true.")
             raise SystemExit(1)
 

@@ -12,12 +12,12 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
+from .._building import build, check_settings, locate
 from .._terminal import is_first_rank
 from ..errors import InputError
 from ..report.loggers import opened
 from ..tasks import ranks
 from ..tasks.base import Task
-from .._building import build, check_settings, locate
 from ..tasks.callbacks import AtomicCheckpointIO
 from ..tasks.checkpoint import Checkpoint, load_checkpoint
 from . import processes, run_folder
@@ -26,7 +26,9 @@ from .failures import log
 from .settings import Config, given_keys
 
 # Advice of Lightning's that does not apply: workers, the idle averaged model, our own callbacks.
-_NOISE = "does not have many workers|in eval mode|logging interval|sync_dist|LeafSpec|srun|no logger"
+_NOISE = (
+    "does not have many workers|in eval mode|logging interval|sync_dist|LeafSpec|srun|no logger"
+)
 
 
 def _with_given(config: Config, source: Config, keys: list[str]) -> Config:
@@ -66,7 +68,11 @@ def _trainer(config: Config, folder: Path) -> Trainer:
     if ranks.joined() and settings["strategy"] == "auto":
         settings["strategy"] = "ddp"
     loggers, callbacks = (
-        [build(f"{group}.{name}", entry, folder=str(folder)) for name, entry in config[group].items() if entry]
+        [
+            build(f"{group}.{name}", entry, folder=str(folder))
+            for name, entry in config[group].items()
+            if entry
+        ]
         for group in ("logger", "callbacks")
     )
     cluster = TorchElasticEnvironment() if ranks.joined() else LightningEnvironment()
@@ -94,7 +100,9 @@ def _task(config: Config, start: Checkpoint | None) -> Task:
     model_config = config["model"] | data.model_arguments
     model = build("model", model_config)
     configs = {"model": model_config, "data": config["data"] | {"cache_dir": None}}
-    task = build("task", config["task"], model=model, data=data, configs=configs, seed=config["seed"])
+    task = build(
+        "task", config["task"], model=model, data=data, configs=configs, seed=config["seed"]
+    )
     if start and (fresh := task.start_from(start)):
         log.warning(f"These weights do not fit {start.path}, and start anew: {', '.join(fresh)}.")
     return task
@@ -104,7 +112,9 @@ def _fit(trainer: Trainer, task: Task, folder: Path, last: Path | None) -> None:
     try:
         trainer.fit(task, datamodule=task.data, ckpt_path=last, weights_only=True)
     except (KeyboardInterrupt, SystemExit):
-        log.info(f"Stopped. To go on from the last whole epoch: {run_folder.resume_command(folder)}")
+        log.info(
+            f"Stopped. To go on from the last whole epoch: {run_folder.resume_command(folder)}"
+        )
         raise SystemExit(143 if trainer.received_sigterm else 130) from None
 
 
@@ -143,15 +153,17 @@ def _train(config: Config) -> None:
         trainer = _trainer(config, folder)
         start = load_checkpoint(config["init"], config["trust"]) if config["init"] else None
         task = _task(config, start)
-        config["output_dir"] = str(folder)
+        config["output_dir"], last = str(folder), folder / "checkpoints/last.ckpt"
+        if last.exists():
+            task.check_resumable(load_checkpoint(last))
         ranks.decided_once(lambda: stack.enter_context(run_folder.occupied(folder, config)))
         for what, value, override in task.data.choices:
             log.info(f"{what}: {value}  (to change: {override})")
         log.info(f"Model: {sum(p.numel() for p in task.model.parameters()):,} parameters")
         if is_first_rank():
             task.dashboards = stack.enter_context(opened(trainer.loggers, config))
-        last, began = folder / "checkpoints/last.ckpt", time.perf_counter()
-        _fit(trainer, task, folder, last if config["resume"] and last.exists() else None)
+        began = time.perf_counter()
+        _fit(trainer, task, folder, last if last.exists() else None)
         _report(trainer, task, folder, round(time.perf_counter() - began, 1))
 
 

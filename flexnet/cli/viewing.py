@@ -46,25 +46,36 @@ def _field(file: CloudFile, name: str, remedy: str) -> str:
 
 def _ramp(values: np.ndarray, low: float, high: float) -> tuple[np.ndarray, pictures.Legend]:
     ramp = colormaps["viridis"]
-    legend = {f"{low + at * (high - low):.4g}": np.array(ramp(at, bytes=True)[:3]) for at in (0.0, 0.5, 1.0)}
+    legend = {
+        f"{low + at * (high - low):.4g}": np.array(ramp(at, bytes=True)[:3])
+        for at in (0.0, 0.5, 1.0)
+    }
     return ramp((values - low) / ((high - low) or 1), bytes=True)[:, :3], legend
 
 
-def _by_class(file: CloudFile, color: str, config: Config) -> tuple[np.ndarray, np.ndarray, pictures.Legend]:
+def _by_class(
+    file: CloudFile, color: str, config: Config
+) -> tuple[np.ndarray, np.ndarray, pictures.Legend]:
     sources = []
     if color != "prediction":
         other = open_cloud(config["truth"]) if config["truth"] else file
         if color == "error" and other is file and isinstance(file, LasFile):
-            raise InputError(f"{file.path} holds only one set of classes. Pass truth=ORIGINAL_FILE.")
+            raise InputError(
+                f"{file.path} holds only one set of classes. Pass truth=ORIGINAL_FILE."
+            )
         sources.append((other, fields.label_field(other, config["label_field"])))
     if color != "truth":
-        sources.append((file, _field(file, file.prediction_field, "Label it with flexnet-predict.")))
+        sources.append(
+            (file, _field(file, file.prediction_field, "Label it with flexnet-predict."))
+        )
     codes = []
     for source, name in sources:
         xyz, (values,) = _sample(source, [name], config["max_points"])
         codes.append(fields.class_codes(source, name, values))
     if len(codes[0]) != len(codes[-1]):
-        raise InputError(f"{config['truth']} does not have the points of {file.path}. Check truth=.")
+        raise InputError(
+            f"{config['truth']} does not have the points of {file.path}. Check truth=."
+        )
     names = ASPRS_NAMES if isinstance(file, LasFile) else {}
     present = [int(code) for code in np.unique(np.concatenate(codes)) if code >= 0] or [0]
     spec = ScanSpec(1, {names.get(code, f"class {code}"): [code] for code in present})
@@ -72,12 +83,18 @@ def _by_class(file: CloudFile, color: str, config: Config) -> tuple[np.ndarray, 
         spec = ScanSpec(**load_checkpoint(config["ckpt"]).expect("segmentation").preprocessing)
     classes = [spec.class_indices(each) for each in codes]
     if color == "error":
-        return xyz, pictures.error_colors(*classes), {"right": pictures.RIGHT, "wrong": pictures.WRONG}
+        return (
+            xyz,
+            pictures.error_colors(*classes),
+            {"right": pictures.RIGHT, "wrong": pictures.WRONG},
+        )
     palette = pictures.class_colors(list(spec.classes))
     return xyz, palette[classes[0]], dict(list(zip(spec.classes, palette, strict=False))[:60])
 
 
-def colored_points(file: CloudFile, color: str, config: Config) -> tuple[np.ndarray, np.ndarray, pictures.Legend]:
+def colored_points(
+    file: CloudFile, color: str, config: Config
+) -> tuple[np.ndarray, np.ndarray, pictures.Legend]:
     if color == "height":
         xyz, _ = _sample(file, [], config["max_points"])
         heights = xyz[np.isfinite(xyz[:, 2]), 2]
@@ -87,10 +104,16 @@ def colored_points(file: CloudFile, color: str, config: Config) -> tuple[np.ndar
         xyz, (values,) = _sample(file, [name], config["max_points"])
         return xyz, *_ramp(values, 0, 1)
     if color == "rgb":
-        names = fields.input_fields(file.fields, "color") or [_field(file, "red", "Pick another color=.")]
+        names = fields.input_fields(file.fields, "color") or [
+            _field(file, "red", "Pick another color=.")
+        ]
         xyz, channels = _sample(file, names, config["max_points"])
         rgb = np.nan_to_num(np.stack(channels, axis=1))
-        return xyz, (rgb / fields.color_scale(rgb.max(initial=0), rgb.dtype) * 255).astype(np.uint8), {}
+        return (
+            xyz,
+            (rgb / fields.color_scale(rgb.max(initial=0), rgb.dtype) * 255).astype(np.uint8),
+            {},
+        )
     return _by_class(file, color, config)
 
 
@@ -105,7 +128,9 @@ def _default_color(file: CloudFile) -> str:
 
 
 def _show(title: str, xyz: np.ndarray, colors: np.ndarray) -> None:
-    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+    if sys.platform == "linux" and not (
+        os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    ):
         raise InputError(f"There is no display to open a window on. {_PNG_HINT}")
     try:
         import open3d
@@ -145,7 +170,9 @@ def run(config: Config) -> None:
         log.info(", ".join(f"{name} #{bytes(list(rgb)).hex()}" for name, rgb in legend.items()))
         _show(title, xyz[finite], colors[finite])
         return
-    picture = pictures.panels({title: pictures.render_points(xyz[finite], colors[finite], 1200)}, legend, 12)
+    picture = pictures.panels(
+        {title: pictures.render_points(xyz[finite], colors[finite], 1200)}, legend, 12
+    )
     with atomic(config["output"]) as partial:
         partial.write_bytes(pictures.encoded(picture))
     log.info(f"Wrote {config['output']}")

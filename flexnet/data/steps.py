@@ -17,15 +17,15 @@ T = TypeVar("T")
 class _SampleNumbers(Sampler[int]):
     """No number comes twice, on any rank or in any epoch, and a resumed run gets the same ones."""
 
-    def __init__(self, trainer: Trainer, count: int) -> None:
-        self.trainer, self.count = trainer, count
+    def __init__(self, trainer: Trainer, per_step: int, steps: int) -> None:
+        self.trainer, self.per_step, self.count = trainer, per_step, per_step * steps
 
     def __len__(self) -> int:
         return self.count
 
     def __iter__(self) -> Iterator[int]:
         ranks = self.trainer.world_size
-        first = self.trainer.current_epoch * self.count * ranks
+        first = self.trainer.global_step * self.per_step * ranks
         yield from range(first + self.trainer.global_rank, first + self.count * ranks, ranks)
 
 
@@ -81,11 +81,11 @@ class StepData(LightningDataModule, abc.ABC):
 
     def train_dataloader(self) -> DataLoader[Any]:
         assert self.trainer is not None
-        batches = self.steps_per_epoch * self.trainer.accumulate_grad_batches
+        per_step = self.batch_size * self.trainer.accumulate_grad_batches
         return DataLoader(
             self.samples,
             self.batch_size,
-            sampler=_SampleNumbers(self.trainer, batches * self.batch_size),
+            sampler=_SampleNumbers(self.trainer, per_step, self.steps_per_epoch),
             num_workers=self.num_workers,
             collate_fn=self.collate,
         )

@@ -78,7 +78,13 @@ class FlexBlock(nn.Module):
     """Two residual steps: one mixes each point's neighbours, the other its channels."""
 
     def __init__(
-        self, width: int, expansion: int, neighbors: int, dense: bool, max_branch: bool, drop_path: float
+        self,
+        width: int,
+        expansion: int,
+        neighbors: int,
+        dense: bool,
+        max_branch: bool,
+        drop_path: float,
     ) -> None:
         super().__init__()
         self.max_branch, self.drop_path = max_branch, drop_path

@@ -74,7 +74,13 @@ class FlexConvNet(nn.Module):
         self.classify = nn.Linear(widths[0], num_classes)
 
     def pyramid(self, points: Tensor, offsets: Tensor | None = None) -> Pyramid:
-        return build_pyramid(
+        # Its sizes depend on the data, and it holds nothing for a compiler to fuse.
+        build = (
+            torch.compiler.disable(build_pyramid)
+            if torch.compiler.is_compiling()
+            else build_pyramid
+        )
+        return build(
             points,
             offsets,
             self.voxel_size,
@@ -123,5 +129,7 @@ class FlexConvNet(nn.Module):
         logits = own.new_empty(len(own), self.classify.out_features)
         for piece in pieces(own, voxels.shape[1]):
             hidden = ops.sum_pool(voxels, parents.table[piece])
-            logits[piece] = self.classify(hidden.addmm_(own[piece], self.point_head.weight.T).relu_())
+            logits[piece] = self.classify(
+                hidden.addmm_(own[piece], self.point_head.weight.T).relu_()
+            )
         return logits

@@ -76,7 +76,9 @@ class HDRNet(nn.Module):
         self.auto_exposure, self.identity_start = auto_exposure, identity_start
         widths = [3, *(8 * channel_multiplier << step for step in range(halvings))]
         wide = 64 * channel_multiplier
-        self.splat = nn.Sequential(*(m for i in range(halvings) for m in _halving(*widths[i : i + 2])))
+        self.splat = nn.Sequential(
+            *(m for i in range(halvings) for m in _halving(*widths[i : i + 2]))
+        )
         self.local = nn.Sequential(
             nn.Conv2d(widths[-1], wide, 3, padding=1),
             nn.ReLU(True),
@@ -135,7 +137,9 @@ class HDRNet(nn.Module):
         grids, gain = self.predict_grids(thumbnail)
         return grids, _toned(images, gain[:, None, None, None]) if self.auto_exposure else images
 
-    def render(self, images: Tensor, thumbnail: Tensor | None, apply: Callable[..., Tensor]) -> Tensor:
+    def render(
+        self, images: Tensor, thumbnail: Tensor | None, apply: Callable[..., Tensor]
+    ) -> Tensor:
         """`forward`, with `apply` in the place of `ops.bilateral_slice_apply`."""
         grids, toned = self._prepare(images, thumbnail)
         sizes = [toned]
@@ -177,4 +181,6 @@ class HDRNet(nn.Module):
         tone = _toned(torch.arange(top + 1, device=pixels.device) / top, gain).expand(3, -1)
         guide: Any = self.guides[0]
         units, bias = guide.units()
-        enhance_pixels(out, pixels, grids[0].float(), tone, units, float(bias), guide.sigmoid, strength)
+        enhance_pixels(
+            out, pixels, grids[0].float(), tone, units, float(bias), guide.sigmoid, strength
+        )

@@ -49,7 +49,6 @@ def _heights(points: Tensor, offsets: Tensor, size: float, cells: tuple[float, .
     return torch.cat([points[:, :0], *heights], dim=1) / size
 
 
-@torch.compiler.disable  # its sizes depend on the data, and it holds nothing to fuse
 @torch.no_grad()
 def build_pyramid(
     points: Tensor,

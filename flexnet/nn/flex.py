@@ -57,7 +57,9 @@ class FlexConv(_FlexLayer):
 class DepthwiseFlexConv(_FlexLayer):
     """A `FlexConv` in which each channel sees only itself."""
 
-    def __init__(self, channels: int, dims: int = 3, neighbors: int = 8, reach: float = 1.0) -> None:
+    def __init__(
+        self, channels: int, dims: int = 3, neighbors: int = 8, reach: float = 1.0
+    ) -> None:
         super().__init__((channels,), dims, neighbors, reach)
 
 

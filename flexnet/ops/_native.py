@@ -113,16 +113,14 @@ def backend_for(tensor: Tensor) -> Backend:
 
 
 _warned: set[str] = set()
+_serves_cuda = torch.version.cuda is not None and cuda_backend() is not None
 
 
-@torch.compiler.assume_constant_result
 def has_kernels(device_type: str) -> bool:
     """Whether ops on this kind of device are native. Warns once for a kind where they are not."""
-    if device_type in ("cpu", "meta"):
+    if device_type in ("cpu", "meta") or (device_type == "cuda" and _serves_cuda):
         return True
-    if device_type == "cuda" and torch.version.hip is None and cuda_backend():
-        return True
-    if device_type not in _warned:
+    if not torch.compiler.is_compiling() and device_type not in _warned:
         _warned.add(device_type)
         remedy = " Reinstall flexnet with nvcc on the PATH." * (
             device_type == "cuda" and torch.version.hip is None

@@ -28,7 +28,9 @@ def _gradients(
     wanted: list[bool],
 ) -> tuple[Tensor, ...]:
     backend, empty = backend_for(grid), grid.numel() == 0 or guide.numel() == 0
-    sizes = [x.shape if want else (0,) for x, want in zip((grid, guide, pixels), wanted, strict=True)]
+    sizes = [
+        x.shape if want else (0,) for x, want in zip((grid, guide, pixels), wanted, strict=True)
+    ]
     if empty:
         return tuple(grid.new_zeros(size) for size in sizes)
     grads = grid.new_zeros(sizes[0]), backend.empty(grid, sizes[1]), backend.empty(grid, sizes[2])
@@ -54,7 +56,9 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return *(result if want else None for result, want in zip(grads, wanted, strict=True)), None
 
 
-def _enhance(out: Tensor, pixels: Tensor, grid: Tensor, tone: Tensor, units: Tensor, *rest: Any) -> None:
+def _enhance(
+    out: Tensor, pixels: Tensor, grid: Tensor, tone: Tensor, units: Tensor, *rest: Any
+) -> None:
     _checks.one_of("dtype of pixels", pixels.dtype, torch.uint8, torch.uint16)
     _checks.shape("pixels", pixels, "H", "W", 3)
     _checks.shape("out", out, *pixels.shape)
@@ -64,7 +68,9 @@ def _enhance(out: Tensor, pixels: Tensor, grid: Tensor, tone: Tensor, units: Ten
     for name, value in {"out": out, "grid": grid, "tone": tone, "units": units}.items():
         _checks.same_device(name, value, pixels)
     if out.dtype != pixels.dtype or not out.is_contiguous() or grid.numel() == 0:
-        raise ValueError(f"out: expected a contiguous {pixels.dtype} tensor, and a grid with cells.")
+        raise ValueError(
+            f"out: expected a contiguous {pixels.dtype} tensor, and a grid with cells."
+        )
     if not has_kernels(pixels.device.type):
         out.copy_(reference.enhance_pixels(pixels, grid, tone, units, *rest))
     elif pixels.numel():
@@ -95,7 +101,9 @@ enhance_pixels = define(
 
 
 def _check_grid(grid: Tensor, guide: Tensor) -> None:
-    _checks.shape("grid", grid, "B", "Gh", "Gw", "D", *(("n_out", "n_in") if grid.dim() > 5 else "C"))
+    _checks.shape(
+        "grid", grid, "B", "Gh", "Gw", "D", *(("n_out", "n_in") if grid.dim() > 5 else "C")
+    )
     if any(size == 0 for size in grid.shape[1:4]):
         raise ValueError(f"grid: expected at least one cell, got shape {tuple(grid.shape)}.")
     _checks.shape("guide", guide, grid.shape[0], "H", "W")

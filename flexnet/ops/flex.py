@@ -58,7 +58,9 @@ def _convolve(
     inputs = features, positions, centers, checked(indices, starts, len(features)), starts
     size = (rows, weights.shape[-1]) if with_output else (0,)
     if weights.numel() == 0 or rows == 0:
-        return features.new_zeros(size), weights.new_zeros((0,) if partner is None else weights.shape)
+        return features.new_zeros(size), weights.new_zeros(
+            (0,) if partner is None else weights.shape
+        )
     result = backend.empty(features, size)
     out = result if with_output else None
     partials = None
@@ -84,7 +86,9 @@ def _convolve(
     return result, summed.view(weights.shape)
 
 
-def _convolve_fake(_: Tensor, __: Tensor, centers: Tensor, weights: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+def _convolve_fake(
+    _: Tensor, __: Tensor, centers: Tensor, weights: Tensor, *rest: Any
+) -> tuple[Tensor, Tensor]:
     partner, with_output = rest[-2:]
     return (
         weights.new_empty((centers.shape[0], weights.shape[-1]) if with_output else (0,)),
@@ -120,7 +124,9 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         )
         grads[3] = _mirror(mirrored) if wanted[3] else None
     elif wanted[3]:
-        grads[3] = _gradient_op(features, positions, centers, weights, indices, starts, grad, False)[1]
+        grads[3] = _gradient_op(
+            features, positions, centers, weights, indices, starts, grad, False
+        )[1]
     if wanted[1]:
         received = sum_op(grad, *reverse, indices, starts, False)
         grads[1] = _along_axes(features, weights[:-1], received)
@@ -179,7 +185,9 @@ def _flex(
         return _conv_op(features, positions, centers, weights, *graphs)
     with _checks.full_precision(features):
         if graph.is_transposed:
-            return reference.flex_conv_transpose(features, centers, graph.table, -theta, bias, positions)
+            return reference.flex_conv_transpose(
+                features, centers, graph.table, -theta, bias, positions
+            )
         return reference.flex_conv(features, positions, graph.table, theta, bias, centers)
 
 

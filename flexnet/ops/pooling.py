@@ -25,7 +25,9 @@ def _size(features: Tensor, indices: Tensor, starts: Tensor | None) -> tuple[int
     return indices.shape[0] if starts is None else starts.shape[0] - 1, features.shape[1]
 
 
-def _max(features: Tensor, indices: Tensor, starts: Tensor | None, *rest: Any) -> tuple[Tensor, Tensor]:
+def _max(
+    features: Tensor, indices: Tensor, starts: Tensor | None, *rest: Any
+) -> tuple[Tensor, Tensor]:
     backend, size, with_argmax = backend_for(features), _size(features, indices, starts), rest[-1]
     out = backend.empty(features, size)
     argmax = backend.empty(features, size if with_argmax else (0,), torch.int32)
@@ -34,7 +36,9 @@ def _max(features: Tensor, indices: Tensor, starts: Tensor | None, *rest: Any) -
     return out, argmax
 
 
-def _max_fake(features: Tensor, indices: Tensor, starts: Tensor | None, *rest: Any) -> tuple[Tensor, Tensor]:
+def _max_fake(
+    features: Tensor, indices: Tensor, starts: Tensor | None, *rest: Any
+) -> tuple[Tensor, Tensor]:
     size = _size(features, indices, starts)
     return features.new_empty(size), features.new_empty(size if rest[-1] else 0, dtype=torch.int32)
 

@@ -162,7 +162,9 @@ def _neighbors(
         return Neighbors(dists, idx, None)
     if ball_radius is None:
         return Neighbors(dists, idx, knn_gather(p2, idx, lengths2))
-    return Neighbors(dists, idx, _gather(p2, idx, torch.arange(k, device=idx.device) < counts[..., None]))
+    return Neighbors(
+        dists, idx, _gather(p2, idx, torch.arange(k, device=idx.device) < counts[..., None])
+    )
 
 
 def knn_points(
@@ -245,6 +247,8 @@ def sample_farthest_points(
         wanted = cloud.new_full((clouds,), most, dtype=torch.int64)
     starts = cloud.new_zeros(clouds, dtype=torch.int64)
     if random_start_point:
-        starts = (torch.rand(clouds, device=cloud.device) * (size if lengths is None else lengths)).long()
+        starts = (
+            torch.rand(clouds, device=cloud.device) * (size if lengths is None else lengths)
+        ).long()
     idx = _farthest_op(cloud.detach(), lengths, wanted, starts, most)
     return _gather(points, idx, idx >= 0), idx

@@ -13,8 +13,13 @@ from .knn import KnnIndex
 from .pooling import max_pool
 
 
-def _with_gradients(function: Callable[..., Tensor], inputs: list[Tensor], **place: Any) -> list[Tensor]:
-    inputs = [x.to(**place).requires_grad_() if x.is_floating_point() else x.to(place["device"]) for x in inputs]
+def _with_gradients(
+    function: Callable[..., Tensor], inputs: list[Tensor], **place: Any
+) -> list[Tensor]:
+    inputs = [
+        x.to(**place).requires_grad_() if x.is_floating_point() else x.to(place["device"])
+        for x in inputs
+    ]
     out = function(*inputs)
     grads = torch.autograd.grad(out.square().sum(), [x for x in inputs if x.requires_grad])
     return [value.detach().cpu().double() for value in (out, *grads)]
@@ -51,6 +56,8 @@ def disagreements(device: str) -> list[str]:
     for name, (op, twin, inputs) in cases.items():
         ours = _with_gradients(op, [x.clone() for x in inputs], device=device)
         theirs = _with_gradients(twin, inputs, device="cpu", dtype=torch.float64)
-        if not all((a - b).abs().max() <= 1e-4 * b.abs().max() for a, b in zip(ours, theirs, strict=True)):
+        if not all(
+            (a - b).abs().max() <= 1e-4 * b.abs().max() for a, b in zip(ours, theirs, strict=True)
+        ):
             wrong.append(name)
     return wrong

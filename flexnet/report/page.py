@@ -58,14 +58,18 @@ def _slider(example: PhotoExample) -> str:
     after = _image(example.pictures["output"], "After", "JPEG")
     before = _image(example.pictures["input"], "Before", "JPEG", "before")
     move = "this.parentNode.style.setProperty('--at', this.value + '%')"
-    control = f'<input type="range" aria-label="Before on the left, after on the right" oninput="{move}">'
+    control = (
+        f'<input type="range" aria-label="Before on the left, after on the right" oninput="{move}">'
+    )
     return f'<div class="slider">{after}{before}{control}</div>'
 
 
 def render(evaluation: Evaluation, pictures: list[np.ndarray]) -> str:
     """`pictures` has one for each example."""
     key = next(iter(evaluation.scores))
-    cards = (f"<div>{title_of(k)}<b>{formatted(k, v)}</b></div>" for k, v in evaluation.scores.items())
+    cards = (
+        f"<div>{title_of(k)}<b>{formatted(k, v)}</b></div>" for k, v in evaluation.scores.items()
+    )
     protocol = [[title_of(name), str(value)] for name, value in evaluation.protocol.items()]
     parts = [f'<div class="scores">{"".join(cards)}</div>']
     parts += ["<h2>Protocol</h2>", _table([], protocol, "protocol")]
@@ -76,7 +80,10 @@ def render(evaluation: Evaluation, pictures: list[np.ndarray]) -> str:
     scores = {row["file"]: row[key] for row in evaluation.files}
     for example, picture in zip(evaluation.examples, pictures, strict=True):
         score = f"{title_of(key)}: {formatted(key, scores[example.name])}"
-        parts += [f"<h3>{escape(example.name)} ({score})</h3>", _image(picture, example.name, "JPEG")]
+        parts += [
+            f"<h3>{escape(example.name)} ({score})</h3>",
+            _image(picture, example.name, "JPEG"),
+        ]
         parts += [_slider(example)] if isinstance(example, PhotoExample) else []
     parts += ["<h2>Files</h2>", _table(*as_table(evaluation.files))]
     return (

@@ -67,7 +67,9 @@ def _plain(text: str) -> str:
     return text.encode(errors="replace").decode().replace("$", r"\$")  # or it would be mathematics
 
 
-def panels(pictures: dict[str, np.ndarray], legend: Legend | None = None, inches: float = 14) -> np.ndarray:
+def panels(
+    pictures: dict[str, np.ndarray], legend: Legend | None = None, inches: float = 14
+) -> np.ndarray:
     """Titled pictures side by side."""
     rows, columns = next(iter(pictures.values())).shape[:2]
     tall = min(rows / columns, 2) * inches / len(pictures) + 0.4
@@ -79,7 +81,9 @@ def panels(pictures: dict[str, np.ndarray], legend: Legend | None = None, inches
         axes.axis("off")
     if legend:
         patches = [Patch(color=tuple(color / 255)) for color in legend.values()]
-        figure.legend(patches, map(_plain, legend), loc="outside lower center", ncols=6, frameon=False)
+        figure.legend(
+            patches, map(_plain, legend), loc="outside lower center", ncols=6, frameon=False
+        )
     return _drawn(figure)
 
 
@@ -99,7 +103,9 @@ def example_picture(example: ScanExample | PhotoExample, evaluation: Evaluation)
     colorings = scan_colorings(example, names).items()
     shown = sorted({*np.unique(example.truth), *np.unique(example.prediction)} - {-1})
     legend = {names[at]: colors[at] for at in shown} | {"wrong": WRONG}
-    return panels({title.capitalize(): render_points(example.xyz, c) for title, c in colorings}, legend)
+    return panels(
+        {title.capitalize(): render_points(example.xyz, c) for title, c in colorings}, legend
+    )
 
 
 def confusion_picture(evaluation: Evaluation) -> np.ndarray:
@@ -108,7 +114,9 @@ def confusion_picture(evaluation: Evaluation) -> np.ndarray:
     figure = Figure((side + 1, side), layout="constrained")
     axes = figure.subplots()
     shares = 100 * counts / np.maximum(counts.sum(1, keepdims=True), 1)
-    figure.colorbar(axes.imshow(shares, cmap="Blues", vmin=0, vmax=100), label="% of the true class")
+    figure.colorbar(
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=100), label="% of the true class"
+    )
     axes.set_xticks(range(len(names)), names, rotation=45, ha="right")
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="Prediction", ylabel="Truth")

@@ -71,7 +71,9 @@ class WandbLogger(Dashboard):
             "settings": wandb.Settings(init_timeout=30, console="off", quiet=True),
         }
         try:
-            self.run = wandb.init(mode=mode, resume="allow" if mode == "online" else None, **settings)
+            self.run = wandb.init(
+                mode=mode, resume="allow" if mode == "online" else None, **settings
+            )
         except wandb.errors.Error as error:
             log.warning(f"Weights & Biases did not answer, so this run is offline: {error}")
             wandb.teardown()
@@ -80,7 +82,9 @@ class WandbLogger(Dashboard):
         self.run.define_metric("*", step_metric="step")
         if self.run.offline:
             where = shlex.quote(str(Path(self.run.dir).parent))
-            log.info(f"Weights & Biases is offline. To upload: wandb login; wandb sync --append {where}")
+            log.info(
+                f"Weights & Biases is offline. To upload: wandb login; wandb sync --append {where}"
+            )
 
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
         pass
@@ -99,15 +103,21 @@ class WandbLogger(Dashboard):
         if names:
             counts = zip(names, evaluation.confusion, strict=True)
             media["classes"] = table(evaluation.classes)
-            media["confusion_counts"] = wandb.Table(["(truth)", *names], [[n, *c] for n, c in counts])
+            media["confusion_counts"] = wandb.Table(
+                ["(truth)", *names], [[n, *c] for n, c in counts]
+            )
             media["confusion"] = wandb.Image(confusion_picture(evaluation))
         for example in evaluation.examples:
             if isinstance(example, PhotoExample):
-                views = {k: wandb.Image(v, caption=example.name) for k, v in example.pictures.items()}
+                views = {
+                    k: wandb.Image(v, caption=example.name) for k, v in example.pictures.items()
+                }
             else:
                 xyz = (example.xyz - np.median(example.xyz, axis=0)).round(3)
                 views = {
-                    key: wandb.Object3D(np.hstack([xyz, colors])[:: 1 + len(xyz) // 50_000], caption=example.name)
+                    key: wandb.Object3D(
+                        np.hstack([xyz, colors])[:: 1 + len(xyz) // 50_000], caption=example.name
+                    )
                     for key, colors in scan_colorings(example, names).items()
                 }
             for key, view in views.items():

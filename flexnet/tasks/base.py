@@ -160,9 +160,14 @@ class Task(LightningModule, abc.ABC):
             **self.configs,
         )
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+    def check_resumable(self, checkpoint: Checkpoint) -> None:
         now = {"model": self.configs["model"], "preprocessing": asdict(self.data.spec)}
-        changed = [k for s, new in now.items() for k, v in checkpoint[s].items() if new.get(k) != v]
+        changed = [
+            k
+            for s, new in now.items()
+            for k, v in getattr(checkpoint, s).items()
+            if new.get(k) != v
+        ]
         if changed:
             raise InputError(
                 f"This run cannot resume, because its {', '.join(changed)} changed. "

@@ -69,7 +69,9 @@ class Progress(CheckpointCallback):  # of that kind so that it runs after the ta
         self.advance = self.bars.enter_context(progress_bar(self.title, total))
         self.start, self.items, self.losses = time.perf_counter(), 0, list[float]()
 
-    def on_train_batch_end(self, trainer: Trainer, task: Any, outputs: Any, batch: Any, _: int) -> None:
+    def on_train_batch_end(
+        self, trainer: Trainer, task: Any, outputs: Any, batch: Any, _: int
+    ) -> None:
         self.unit, count = task.batch_items(batch)
         self.items += count * trainer.world_size
         self.losses.append(float(outputs["loss"]) * trainer.accumulate_grad_batches)

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from .. import data, models
+from .._building import build
 from .._files import PathLike, existing_file
 from ..errors import InputError
-from .._building import build
 
 FORMAT_VERSION = 1
 TASKS = ("segmentation", "enhancement")
@@ -38,7 +38,9 @@ class Checkpoint:
 
     def expect(self, task: str) -> "Checkpoint":
         if task != self.task:
-            raise InputError(f"{self.path} is a model for {self.task}, but this needs one for {task}.")
+            raise InputError(
+                f"{self.path} is a model for {self.task}, but this needs one for {task}."
+            )
         return self
 
     def check_trust(self, section: str) -> None:
@@ -82,7 +84,9 @@ def read_checkpoint_file(path: PathLike) -> dict[str, Any]:
             f"{path} has checkpoint format {version}, newer than this flexnet's format "
             f"{FORMAT_VERSION}. Upgrade flexnet."
         )
-    complete = version == FORMAT_VERSION and all(isinstance(content.get(s), dict) for s in _SECTIONS)
+    complete = version == FORMAT_VERSION and all(
+        isinstance(content.get(s), dict) for s in _SECTIONS
+    )
     if not complete or content.get("task") not in TASKS:
         raise InputError(f"{path} is not a flexnet checkpoint. {remedy}")
     return content

@@ -18,7 +18,13 @@ _CALIBRATION_SAMPLES = 200
 class Enhancement(Task):
     name = "enhancement"
 
-    def __init__(self, loss: str = "charbonnier", even_targets: float = 0.0, val_photos: int = 32, **settings: Any) -> None:
+    def __init__(
+        self,
+        loss: str = "charbonnier",
+        even_targets: float = 0.0,
+        val_photos: int = 32,
+        **settings: Any,
+    ) -> None:
         super().__init__(**settings)
         one_of("loss", loss, "charbonnier", "mse", "psnr")
         self.loss_name, self.val_photos = loss, val_photos
@@ -27,7 +33,10 @@ class Enhancement(Task):
         before, after = means.clamp(min=1e-3).log().T
         centered = before - before.mean()
         slope = float((centered * after).mean() / (centered.square().mean() + 0.01))
-        self.even_targets, self.trend = even_targets, (slope, float((after - slope * before).mean()))
+        self.even_targets, self.trend = (
+            even_targets,
+            (slope, float((after - slope * before).mean())),
+        )
         if hasattr(self.model, "calibrate"):
             for network in (self.model, self.average):
                 network.calibrate(*means.T)  # type: ignore[operator]
@@ -42,7 +51,10 @@ class Enhancement(Task):
         """
         if not self.even_targets:
             return batch["target"]
-        before, after = (batch[side].mean((1, 2, 3), keepdim=True).clamp(min=1e-3).log() for side in ("input", "target"))
+        before, after = (
+            batch[side].mean((1, 2, 3), keepdim=True).clamp(min=1e-3).log()
+            for side in ("input", "target")
+        )
         gain = (self.even_targets * (self.trend[0] * before + self.trend[1] - after)).exp()
         return (gain * batch["target"]).clamp(max=1)
 

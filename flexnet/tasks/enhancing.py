@@ -25,7 +25,9 @@ class PhotoEnhancer:
         quality: of JPEG, lossy WebP and HEIC files, from 1 to 100.
     """
 
-    def __init__(self, model: nn.Module, spec: PhotoSpec, strength: float = 1.0, quality: int = 95) -> None:
+    def __init__(
+        self, model: nn.Module, spec: PhotoSpec, strength: float = 1.0, quality: int = 95
+    ) -> None:
         if not 0 <= strength <= 10:
             raise InputError(f"strength: expected a number from 0 to 10, got {strength}.")
         if not 1 <= quality <= 100:

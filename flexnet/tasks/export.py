@@ -75,6 +75,8 @@ def export_onnx(checkpoint: Checkpoint, path: PathLike) -> None:
     for node in graph.graph.node:  # stack traces, with this machine's paths
         del node.metadata_props[:]
     profile = checkpoint.preprocessing["icc_profile"]
-    onnx.helper.set_model_props(graph, {"icc_profile": profile} if profile else {"color_space": "sRGB"})
+    onnx.helper.set_model_props(
+        graph, {"icc_profile": profile} if profile else {"color_space": "sRGB"}
+    )
     with atomic(path) as partial:
         partial.write_bytes(graph.SerializeToString())

@@ -52,7 +52,11 @@ class ScanLabeller:
         confidence: bool = False,
         category: str | None = None,
     ) -> None:
-        for name, value in {"tile_points": tile_points, "memory_gb": memory_gb, "votes": votes}.items():
+        for name, value in {
+            "tile_points": tile_points,
+            "memory_gb": memory_gb,
+            "votes": votes,
+        }.items():
             if not value > 0:
                 raise InputError(f"{name}: expected a number above 0, got {value}.")
         if overlap < 0:
@@ -108,7 +112,9 @@ class ScanLabeller:
         folders = {entry["folder"]: name for name, entry in known.items()}
         category = self.category or folders.get(file.path.absolute().parent.name)
         if known and category not in known:
-            raise InputError(f"{file.path}: this model needs category=NAME. {suggestion(category, known)}")
+            raise InputError(
+                f"{file.path}: this model needs category=NAME. {suggestion(category, known)}"
+            )
         return category if known else None
 
     def label_file(self, source: PathLike, target: PathLike) -> int:

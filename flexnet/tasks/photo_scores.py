@@ -48,7 +48,9 @@ def ciede2000(image: np.ndarray, target: np.ndarray, profile: bytes | None = Non
     return total / (image.size / 3)
 
 
-def _scores(image: np.ndarray, target: np.ndarray, profile: bytes | None, quick: bool) -> dict[str, float]:
+def _scores(
+    image: np.ndarray, target: np.ndarray, profile: bytes | None, quick: bool
+) -> dict[str, float]:
     if quick:
         return {"psnr": psnr(image, target)}
     return {
@@ -62,7 +64,9 @@ def _scores(image: np.ndarray, target: np.ndarray, profile: bytes | None, quick:
 def _pictures(enhancer: PhotoEnhancer, images: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     step = math.ceil(max(images["input"].shape[:2]) / _EXAMPLE_WIDTH)
     small = {name: image[::step, ::step].copy() for name, image in images.items()}
-    pictures = {n: at_depth(in_space(v, enhancer.profile, None), np.uint8) for n, v in small.items()}
+    pictures = {
+        n: at_depth(in_space(v, enhancer.profile, None), np.uint8) for n, v in small.items()
+    }
     if hasattr(enhancer.model, "guide_map"):
         pixels = torch.from_numpy(as_floats(small["input"])).to(enhancer.device)
         guide = enhancer.model.guide_map(pixels.permute(2, 0, 1)[None])[0, ..., None].float()
@@ -75,16 +79,22 @@ def score_photos(enhancer: PhotoEnhancer, pairs: list[Pair], quick: bool = False
     files: list[dict[str, Any]] = []
     examples: list[PhotoExample] = []
     for pair in track(ranks.own_share(pairs), "Scoring photos"):
-        before, target = (in_space(i.data, i.icc_profile, enhancer.profile) for i in read_pair(pair))
+        before, target = (
+            in_space(i.data, i.icc_profile, enhancer.profile) for i in read_pair(pair)
+        )
         after = before.copy()
         enhancer.enhance_pixels(after)
         unchanged = {} if quick else _scores(before, target, enhancer.profile, quick)
         scores = _scores(after, target, enhancer.profile, quick)
-        files.append({"file": pair.name, **scores, **{f"input_{k}": v for k, v in unchanged.items()}})
+        files.append(
+            {"file": pair.name, **scores, **{f"input_{k}": v for k, v in unchanged.items()}}
+        )
         example = PhotoExample(pair.name, scores["psnr"], {})
         examples = worst([*examples, example])
         if any(example is kept for kept in examples):
-            example.pictures = _pictures(enhancer, {"input": before, "output": after, "target": target})
+            example.pictures = _pictures(
+                enhancer, {"input": before, "output": after, "target": target}
+            )
     files = sorted(ranks.gathered(files), key=lambda row: row["file"])
     means = {key: float(np.mean([row[key] for row in files])) for key in list(files[0])[1:]}
     protocol = {"resolution": "every original pixel", "strength": enhancer.strength}

@@ -94,7 +94,9 @@ def _evaluation(spec: ScanSpec, scored: list[_Scored], examples: list[ScanExampl
             "recall": _percent(total[at, at], total[at].sum()),
             "points": int(total[at].sum()),
         }
-        for at, ((name, codes), iou) in enumerate(zip(spec.classes.items(), class_ious(total), strict=True))
+        for at, ((name, codes), iou) in enumerate(
+            zip(spec.classes.items(), class_ious(total), strict=True)
+        )
     ]
     return Evaluation(scores, files, {}, examples, classes, total.tolist())
 

@@ -82,6 +82,8 @@ class Segmentation(Task):
             rows = own[key].clone()
             for row, (name, group) in enumerate(self.data.spec.classes.items()):
                 if name in names or group in codes:
-                    rows[row] = weights[key][names.index(name) if name in names else codes.index(group)]
+                    rows[row] = weights[key][
+                        names.index(name) if name in names else codes.index(group)
+                    ]
             weights[key] = rows
         return weights

@@ -21,6 +21,13 @@ struct Graph {
 
   FLEXNET_SHARED int64_t begin(int64_t row) const { return starts ? starts[row] : row * width; }
   FLEXNET_SHARED int64_t end(int64_t row) const { return begin(row + 1); }
+  // Whether its row has named this edge's source before. Ragged lists are sorted.
+  FLEXNET_SHARED bool repeats(int64_t row, int64_t edge) const {
+    for (int64_t at = starts ? greater(starts[row], edge - 1) : row * width; at < edge; ++at) {
+      if (indices[at] == indices[edge]) return true;
+    }
+    return false;
+  }
   FLEXNET_SHARED bool has(int64_t index) const { return uint32_t(index) < sources; }
 };
 

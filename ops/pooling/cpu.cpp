@@ -103,10 +103,9 @@ void max_pool_backward(Context context, In grad, In argmax, In indices, In start
     const int64_t channels = grad.shape[1];
     auto block = [=](int64_t row, int64_t edge, int64_t end, auto vectors, int64_t c, auto lanes) {
       Vec<T> sums[vectors] = {};
-      for (int64_t previous = -1; edge < end; ++edge) {
+      for (; edge < end; ++edge) {
         const int64_t m = graph.indices[edge];
-        if (!graph.has(m) || m == previous) continue;  // a neighbour listed twice won only once
-        previous = m;
+        if (!graph.has(m) || graph.repeats(row, edge)) continue;  // listed twice, it won only once
         FLEXNET_UNROLL for (int v = 0; v < vectors.value; ++v) {
           const int64_t at = m * channels + c + v * kLanes<T>;
           const auto won = load_rows<T>(winners + at, lanes) == LaneInt<T>(row);

@@ -12,13 +12,13 @@ struct Edges {
   Graph graph;
   int64_t channels;
 
-  // Calls `visit(source row, its place in an (N, C) array)` for the pack that is number `item`.
+  // Calls `visit(edge, its source's place in an (N, C) array)` for the pack that is number `item`.
   template <class Visit>
   __device__ __forceinline__ void each(int64_t item, Visit visit) const {
     const int64_t row = item * N / channels, channel = item * N - row * channels;
     for (int64_t edge = graph.begin(row), end = graph.end(row); edge < end; ++edge) {
       const int32_t j = graph.indices[edge];
-      if (graph.has(j)) visit(j, j * channels + channel);
+      if (graph.has(j)) visit(edge, j * channels + channel);
     }
   }
 };
@@ -34,7 +34,8 @@ struct MaxPool {
     Pack<T, N> best{};
     Pack<int32_t, N> from;
     for (int i = 0; i < N; ++i) from[i] = -1;
-    edges.each(item, [&](int32_t j, int64_t at) {
+    edges.each(item, [&](int64_t edge, int64_t at) {
+      const int32_t j = edges.graph.indices[edge];
       const auto value = Pack<T, N>::load(features + at);
       for (int i = 0; i < N; ++i) {
         if (from[i] < 0 || (!(value[i] <= best[i]) && best[i] == best[i]))
@@ -56,10 +57,8 @@ struct MaxPoolGradient {
   __device__ void operator()(int64_t item) const {
     const int32_t row = int32_t(item * N / edges.channels);
     Pack<T, N> sum{};
-    int32_t previous = -1;
-    edges.each(item, [&](int32_t m, int64_t at) {
-      if (m == previous) return;  // a neighbour listed twice won only once
-      previous = m;
+    edges.each(item, [&](int64_t edge, int64_t at) {
+      if (edges.graph.repeats(row, edge)) return;  // listed twice, it won only once
       const auto from = Pack<int32_t, N>::load(argmax + at);
       const auto value = Pack<T, N>::load(grad + at);
       for (int i = 0; i < N; ++i) sum[i] += from[i] == row ? value[i] : T(0);
@@ -78,7 +77,7 @@ struct SumPool {
   __device__ void operator()(int64_t item) const {
     Pack<T, N> sum{};
     int64_t count = 0;
-    edges.each(item, [&](int32_t, int64_t at) {
+    edges.each(item, [&](int64_t, int64_t at) {
       const auto value = Pack<T, N>::load(features + at);
       for (int i = 0; i < N; ++i) sum[i] += value[i];
       ++count;

@@ -28,7 +28,10 @@ def assert_matches(op, twin, *inputs):
     """Checks the result, and the gradient of every floating input."""
 
     def run(function, dtype):
-        own = [x.detach().to(dtype or x.dtype).requires_grad_() if x.is_floating_point() else x for x in inputs]
+        own = [
+            x.detach().to(dtype or x.dtype).requires_grad_() if x.is_floating_point() else x
+            for x in inputs
+        ]
         out, wanted = function(*own), [x for x in own if x.requires_grad]
         grad = torch.arange(out.numel(), dtype=out.dtype).view(out.shape).remainder(7) - 2
         return [out, *torch.autograd.grad(out, wanted, grad, materialize_grads=True)]

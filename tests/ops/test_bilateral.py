@@ -15,7 +15,9 @@ def sampled(grid, guide, align_corners=False):
     identity = torch.eye(2, 3, dtype=grid.dtype).expand(len(grid), 2, 3)
     plane = F.affine_grid(identity, (len(grid), 1, *guide.shape[1:]), align_corners)
     where = torch.cat([plane, 2 * guide[..., None] - 1], dim=3)[:, None]
-    out = F.grid_sample(grid.permute(0, 4, 3, 1, 2), where, padding_mode="border", align_corners=align_corners)
+    out = F.grid_sample(
+        grid.permute(0, 4, 3, 1, 2), where, padding_mode="border", align_corners=align_corners
+    )
     return out[:, :, 0].permute(0, 2, 3, 1)
 
 
@@ -31,7 +33,12 @@ def test_the_worked_example(device):
 
 
 # Grid, image. Among them: an image smaller than its grid, and grids too large for shared memory.
-SHAPES = [((3, 4, 5, 1), (9, 600)), ((2, 3, 8, 2), (70, 9)), ((5, 6, 3, 12), (3, 2)), ((1, 1, 1, 7), (4, 5))]
+SHAPES = [
+    ((3, 4, 5, 1), (9, 600)),
+    ((2, 3, 8, 2), (70, 9)),
+    ((5, 6, 3, 12), (3, 2)),
+    ((1, 1, 1, 7), (4, 5)),
+]
 SHAPES += [((2, 2, 40, 170), (3, 5)), ((2, 60, 8, 19), (2, 70))]
 
 
@@ -40,10 +47,17 @@ SHAPES += [((2, 2, 40, 170), (3, 5)), ((2, 60, 8, 19), (2, 70))]
 def test_slice_matches_grid_sample(device, dtype, cells, size, align_corners):
     grid, guide = torch.randn(2, *cells, dtype=dtype), guide_of(2, *size, dtype=dtype)
     for op in (ops.bilateral_slice, reference.bilateral_slice):
-        assert_matches(lambda *x, op=op: op(*x, align_corners), lambda *x: sampled(*x, align_corners), grid, guide)
+        assert_matches(
+            lambda *x, op=op: op(*x, align_corners),
+            lambda *x: sampled(*x, align_corners),
+            grid,
+            guide,
+        )
 
 
-@pytest.mark.parametrize(("outputs", "inputs", "offset"), [(3, 3, True), (3, 3, False), (5, 2, True), (1, 6, False)])
+@pytest.mark.parametrize(
+    ("outputs", "inputs", "offset"), [(3, 3, True), (3, 3, False), (5, 2, True), (1, 6, False)]
+)
 @pytest.mark.parametrize("align_corners", [False, True])
 def test_apply_matches_grid_sample(device, dtype, outputs, inputs, offset, align_corners):
     def expected(grid, guide, pixels):
@@ -51,14 +65,22 @@ def test_apply_matches_grid_sample(device, dtype, outputs, inputs, offset, align
         return (matrices @ F.pad(pixels, (0, int(offset)), value=1)[..., None])[..., 0]
 
     grid = torch.randn(2, 2, 3, 4, outputs, inputs + offset, dtype=dtype)
-    rest = strided(guide_of(2, 11, 277, dtype=dtype)), strided(torch.randn(2, 11, 277, inputs, dtype=dtype))
+    rest = (
+        strided(guide_of(2, 11, 277, dtype=dtype)),
+        strided(torch.randn(2, 11, 277, inputs, dtype=dtype)),
+    )
     for form in (grid, grid.flatten(4)):
-        assert_matches(lambda *x: ops.bilateral_slice_apply(*x, offset, align_corners), expected, form, *rest)
+        assert_matches(
+            lambda *x: ops.bilateral_slice_apply(*x, offset, align_corners), expected, form, *rest
+        )
 
 
 def test_six_axes_and_gradcheck(device):
     grid, guide, pixels = torch.randn(1, 4, 5, 3, 2, 4), guide_of(1, 3, 2), torch.randn(1, 3, 2, 3)
-    assert_close(ops.bilateral_slice(grid, guide), sampled(grid.flatten(4).double(), guide.double()).view(1, 3, 2, 2, 4))
+    assert_close(
+        ops.bilateral_slice(grid, guide),
+        sampled(grid.flatten(4).double(), guide.double()).view(1, 3, 2, 2, 4),
+    )
     gradcheck(ops.bilateral_slice, grid, guide)
     gradcheck(ops.bilateral_slice_apply, grid, guide, pixels)
 
@@ -70,11 +92,17 @@ def test_an_identity_grid_changes_nothing(device):
 
 
 def test_deterministic_gradients(device):
-    grid, guide, pixels = torch.randn(1, 3, 3, 4, 12, requires_grad=True), guide_of(1, 90, 80), torch.rand(1, 90, 80, 3)
+    grid, guide, pixels = (
+        torch.randn(1, 3, 3, 4, 12, requires_grad=True),
+        guide_of(1, 90, 80),
+        torch.rand(1, 90, 80, 3),
+    )
     guide[0, 0, :2] = torch.tensor([math.nan, -math.inf])
 
     def gradient():
-        return torch.autograd.grad(ops.bilateral_slice_apply(grid, guide, pixels).square().sum(), grid)[0]
+        return torch.autograd.grad(
+            ops.bilateral_slice_apply(grid, guide, pixels).square().sum(), grid
+        )[0]
 
     with deterministic():
         first, second = gradient(), gradient()
@@ -98,14 +126,18 @@ def test_optimising_through_the_op_converges():
     optimizer = torch.optim.Adam([grid], 0.05)
     for _ in range(300):
         optimizer.zero_grad()
-        loss = F.mse_loss(ops.bilateral_slice_apply(grid, pixels.mean(3), pixels), 1 - pixels.flip(3))
+        loss = F.mse_loss(
+            ops.bilateral_slice_apply(grid, pixels.mean(3), pixels), 1 - pixels.flip(3)
+        )
         loss.backward()
         optimizer.step()
     assert loss < 1e-4
 
 
 @pytest.mark.parametrize("kind", [torch.uint8, torch.uint16])
-@pytest.mark.parametrize(("depth", "sigmoid", "strength"), [(8, False, 1.0), (8, True, 0.6), (600, False, 1.4)])
+@pytest.mark.parametrize(
+    ("depth", "sigmoid", "strength"), [(8, False, 1.0), (8, True, 0.6), (600, False, 1.4)]
+)
 def test_fused_enhancement_is_within_one_level(device, kind, depth, sigmoid, strength):
     top = torch.iinfo(kind).max
     pixels = torch.randint(top + 1, (7, 530, 3)).to(kind)

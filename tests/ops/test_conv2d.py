@@ -10,7 +10,9 @@ from .compare import assert_matches
 def expected(images, weights, stride, sides, dilation):
     top, left, bottom, right = sides
     padded = F.pad(images.permute(3, 2, 0, 1), (left, right, top, bottom))
-    return F.conv2d(padded, weights.permute(3, 2, 0, 1), None, stride, 0, dilation).permute(2, 3, 1, 0)
+    return F.conv2d(padded, weights.permute(3, 2, 0, 1), None, stride, 0, dilation).permute(
+        2, 3, 1, 0
+    )
 
 
 @pytest.mark.parametrize(
@@ -26,14 +28,20 @@ def expected(images, weights, stride, sides, dilation):
 )
 def test_tvms_cases(shape, padding, dilation):
     batch, inputs, size, outputs, kernel, stride = shape
-    images, weights = torch.randn(size, size, inputs, batch), torch.randn(kernel, kernel, inputs, outputs)
+    images, weights = (
+        torch.randn(size, size, inputs, batch),
+        torch.randn(kernel, kernel, inputs, outputs),
+    )
     sides = [kernel // 2 * dilation * (padding == "SAME")] * 4
     out = ops.conv2d_hwcn(images, weights, stride, padding, dilation)
-    torch.testing.assert_close(out, expected(images, weights, stride, sides, dilation), rtol=0, atol=2e-3)
+    torch.testing.assert_close(
+        out, expected(images, weights, stride, sides, dilation), rtol=0, atol=2e-3
+    )
 
 
 @pytest.mark.parametrize(
-    ("padding", "sides"), [("SAME", (2, 1, 1, 1)), (1, (1,) * 4), ((2, 0), (2, 0, 2, 0)), ((0, 1, 2, 3),) * 2]
+    ("padding", "sides"),
+    [("SAME", (2, 1, 1, 1)), (1, (1,) * 4), ((2, 0), (2, 0, 2, 0)), ((0, 1, 2, 3),) * 2],
 )
 def test_paddings_and_gradients(dtype, padding, sides):
     assert_matches(

@@ -34,9 +34,19 @@ def test_knn_points(device, dtype, norm, k, size):
 
 def test_padding_has_no_gradient(device):
     (p1, lengths1), (p2, lengths2) = padded(2, 9, 3, [9, 4]), padded(2, 7, 3, [2, 7])
-    gradcheck(lambda a, b: ops.knn_points(a, b, lengths1, lengths2, K=4).dists, p1.nan_to_num(), p2.nan_to_num())
-    gradcheck(lambda a, b: ops.ball_query(a, b, lengths1, lengths2, 4, 0.6).dists, p1.nan_to_num(), p2.nan_to_num())
-    ops.knn_points(p1.requires_grad_(), p2.requires_grad_(), lengths1, lengths2, K=4).dists.sum().backward()
+    gradcheck(
+        lambda a, b: ops.knn_points(a, b, lengths1, lengths2, K=4).dists,
+        p1.nan_to_num(),
+        p2.nan_to_num(),
+    )
+    gradcheck(
+        lambda a, b: ops.ball_query(a, b, lengths1, lengths2, 4, 0.6).dists,
+        p1.nan_to_num(),
+        p2.nan_to_num(),
+    )
+    ops.knn_points(
+        p1.requires_grad_(), p2.requires_grad_(), lengths1, lengths2, K=4
+    ).dists.sum().backward()
     assert p1.grad.isfinite().all() and not p1.grad[1, 4:].any() and not p2.grad[0, 2:].any()
 
 
@@ -71,11 +81,15 @@ def test_sample_farthest_points(device, dtype):
     picked, idx = ops.sample_farthest_points(points, lengths, [9, 6, 2])
     expected = [0]
     while len(expected) < 9:
-        expected.append(int((points[0, :, None] - points[0, expected]).norm(dim=2).amin(1).argmax()))
+        expected.append(
+            int((points[0, :, None] - points[0, expected]).norm(dim=2).amin(1).argmax())
+        )
     assert idx[0].tolist() == expected and torch.equal(picked[0], points[0, expected])
     assert sorted(idx[1].tolist()) == [-1] * 5 + [0, 1, 2, 3]
     assert idx[2].tolist() == [-1] * 9 and not picked[2].any()
-    starts = ops.sample_farthest_points(points[:1].expand(6, -1, -1), K=1, random_start_point=True)[1]
+    starts = ops.sample_farthest_points(points[:1].expand(6, -1, -1), K=1, random_start_point=True)[
+        1
+    ]
     assert len(starts.unique()) > 1
 
 

@@ -4,7 +4,15 @@ import torch
 from flexnet import ops
 from flexnet.ops import flex, reference
 
-from .compare import assert_close, assert_matches, deterministic, gradcheck, on_gpu_kernels, strided, unaligned
+from .compare import (
+    assert_close,
+    assert_matches,
+    deterministic,
+    gradcheck,
+    on_gpu_kernels,
+    strided,
+    unaligned,
+)
 
 
 def formula(features, positions, neighbors, theta, bias, centers):
@@ -27,7 +35,16 @@ def test_the_worked_example(device):
     assert out.flatten().tolist() == [17.5, 10.5, -3.5]
 
 
-SIZES = [(3, (1, 1)), (3, (16, 8)), (1, (5, 70)), (5, (67, 3)), (3, (1,)), (2, (20,)), (7, (136,)), (3, (67,))]
+SIZES = [
+    (3, (1, 1)),
+    (3, (16, 8)),
+    (1, (5, 70)),
+    (5, (67, 3)),
+    (3, (1,)),
+    (2, (20,)),
+    (7, (136,)),
+    (3, (67,)),
+]
 
 
 @pytest.mark.parametrize(("dims", "channels"), SIZES)
@@ -49,7 +66,10 @@ def test_gradcheck_and_each_gradient_alone(device, channels):
     gradcheck(ops.flex_conv, *inputs)
     for place in (0, 1, 3, 4, 5):
         own = [x.detach().requires_grad_(at == place) for at, x in enumerate(inputs)]
-        grads = [torch.autograd.grad(f(*own).square().sum(), own[place])[0] for f in (ops.flex_conv, formula)]
+        grads = [
+            torch.autograd.grad(f(*own).square().sum(), own[place])[0]
+            for f in (ops.flex_conv, formula)
+        ]
         assert_close(*grads)
 
 
@@ -80,9 +100,21 @@ def test_a_shared_neighborhood(device):
     features, positions, table, theta, bias, _ = problem(torch.float32, 3, (8, 8), 60, 60)
 
     def twice(conv, neighbors):
-        return lambda x, p: conv(conv(x, p, neighbors, theta.to(x), bias.to(x), p), p, neighbors, theta.to(x), bias.to(x), p)
+        return lambda x, p: conv(
+            conv(x, p, neighbors, theta.to(x), bias.to(x), p),
+            p,
+            neighbors,
+            theta.to(x),
+            bias.to(x),
+            p,
+        )
 
-    assert_matches(twice(ops.flex_conv, ops.Neighborhood(table, 60)), twice(formula, table), features, positions)
+    assert_matches(
+        twice(ops.flex_conv, ops.Neighborhood(table, 60)),
+        twice(formula, table),
+        features,
+        positions,
+    )
 
 
 @pytest.mark.parametrize("channels", [(4, 4), (4,)])
@@ -91,7 +123,9 @@ def test_one_shared_neighbour_gives_the_same_bits_twice(device, monkeypatch, cha
     inputs = problem(torch.float32, 3, channels, 1, 10_000, 1)
     wanted = [x.requires_grad_() for x in inputs if x.is_floating_point()]
     with deterministic():
-        first, second = (torch.autograd.grad(ops.flex_conv(*inputs).square().sum(), wanted) for _ in "12")
+        first, second = (
+            torch.autograd.grad(ops.flex_conv(*inputs).square().sum(), wanted) for _ in "12"
+        )
     assert all(map(torch.equal, first, second))
 
 
@@ -117,7 +151,10 @@ def test_an_index_out_of_range(device, monkeypatch, index):
 
 
 def test_the_originals_functions(device):
-    features, positions = torch.randn(2, 4, 20, dtype=torch.float64), torch.randn(2, 3, 20, dtype=torch.float64)
+    features, positions = (
+        torch.randn(2, 4, 20, dtype=torch.float64),
+        torch.randn(2, 3, 20, dtype=torch.float64),
+    )
     theta, bias = torch.randn(3, 4, 5, dtype=torch.float64), torch.randn(4, 5, dtype=torch.float64)
     found = ops.knn_bruteforce(positions, 4)
     assert found.dtype == torch.int32
@@ -126,12 +163,22 @@ def test_the_originals_functions(device):
     forward, transposed = (torch.zeros(2, 5, 20, dtype=torch.float64) for _ in "12")
     for b, k, n in torch.cartesian_prod(*map(torch.arange, neighborhoods.shape)).tolist():
         j, center = neighborhoods[b, k, n], neighborhoods[b, 0, n]
-        weights = bias + torch.einsum("d,dco->co", positions[b, :, j] - positions[b, :, center], theta)
+        weights = bias + torch.einsum(
+            "d,dco->co", positions[b, :, j] - positions[b, :, center], theta
+        )
         forward[b, :, n] += features[b, :, j] @ weights
         transposed[b, :, j] += features[b, :, center] @ weights
-    assert_close(ops.flex_convolution(features, positions, neighborhoods, theta[None], bias), forward)
-    assert_close(ops.flex_convolution_transpose(features, positions, neighborhoods, theta, bias), transposed)
+    assert_close(
+        ops.flex_convolution(features, positions, neighborhoods, theta[None], bias), forward
+    )
+    assert_close(
+        ops.flex_convolution_transpose(features, positions, neighborhoods, theta, bias), transposed
+    )
     gradcheck(ops.flex_convolution, features, positions, neighborhoods, theta, bias)
     maxima, argmax = ops.flex_pooling(features, neighborhoods)
-    expected = torch.stack([cloud[:, rows].amax(1) for cloud, rows in zip(features, neighborhoods, strict=True)])
-    assert torch.equal(maxima, expected) and torch.equal(features.gather(2, argmax.long()), expected)
+    expected = torch.stack(
+        [cloud[:, rows].amax(1) for cloud, rows in zip(features, neighborhoods, strict=True)]
+    )
+    assert torch.equal(maxima, expected) and torch.equal(
+        features.gather(2, argmax.long()), expected
+    )

@@ -73,7 +73,9 @@ def test_random_packed_clouds_match_the_reference(device, dtype, method, k, dims
     offsets = torch.tensor([0, *sizes]).cumsum(0)
     query_offsets = torch.tensor([0, 9, 3, 67, 0]).cumsum(0)
     # Coarse values, so that there are many ties.
-    points, queries = ((torch.rand(int(n[-1]), dims) * 16).round().to(dtype) / 7 for n in (offsets, query_offsets))
+    points, queries = (
+        (torch.rand(int(n[-1]), dims) * 16).round().to(dtype) / 7 for n in (offsets, query_offsets)
+    )
     points[draw.randrange(len(points)), -1], queries[20, 0] = math.nan, math.inf
     norm, radius = draw.choice([1, 2]), draw.choice([None, 0.9 * dims**0.5])
     index = ops.KnnIndex(strided(points), offsets, method=method)
@@ -85,7 +87,9 @@ def test_random_packed_clouds_match_the_reference(device, dtype, method, k, dims
 
 @pytest.mark.parametrize("shape", ["plane", "equal", "outlier"])
 def test_degenerate_clouds(device, shape):
-    points = torch.rand(700, 3) * torch.tensor([1, 1, 0] if shape == "plane" else [shape != "equal"] * 3)
+    points = torch.rand(700, 3) * torch.tensor(
+        [1, 1, 0] if shape == "plane" else [shape != "equal"] * 3
+    )
     points[5] += 1e9 * (shape == "outlier")
     found = ops.KnnIndex(points, method="tree").query(points, 7)
     assert torch.equal(found[1], reference.knn(points, points, 7)[1])
@@ -98,14 +102,25 @@ def test_gradients(device, dtype, method, norm):
         return ops.KnnIndex(points, method=method).query(queries, 6, norm=norm)[0]
 
     points, queries = torch.rand(90, 4, dtype=dtype), torch.rand(37, 4, dtype=dtype)
-    assert_matches(distances, lambda p, q: torch.cdist(q, p, norm, "donot_use_mm_for_euclid_dist").topk(6, largest=False)[0] ** norm, points, queries)
+    assert_matches(
+        distances,
+        lambda p, q: (
+            torch.cdist(q, p, norm, "donot_use_mm_for_euclid_dist").topk(6, largest=False)[0]
+            ** norm
+        ),
+        points,
+        queries,
+    )
     gradcheck(distances, points, queries)
 
 
 def test_a_shared_neighbour_gives_the_same_bits_twice(device):
     points, queries = torch.rand(1, 3, requires_grad=True), torch.rand(10_000, 3)
     with deterministic():
-        grads = [torch.autograd.grad(ops.KnnIndex(points).query(queries, 1)[0].sum(), points)[0] for _ in "12"]
+        grads = [
+            torch.autograd.grad(ops.KnnIndex(points).query(queries, 1)[0].sum(), points)[0]
+            for _ in "12"
+        ]
     assert torch.equal(*grads)
 
 
@@ -123,9 +138,13 @@ def test_empty_inputs_and_a_private_copy(device, method):
 def test_the_bunny_matches_scipy(real_data):
     spatial, plyfile = pytest.importorskip("scipy.spatial"), pytest.importorskip("plyfile")
     vertices = plyfile.PlyData.read(real_data / "knn/bunny.ply")["vertex"]
-    points = torch.stack([torch.tensor(vertices[axis].copy()) for axis in "xyz"], 1).double().numpy()
+    points = (
+        torch.stack([torch.tensor(vertices[axis].copy()) for axis in "xyz"], 1).double().numpy()
+    )
     expected = spatial.cKDTree(points).query(points, 10)[0]
-    torch.testing.assert_close(ops.KnnIndex(points).query(points, 10)[0].sqrt(), torch.tensor(expected))
+    torch.testing.assert_close(
+        ops.KnnIndex(points).query(points, 10)[0].sqrt(), torch.tensor(expected)
+    )
 
 
 @pytest.mark.parametrize(
@@ -134,7 +153,11 @@ def test_the_bunny_matches_scipy(real_data):
         (TypeError, "points", lambda: ops.KnnIndex(torch.zeros(3, 3).long())),
         (ValueError, "points", lambda: ops.KnnIndex(torch.zeros(3))),
         (ValueError, "offsets", lambda: ops.KnnIndex(torch.zeros(3, 3), [0, 2])),
-        (ValueError, "offsets", lambda: ops.KnnIndex(torch.zeros(3, 3), [0, 2, 3]).query(line(1), 1)),
+        (
+            ValueError,
+            "offsets",
+            lambda: ops.KnnIndex(torch.zeros(3, 3), [0, 2, 3]).query(line(1), 1),
+        ),
         (ValueError, "queries", lambda: ops.KnnIndex(torch.zeros(3, 2)).query(line(1), 1)),
         (TypeError, "queries", lambda: ops.KnnIndex(line(1)).query(line(1).double(), 1)),
         (ValueError, "k", lambda: ops.KnnIndex(line(1)).query(line(1), -1)),

@@ -45,7 +45,9 @@ def test_local_geometry(device, dtype):
     positions = torch.rand(300, 3, dtype=dtype) * 6
     table = ops.KnnIndex(positions).query(positions, 12)[1]
     expected = reference.local_geometry(positions.double(), table)
-    torch.testing.assert_close(pooling.local_geometry(positions, table).double(), expected, rtol=0, atol=1e-4)
+    torch.testing.assert_close(
+        pooling.local_geometry(positions, table).double(), expected, rtol=0, atol=1e-4
+    )
     positions[:, 2] = positions[:, 0]  # a plane at 45 degrees, whose normal n gives n_z n
     normals = pooling.local_geometry(positions, table)[:, 10:13]
     assert (normals - torch.tensor([-0.5, 0, 0.5])).abs().max() < 0.02
@@ -61,7 +63,9 @@ def test_voxel_sample(device, dtype, dims):
             cells.setdefault((row >= 150, *(x // 0.5 for x in point)), []).append(row)
     first = sum(not key[0] for key in cells)
     assert voxels.offsets.tolist() == [0, first, first, len(cells)]
-    torch.testing.assert_close(voxels.points, torch.stack([points[rows].mean(0) for rows in cells.values()]))
+    torch.testing.assert_close(
+        voxels.points, torch.stack([points[rows].mean(0) for rows in cells.values()])
+    )
     assert voxels.parents.table[7] == -1
 
 

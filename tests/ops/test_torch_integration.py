@@ -65,9 +65,18 @@ def test_every_registered_op_passes_opcheck():
         pixels = torch.randint(256, (4, 5, 3), dtype=torch.uint8)
         model = torch.rand(1, 2, 2, 2, 3, 4), torch.rand(3, 256), torch.rand(2, 5)
         bilateral.enhance_pixels(pixels.clone(), pixels, *model, 0.0, False, 1.0)
-    registered = {name for name in torch._C._dispatch_get_all_op_names() if name.startswith("flexnet::")}
+    registered = {
+        name for name in torch._C._dispatch_get_all_op_names() if name.startswith("flexnet::")
+    }
     assert {op.name() for op in recorder.calls} == registered
-    differentiable = ("knn_query", "padded_search", "flex_conv", "max_pool", "sum_pool", "slice_apply")
+    differentiable = (
+        "knn_query",
+        "padded_search",
+        "flex_conv",
+        "max_pool",
+        "sum_pool",
+        "slice_apply",
+    )
     for op, args in recorder.calls.items():
         trained = op.name().removeprefix("flexnet::") in differentiable
         own = [a.detach().clone() if isinstance(a, torch.Tensor) else a for a in args]
@@ -79,8 +88,13 @@ def test_every_registered_op_passes_opcheck():
 @pytest.mark.parametrize(("backend", "dynamic"), [("inductor", False), ("aot_eager", True)])
 def test_compiles_as_one_graph(backend, dynamic):
     torch.compiler.reset()
-    arguments, compiled = inputs(), torch.compile(every_op, fullgraph=True, backend=backend, dynamic=dynamic)
-    for ours, eager in zip(with_gradients(compiled, arguments), with_gradients(every_op, arguments), strict=True):
+    arguments, compiled = (
+        inputs(),
+        torch.compile(every_op, fullgraph=True, backend=backend, dynamic=dynamic),
+    )
+    for ours, eager in zip(
+        with_gradients(compiled, arguments), with_gradients(every_op, arguments), strict=True
+    ):
         torch.testing.assert_close(ours, eager, rtol=1e-4, atol=1e-4)
 
 
@@ -98,7 +112,9 @@ def test_devices_without_kernels_run_the_references(monkeypatch):
     arguments = inputs()
     expected = with_gradients(every_op, arguments)
     for module in list(sys.modules.values()):
-        if getattr(module, "__name__", "").startswith("flexnet.ops.") and hasattr(module, "has_kernels"):
+        if getattr(module, "__name__", "").startswith("flexnet.ops.") and hasattr(
+            module, "has_kernels"
+        ):
             monkeypatch.setattr(module, "has_kernels", lambda _: False)
     for ours, native in zip(with_gradients(every_op, arguments), expected, strict=True):
         torch.testing.assert_close(ours, native, rtol=1e-4, atol=1e-4)
@@ -114,7 +130,9 @@ def test_a_second_derivative_is_right_or_raises():
     arguments = inputs(torch.float64)
     results = every_op(*arguments)
     for place in (0, 1, 2, 4, 9, 15, 16):
-        grads = torch.autograd.grad(results[place].square().sum(), arguments, create_graph=True, allow_unused=True)
+        grads = torch.autograd.grad(
+            results[place].square().sum(), arguments, create_graph=True, allow_unused=True
+        )
         with pytest.raises(RuntimeError, match="no second derivative"):
             sum(grad.sum() for grad in grads if grad is not None).backward(retain_graph=True)
     table = torch.randint(-1, 6, (5, 3))
@@ -147,7 +165,9 @@ def test_kernels_release_the_gil(monkeypatch):
     interval = sys.getswitchinterval()
     sys.setswitchinterval(100)  # so that only a release lets this thread go on
     try:
-        worker = threading.Thread(target=ops.KnnIndex(points, method="brute").query, args=(points, 4))
+        worker = threading.Thread(
+            target=ops.KnnIndex(points, method="brute").query, args=(points, 4)
+        )
         worker.start()
         started.wait()
         seen.append("Python ran")
@@ -160,7 +180,9 @@ def test_kernels_release_the_gil(monkeypatch):
 def test_the_thread_count_changes_only_rounding():
     arguments, threads = inputs(), torch.get_num_threads()
     try:
-        results = [(torch.set_num_threads(n), with_gradients(every_op, arguments))[1] for n in (1, 5)]
+        results = [
+            (torch.set_num_threads(n), with_gradients(every_op, arguments))[1] for n in (1, 5)
+        ]
     finally:
         torch.set_num_threads(threads)
     torch.testing.assert_close(*results)
@@ -176,4 +198,12 @@ def test_ops_and_models_import_torch_alone():
     code = "import sys, torch; before = set(sys.modules); import flexnet.models, flexnet.nn;"
     code += "print(*{name.partition('.')[0] for name in set(sys.modules) - before})"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert not loaded & {"pytorch_lightning", "hydra", "PIL", "laspy", "rich", "matplotlib", "sympy"}
+    assert not loaded & {
+        "pytorch_lightning",
+        "hydra",
+        "PIL",
+        "laspy",
+        "rich",
+        "matplotlib",
+        "sympy",
+    }

@@ -116,7 +116,10 @@ def rows_of(columns: Columns, first: int, count: int) -> Columns:
 
 
 def check_range(path: Path, field: str, dtype: np.dtype, codes: list[int]) -> None:
-    if dtype.kind in "iu" and not np.iinfo(dtype).min <= min(codes) <= max(codes) <= np.iinfo(dtype).max:
+    if (
+        dtype.kind in "iu"
+        and not np.iinfo(dtype).min <= min(codes) <= max(codes) <= np.iinfo(dtype).max
+    ):
         raise InputError(
             f"{path}: its {field} field ({dtype.name}) cannot hold the class codes {codes}. "
             "Remove that field, or write another format."

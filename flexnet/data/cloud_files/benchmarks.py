@@ -78,7 +78,9 @@ class S3disRoom(CloudFile):
             name = path.stem.partition("_")[0].replace("stairs", "clutter")
             try:
                 table = lines.parse(self._repaired(path), 6)
-                tables.append(np.pad(table, ((0, 0), (0, 1)), constant_values=S3DIS_CLASSES.index(name)))
+                tables.append(
+                    np.pad(table, ((0, 0), (0, 1)), constant_values=S3DIS_CLASSES.index(name))
+                )
             except ValueError as error:
                 raise InputError(f"{path} is no S3DIS object: {error}") from error
         yield dict(zip(self.fields, np.concatenate(tables).T, strict=True))

@@ -46,7 +46,9 @@ class LasFile(CloudFile):
         # LAZ packs a run of equal points into well under a byte each, but not into a thousandth.
         least = 0.001 if header.are_points_compressed else header.point_format.size
         if header.point_count * least > room:
-            raise self.damaged(f"it is too short for the {header.point_count:,} points in its header")
+            raise self.damaged(
+                f"it is too short for the {header.point_count:,} points in its header"
+            )
         self.fields = [*AXES, *list(header.point_format.dimension_names)[3:]]
         records = [*header.vlrs, *(header.evlrs or ())]
         self.crs = next((r.string for r in records if isinstance(r, WktCoordinateSystemVlr)), None)
@@ -69,7 +71,9 @@ class LasFile(CloudFile):
             kind, frame = self.header.point_format, (self.header.scales, self.header.offsets)
             with unpacked.open("rb") as file:
                 for size in base.chunk_sizes(self.header.point_count):
-                    yield laspy.ScaleAwarePointRecord(np.fromfile(file, kind.dtype(), size), kind, *frame)
+                    yield laspy.ScaleAwarePointRecord(
+                        np.fromfile(file, kind.dtype(), size), kind, *frame
+                    )
         else:
             with unpacked.with_suffix(".partial").open("wb") as copied:
                 for points in self._decoded():
@@ -105,7 +109,9 @@ class LasFile(CloudFile):
         new = [name for name in added if name not in self.fields]
         if new:
             header.add_extra_dims([laspy.ExtraBytesParams(name, added[name].dtype) for name in new])
-        with laspy.LasWriter(target, header, suffix == ".laz", closefd=False, encoding_errors="ignore") as writer:
+        with laspy.LasWriter(
+            target, header, suffix == ".laz", closefd=False, encoding_errors="ignore"
+        ) as writer:
             for points in self._points():
                 part, first = base.rows_of(added, first, len(points)), first + len(points)
                 if new:

@@ -64,7 +64,9 @@ class PcdFile(CloudFile):
             header.setdefault(key, [default] * len(header["FIELDS"]))
         names = [f"_{at}" if name == "_" else name for at, name in enumerate(header["FIELDS"])]
         self.padding = set(names) - set(header["FIELDS"])
-        layout = zip(self.with_axes(names), header["TYPE"], header["SIZE"], header["COUNT"], strict=True)
+        layout = zip(
+            self.with_axes(names), header["TYPE"], header["SIZE"], header["COUNT"], strict=True
+        )
         self.dtype = np.dtype(
             [(n, f"<{t.lower()}{s}", () if c == "1" else (int(c),)) for n, t, s, c in layout]
         )

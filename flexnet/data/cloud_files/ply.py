@@ -154,7 +154,9 @@ class PlyFile(CloudFile):
 def write_ply(target: IO[bytes], chunks: Iterator[Columns], count: int, crs: str | None) -> None:
     for number, columns in enumerate(chunks):
         # PLY has no 64-bit integers.
-        codes = [v.dtype.str[1:] if v.dtype.str[1:] in TYPE_NAMES else "f8" for v in columns.values()]
+        codes = [
+            v.dtype.str[1:] if v.dtype.str[1:] in TYPE_NAMES else "f8" for v in columns.values()
+        ]
         if number == 0:
             header = ["ply", "format binary_little_endian 1.0"]
             header += [CRS_COMMENT + " ".join(crs.split())] if crs else []

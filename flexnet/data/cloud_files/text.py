@@ -129,10 +129,17 @@ class TextFile(CloudFile):
             text = line.lstrip("\ufeff#/% \t")
             for delimiter in (self.delimiter, ",", None):
                 names = [self._field_name(name) for name in _split(text, delimiter)]
-                names = names[:-1] if names[-1:] == [""] and len(names) > len(cells) else names
-                if set(AXES) <= {name.lower() for name in names} and len(names) >= len(cells) - (not cells[-1]):
+                names = (
+                    names[:-1]
+                    if names[-1:] == [""] and (len(names) > len(cells) or not cells[-1])
+                    else names
+                )
+                if set(AXES) <= {name.lower() for name in names} and len(names) >= len(cells) - (
+                    not cells[-1]
+                ):
                     names = [name or f"column_{at + 1}" for at, name in enumerate(names)]
-                    self.header_line, self.fields = number, self.with_axes(names)
+                    self.header_line, self.header_delimiter = number, delimiter
+                    self.fields = self.with_axes(names)
                     return
         self._refuse_unknown_header(len(cells))
         self.fields = [""] * (len(cells) - (not cells[-1]))
@@ -209,8 +216,13 @@ class TextFile(CloudFile):
         out = io.TextIOWrapper(target, self.encoding, "surrogateescape", newline="")
         preamble, first = list(self.preamble), 0
         if self.header_line is not None:
-            names = {name: name for name in added}
-            preamble[self.header_line] = self._extend(preamble[self.header_line], names)
+            line = preamble[self.header_line]
+            text, new = (
+                line.rstrip(",; \t\r\n"),
+                [name for name in added if name not in self.fields],
+            )
+            joint = self.header_delimiter or " "
+            preamble[self.header_line] = joint.join([text, *new]) + line[len(line.rstrip("\r\n")) :]
         else:  # without names, the new column could not be told from the others
             preamble.append("//" + (self.delimiter or " ").join([*self.fields, *added]) + "\n")
         out.writelines(preamble)
@@ -218,7 +230,9 @@ class TextFile(CloudFile):
             rows = [at for at, line in enumerate(chunk) if self._is_data(line)]
             texts = [lines.as_text(values[first : first + len(rows)]) for values in added.values()]
             for at, *values in zip(rows, *texts, strict=True):
-                chunk[at] = self._extend(chunk[at].lstrip("\ufeff"), dict(zip(added, values, strict=True)))
+                chunk[at] = self._extend(
+                    chunk[at].lstrip("\ufeff"), dict(zip(added, values, strict=True))
+                )
             out.writelines(chunk)
             first += len(rows)
         out.detach()

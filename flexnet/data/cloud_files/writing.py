@@ -27,7 +27,9 @@ def _format(path: Path) -> type[CloudFile]:
     suffix = path.suffix.lower()
     if suffix not in FORMATS or suffix == ".bin":
         known = ", ".join(name for name in FORMATS if name != ".bin")
-        raise InputError(f"{path}: flexnet cannot write this format. End the name in one of {known}.")
+        raise InputError(
+            f"{path}: flexnet cannot write this format. End the name in one of {known}."
+        )
     return FORMATS[suffix]
 
 
@@ -45,7 +47,9 @@ def _flat(columns: Columns) -> dict[str, np.ndarray]:
     return flat
 
 
-def _write_new(target: IO[bytes], path: Path, chunks: Callable[[], Iterator[Columns]], crs: str | None) -> None:
+def _write_new(
+    target: IO[bytes], path: Path, chunks: Callable[[], Iterator[Columns]], crs: str | None
+) -> None:
     """Two passes: headers need the count and the bounds, and colours their scale."""
     kind, suffix = _format(path), path.suffix.lower()
     count, peak, corners, misfits = 0, 0.0, [], set()
@@ -63,7 +67,9 @@ def _write_new(target: IO[bytes], path: Path, chunks: Callable[[], Iterator[Colu
         for columns in map(_flat, chunks()):
             if colors and kind is las.LasFile:
                 values = [np.nan_to_num(columns.pop(name) * (65535 / scale)) for name in colors]
-                columns |= {n: v.round().astype(np.uint16) for n, v in zip(_COLORS, values, strict=True)}
+                columns |= {
+                    n: v.round().astype(np.uint16) for n, v in zip(_COLORS, values, strict=True)
+                }
             elif colors and kind is PlyFile and scale == 255:
                 columns |= {name: columns[name].astype(np.uint8) for name in colors}
             yield {f"source_{n}" if n in misfits else n: v for n, v in columns.items()}

@@ -100,7 +100,9 @@ def convert(data: np.ndarray, source: bytes | None, target: bytes | None) -> np.
     return result
 
 
-def convert_back(edited: np.ndarray, space: bytes | None, data: np.ndarray, own: bytes | None) -> bool:
+def convert_back(
+    edited: np.ndarray, space: bytes | None, data: np.ndarray, own: bytes | None
+) -> bool:
     """Overwrites `data` with its `edited` conversion, plus the colours that `space` could not hold.
 
     False, with nothing done, for profiles that are not plain enough to go both ways.
@@ -122,7 +124,9 @@ def same_space(first: bytes | None, second: bytes | None) -> bool:
         return first == second
     levels = np.array([30, 60, 110, 170, 230], np.uint8)
     probe = np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(1, -1, 3)
-    return bool(np.abs(as_floats(convert(probe, first, second)) - as_floats(probe)).max() < 1.5 / 255)
+    return bool(
+        np.abs(as_floats(convert(probe, first, second)) - as_floats(probe)).max() < 1.5 / 255
+    )
 
 
 def in_space(data: np.ndarray, source: bytes | None, target: bytes | None) -> np.ndarray:

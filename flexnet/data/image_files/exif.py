@@ -43,7 +43,9 @@ class Exif:
         main = dict(self.entries(self.first))
         if _ORIENTATION in main:
             self.put(main[_ORIENTATION], 1)
-        details = dict(self.entries(self.get(main[_EXIF_DIRECTORY]))) if _EXIF_DIRECTORY in main else {}
+        details = (
+            dict(self.entries(self.get(main[_EXIF_DIRECTORY]))) if _EXIF_DIRECTORY in main else {}
+        )
         for tag, entry in (main | details).items():
             if tag in _WIDTHS + _HEIGHTS:
                 self.put(entry, width if tag in _WIDTHS else height)

@@ -71,7 +71,9 @@ def write_jpeg(target: IO[bytes], image: Image, quality: int) -> None:
     _check_sides(image, "JPEG", 65500)
     if image.alpha is not None and image.alpha.min() < np.iinfo(image.alpha.dtype).max:
         raise InputError("JPEG cannot hold the photo's transparency. Write PNG, TIFF or WebP.")
-    if any(len(block or b"") > _LARGEST_SEGMENT + 27 for block in (image.exif, image.xmp, image.iptc)):
+    if any(
+        len(block or b"") > _LARGEST_SEGMENT + 27 for block in (image.exif, image.xmp, image.iptc)
+    ):
         raise InputError("JPEG cannot hold the photo's metadata, of over 64 kB. Write PNG or TIFF.")
     settings = _metadata(image) | {"comment": image.comment, "dpi": image.dpi or (0, 0)}
     if image.iptc:

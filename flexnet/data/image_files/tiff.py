@@ -31,7 +31,9 @@ def _exif(path: Path) -> bytes:
         order, version = file.read(2), file.read(2)
         exif.bigtiff, exif.endian = 43 in version, "<" if order == b"II" else ">"
         file.seek(8 if exif.bigtiff else 4)
-        exif.load_from_fp(file, struct.unpack_from(exif.endian + "IQ"[exif.bigtiff], file.read(8))[0])
+        exif.load_from_fp(
+            file, struct.unpack_from(exif.endian + "IQ"[exif.bigtiff], file.read(8))[0]
+        )
         for tag in _STORAGE_TAGS & set(exif):
             del exif[tag]
         exif.bigtiff = False
@@ -50,7 +52,9 @@ def _samples(path: Path, page: Any) -> np.ndarray:
         )
     array = page.asarray()
     array = np.moveaxis(array, 0, -1) if page.axes[0] == "S" else array
-    array = array.reshape(*array.shape[:2], -1).astype(np.uint16 if array.itemsize > 1 else np.uint8, copy=False)
+    array = array.reshape(*array.shape[:2], -1).astype(
+        np.uint16 if array.itemsize > 1 else np.uint8, copy=False
+    )
     if page.photometric == _PALETTE:
         palette = page.colormap.T if page.colormap.max() < 256 else page.colormap.T >> 8
         return np.dstack([palette.astype(np.uint8)[array[..., 0]], array[..., 1:].astype(np.uint8)])
@@ -76,7 +80,13 @@ def read_tiff(path: Path) -> Image:
         array, profile = _samples(path, page), _raw_tag(file, _ICC)
         if page.photometric == _CMYK:
             array, profile = np.dstack([from_cmyk(array[..., :4], profile), array[..., 4:]]), None
-        image = Image(*split_channels(array), profile, _exif(path), _raw_tag(file, _XMP), _raw_tag(file, _IPTC))
+        image = Image(
+            *split_channels(array),
+            profile,
+            _exif(path),
+            _raw_tag(file, _XMP),
+            _raw_tag(file, _IPTC),
+        )
         if "XResolution" in page.tags and page.resolutionunit in (2, 3):
             image.dpi = page.get_resolution(tifffile.RESUNIT.INCH)  # type: ignore[assignment]
     if image.alpha is not None and _PREMULTIPLIED in page.extrasamples:
@@ -121,7 +131,14 @@ def write_tiff(target: IO[bytes], image: Image, _quality: int) -> None:
         sizes.append(len(strip))
     longs = {256: [width], 257: [height], 273: starts, 278: [next(bands(array)).stop], 279: sizes}
     # Bits, Deflate, RGB, channels, interleaved, horizontal differences.
-    shorts = {258: [image.bit_depth] * channels, 259: [8], 262: [_RGB], 277: [channels], 284: [1], 317: [2]}
+    shorts = {
+        258: [image.bit_depth] * channels,
+        259: [8],
+        262: [_RGB],
+        277: [channels],
+        284: [1],
+        317: [2],
+    }
     shorts |= {338: [2]} if channels == 4 else {}
     if image.dpi and 282 not in entries:
         shorts[296] = [2]

@@ -62,7 +62,9 @@ def _listed(path: Path) -> list[str]:
 def _paired(root: Path, inputs: Path, targets: Path, keys: list[str] | None) -> list[Pair]:
     before, after = _by_key(inputs), _by_key(targets)
     keys = list(Counter(keys) if keys is not None else sorted({*before, *after}))
-    if alone := [str(before.get(k) or after.get(k) or k) for k in keys if k not in before or k not in after]:
+    if alone := [
+        str(before.get(k) or after.get(k) or k) for k in keys if k not in before or k not in after
+    ]:
         raise InputError(
             f"{len(alone)} photos have no partner with the same stem in {inputs} and {targets}: "
             f"{', '.join(alone[:5])}{', ...' * (len(alone) > 5)}. Add the partners, or remove them."
@@ -72,13 +74,18 @@ def _paired(root: Path, inputs: Path, targets: Path, keys: list[str] | None) -> 
     return [Pair(str(name), before[key], after[key]) for name, key in zip(shown, keys, strict=True)]
 
 
-def find_pairs(root: Path, input_folder: str | None, target_folder: str | None) -> dict[str, list[Pair]]:
+def find_pairs(
+    root: Path, input_folder: str | None, target_folder: str | None
+) -> dict[str, list[Pair]]:
     """The pairs of "train", "val" and "test", where they exist, or else of "all"."""
     if not root.is_dir():
         raise InputError(f"{root} is a file. Pass data.root=DIR, the folder of your photo pairs.")
     found: dict[str, list[Pair]] = {}
     for split, folder in (split_folders(root) or {"all": root}).items():
-        inputs, targets = _side(folder, "input", input_folder), _side(folder, "target", target_folder)
+        inputs, targets = (
+            _side(folder, "input", input_folder),
+            _side(folder, "target", target_folder),
+        )
         keys: dict[str, list[str] | None] = {}
         if (folder / "filelist.txt").exists():  # hdrnet
             keys[split] = _listed(folder / "filelist.txt")
@@ -87,7 +94,9 @@ def find_pairs(root: Path, input_folder: str | None, target_folder: str | None) 
                 if lists := sorted(folder.glob(f"*{name}*.txt")):
                     keys[name] = [key for path in lists for key in _listed(path)]
             for name, inner in {} if keys else split_folders(inputs).items():  # as in input/train
-                keys[name] = [key for key in _by_key(inputs) if key.startswith(f"{inner.name.casefold()}/")]
+                keys[name] = [
+                    key for key in _by_key(inputs) if key.startswith(f"{inner.name.casefold()}/")
+                ]
         for name, listed in (keys or {split: None}).items():
             found[name] = _paired(root, inputs, targets, listed)
     return found

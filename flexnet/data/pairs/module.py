@@ -83,7 +83,9 @@ class ImagePairs(StepData):
         """By default, the commonest colour space of the inputs."""
         if self.color_space is None:
             sample = [read_image(pair.input).icc_profile for pair in pairs[:: 1 + len(pairs) // 7]]
-            plain = [None if profile_space(p) != "RGB" or same_space(p, None) else p for p in sample]
+            plain = [
+                None if profile_space(p) != "RGB" or same_space(p, None) else p for p in sample
+            ]
             return Counter(plain).most_common(1)[0][0]
         if self.color_space.lower() == "srgb":
             return None
@@ -103,7 +105,9 @@ class ImagePairs(StepData):
         with FileLock(cache / "pairs.lock"):
             paths = [cached_pair(pair, profile, cache) for pair in track(every, "Reading photos")]
         paths = self._complete_splits(pairs, paths[: len(pairs)])
-        self.samples = PairSamples(paths, self.sample_size, self.thumbnail_size, self.augmentation, self.seed)
+        self.samples = PairSamples(
+            paths, self.sample_size, self.thumbnail_size, self.augmentation, self.seed
+        )
         space = ImageCms.getProfileDescription(io.BytesIO(profile)).strip() if profile else "sRGB"
         self.choices.append(("Colour space", space, "data.color_space=srgb, or an .icc file"))
 
@@ -119,7 +123,10 @@ class ImagePairs(StepData):
             each, kept = max(1, round(len(order) / 10)), np.ones(len(pairs), bool)
             for number, split in enumerate(wanted if len(order) >= 4 else ()):
                 chosen = np.isin(scenes, order[number * each : (number + 1) * each])
-                self.held_out[split], kept = [pairs[at] for at in chosen.nonzero()[0]], kept & ~chosen
+                self.held_out[split], kept = (
+                    [pairs[at] for at in chosen.nonzero()[0]],
+                    kept & ~chosen,
+                )
             how = f"a tenth of the scenes set aside for {' and for '.join(wanted)}"
             if kept.all():
                 self.held_out["val"] = [p._replace(name=f"{p.name} (training data)") for p in pairs]

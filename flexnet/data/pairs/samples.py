@@ -50,7 +50,9 @@ def cached_pair(pair: Pair, profile: bytes | None, cache: Path) -> Path:
     layers = [side[step // 2 :: step, step // 2 :: step] for side in sides]
     if step > 1:
         rows = sides[0].reshape(height // step, step, -1).sum(1, dtype=np.uint32)
-        means = rows.reshape(len(rows), -1, step, 3).mean(2) * (65535 / np.iinfo(sides[0].dtype).max)
+        means = rows.reshape(len(rows), -1, step, 3).mean(2) * (
+            65535 / step / np.iinfo(sides[0].dtype).max
+        )
         layers.append(means.round().astype(np.uint16))
     dtype = np.result_type(*layers)
     with atomic(path) as partial, partial.open("wb") as file:
@@ -92,7 +94,9 @@ class PairSamples(Dataset[dict[str, Tensor]]):
         self.paths, self.size, self.thumbnail_size = paths, size, thumbnail_size
         self.augment, self.seed = augment, seed
 
-    def _window(self, length: int, share: float, random: np.random.Generator) -> tuple[slice, np.ndarray]:
+    def _window(
+        self, length: int, share: float, random: np.random.Generator
+    ) -> tuple[slice, np.ndarray]:
         """A stretch of one axis, and `size` evenly spread pixels of it."""
         span = max(1, round(length * share))
         first = int(random.integers(length - span + 1))

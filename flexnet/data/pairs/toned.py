@@ -29,9 +29,15 @@ def lift_shadows(pixels: np.ndarray) -> np.ndarray:
 def badly_lit(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """A 300 x 200 crop of `photo`, underexposed and unevenly lit."""
     width = int(min(photo.shape[1], 1.5 * photo.shape[0]) * random.uniform(0.6, 1))
-    top, left = (random.integers(n + 1) for n in np.subtract(photo.shape[:2], (width * 2 // 3, width)))
-    crop = skimage.transform.resize(photo[top : top + width * 2 // 3, left : left + width], (200, 300))
-    light = skimage.transform.resize(random.uniform(0.15, 1, (2, 3)), (200, 300), order=3, mode="edge")
+    top, left = (
+        random.integers(n + 1) for n in np.subtract(photo.shape[:2], (width * 2 // 3, width))
+    )
+    crop = skimage.transform.resize(
+        photo[top : top + width * 2 // 3, left : left + width], (200, 300)
+    )
+    light = skimage.transform.resize(
+        random.uniform(0.15, 1, (2, 3)), (200, 300), order=3, mode="edge"
+    )
     return (crop * light[..., None] * random.uniform(0.4, 1) * random.uniform(0.9, 1, 3)).clip(0, 1)
 
 

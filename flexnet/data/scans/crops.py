@@ -24,6 +24,7 @@ class Augmentation:
     stretch: float = 0.2
     slope: float = 0.3
     thin: float = 0.6
+    double: float = 0.0
     jitter: float = 0.08
     gain: float = 0.4
 
@@ -86,7 +87,9 @@ class Crops(Dataset[dict[str, Tensor]]):
         wanted = draw(self.class_odds)
         scene = self.scenes[draw(self.counts[:, wanted])]
         tallies = scene.tallies
-        tally = tallies[draw(tallies["count"] * (self.spec.class_indices(tallies["code"]) == wanted))]
+        tally = tallies[
+            draw(tallies["count"] * (self.spec.class_indices(tallies["code"]) == wanted))
+        ]
         records = scene.store.read(tally["run"][None], thinned=True)
         return scene, records["xyz"][draw(records["code"] == tally["code"])]
 
@@ -97,7 +100,9 @@ class Crops(Dataset[dict[str, Tensor]]):
             runs = runs[scene.owns(runs)]
             if store.runs["thinned"][runs].sum() >= 2 * count:
                 break
-        runs = runs[np.argsort(np.square(cells_of(store)[runs] + 0.5 - place).sum(1), kind="stable")]
+        runs = runs[
+            np.argsort(np.square(cells_of(store)[runs] + 0.5 - place).sum(1), kind="stable")
+        ]
         enough = np.searchsorted(store.runs["thinned"][runs].cumsum(), 1.4 * count) + 2
         records = store.read(runs[:enough], thinned=True)
         if len(records) <= count:
@@ -110,9 +115,16 @@ class Crops(Dataset[dict[str, Tensor]]):
         random, change = np.random.default_rng([self.seed, index]), self.augmentation
         scene, center = self._center(random)
         kept = 1 - change.thin * max(random.uniform(-1, 1), 0)
-        records = self._around(scene, center, int(self.points / kept))
+        doubled = change.double and kept == 1 and random.random() < 2 * change.double
+        records = self._around(scene, center, int(self.points / kept * (0.6 if doubled else 1)))
         if kept < 1 and len(records) > 64:
             records = np.compress(random.random(len(records)) < kept, records)
+        if doubled:  # as if a second flight line had covered the same ground
+            second = records.copy()
+            second["xyz"] += random.standard_normal((len(second), 3)) * (
+                self.spec.voxel_size * np.array([0.35, 0.35, 0.03])
+            )
+            records = np.concatenate([records, second])
         matrix = change.linear_map(random)
         xyz = np.einsum("ij,nj->ni", matrix, records["xyz"] - center, order="C")
         change.roughen(xyz, self.spec.voxel_size, random)

@@ -62,7 +62,10 @@ class CloudData(StepData):
         self.ignore = [ignore] if isinstance(ignore, int) else ignore
         self.inputs = [inputs] if isinstance(inputs, str) else inputs
         self.crop_points, self.rare_share = crop_points, rare_share
-        self.input_dropout, self.augmentation = input_dropout, augmentation_from(Augmentation, augment)
+        self.input_dropout, self.augmentation = (
+            input_dropout,
+            augmentation_from(Augmentation, augment),
+        )
         self.categories: dict[str, dict[str, Any]] = {}
 
     @property
@@ -76,7 +79,9 @@ class CloudData(StepData):
             return {"all": [root]}
         if self.splits:
             patterns = {s: [p] if isinstance(p, str) else p for s, p in self.splits.items()}
-            return {s: sorted({f for p in each for f in root.glob(p)}) for s, each in patterns.items()}
+            return {
+                s: sorted({f for p in each for f in root.glob(p)}) for s, each in patterns.items()
+            }
         folders = split_folders(root) or {"all": root}
         return {split: clouds_among(files_below(path, FORMATS)) for split, path in folders.items()}
 
@@ -86,7 +91,11 @@ class CloudData(StepData):
     def _opened(self, found: dict[str, list[Path]], split: str) -> list[CloudFile]:
         if not found.get(split):
             which = "" if split == "all" else f" for the {split} split"
-            where = f"match {self.splits[split]}" if split in (self.splits or {}) else "end in " + ", ".join(FORMATS)  # type: ignore[index]
+            where = (
+                f"match {self.splits[split]}"
+                if split in (self.splits or {})
+                else "end in " + ", ".join(FORMATS)
+            )  # type: ignore[index]
             raise InputError(f"{self.folder} has no scans{which}. Their names must {where}.")
         return [self.open(path) for path in found[split]]
 
@@ -174,7 +183,10 @@ class CloudData(StepData):
         wanted = [] if "val" in self.held_out else ["val"] if self.held_out else ["val", "test"]
         how = "as given"
         if wanted and (carved := carve(train, self.spec, wanted)):
-            train, how = carved.pop("train"), f"a tenth of the area set aside for {' and for '.join(wanted)}"
+            train, how = (
+                carved.pop("train"),
+                f"a tenth of the area set aside for {' and for '.join(wanted)}",
+            )
             self.held_out |= carved
         elif wanted:
             self.held_out["val"] = [replace(s, name=f"{s.name} (training data)") for s in train]
@@ -194,4 +206,6 @@ class CloudData(StepData):
     def to_score(self, preprocessing: dict[str, Any], split: str | None) -> tuple[str, list[Scene]]:
         found = self.files()
         split = split or default_split(found)
-        return split, self._scenes(self._opened(found, split), ScanSpec(**preprocessing), thin=False)
+        return split, self._scenes(
+            self._opened(found, split), ScanSpec(**preprocessing), thin=False
+        )

@@ -44,7 +44,9 @@ class ScanSpec:
 
     def class_indices(self, codes: np.ndarray) -> np.ndarray:
         """int64, with IGNORED for a code of no class."""
-        pairs = sorted((code, at) for at, group in enumerate(self.classes.values()) for code in group)
+        pairs = sorted(
+            (code, at) for at, group in enumerate(self.classes.values()) for code in group
+        )
         known, indices = np.array(pairs).T
         places = np.searchsorted(known, codes).clip(max=len(known) - 1)
         return np.where(known[places] == codes, indices[places], IGNORED)

@@ -43,7 +43,9 @@ def _joined(blocks: list[Scene]) -> list[Scene]:
     return list(scenes.values())
 
 
-def carve(scenes: list[Scene], spec: ScanSpec, held_out: list[str]) -> dict[str, list[Scene]] | None:
+def carve(
+    scenes: list[Scene], spec: ScanSpec, held_out: list[str]
+) -> dict[str, list[Scene]] | None:
     """Moves a tenth of `scenes` to each of the `held_out` splits. None if they are too small.
 
     Of many draws of blocks, the one whose classes are shared out most evenly wins. The draws do not

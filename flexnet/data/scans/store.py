@@ -68,7 +68,9 @@ class Store:
         y = self.runs["y"][first:last]
         return first + np.flatnonzero((y >= low[1]) & (y <= high[1]))
 
-    def read(self, runs: np.ndarray, thinned: bool = False, part: slice = slice(None)) -> np.ndarray:
+    def read(
+        self, runs: np.ndarray, thinned: bool = False, part: slice = slice(None)
+    ) -> np.ndarray:
         """Records whose `xyz` is relative to `origin`, with z up."""
         chosen = self.runs[runs]
         counts = chosen["thinned" if thinned else "count"].astype(np.int64)

@@ -62,7 +62,11 @@ class _Street:
             points[roof, 2] += self.random.uniform(0, 0.8) * (size[1] / 2 - abs(points[roof, 1]))
             points = points[side * points[:, 1] < size[1] / 2 - 0.01]  # nobody scans the back
             place = [start + size[0] / 2, side * (self.front + size[1] / 2), 0]
-            yield "building", points + place, self.random.uniform(0.4, 0.8) * np.array([1, 0.9, 0.8])
+            yield (
+                "building",
+                points + place,
+                self.random.uniform(0.4, 0.8) * np.array([1, 0.9, 0.8]),
+            )
             start += size[0] + self.random.choice([0, 0, 4])
 
     def _pavement(self, side: int) -> Iterator[Part]:
@@ -81,7 +85,10 @@ class _Street:
 
     def _cars(self, side: int) -> Iterator[Part]:
         for x in np.arange(3, _LENGTH - 2, 6.5)[self.random.random(6) < 0.55]:
-            size, y = self.random.uniform([3.6, 1.6, 0.6], [4.8, 1.9, 0.9]), side * (self.kerb - 1.2)
+            size, y = (
+                self.random.uniform([3.6, 1.6, 0.6], [4.8, 1.9, 0.9]),
+                side * (self.kerb - 1.2),
+            )
             body = self._box((x, y), size, 0.2)
             cabin = self._box((x - 0.2, y), size * [0.55, 0.9, 0.7], 0.2 + size[2])
             yield "car", np.concatenate([body, cabin]), self.random.uniform(0.1, 0.9, 3)
@@ -117,7 +124,11 @@ class StreetScenes(CloudData):
         if self.root is not None:
             return super().folder
         folder = cache_folder(self.cache_dir) / "streets-1"
-        for split, seeds in {"train": range(10), "val": range(10, 12), "test": range(12, 15)}.items():
+        for split, seeds in {
+            "train": range(10),
+            "val": range(10, 12),
+            "test": range(12, 15),
+        }.items():
             for seed in seeds:
                 if not (path := folder / split / f"street_{seed:02}.ply").exists():
                     write_cloud(path, street_scene(seed))

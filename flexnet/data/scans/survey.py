@@ -77,7 +77,9 @@ def check_inputs(inputs: Sequence[str], files: Sequence[CloudFile], label: str) 
             )
 
 
-def given_classes(classes: Mapping[str, int | Sequence[int]], ignore: Sequence[int]) -> dict[str, list[int]]:
+def given_classes(
+    classes: Mapping[str, int | Sequence[int]], ignore: Sequence[int]
+) -> dict[str, list[int]]:
     example = "as in data.classes={ground:[2],vegetation:[3,4,5]}"
     if not isinstance(classes, Mapping):
         raise InputError(f"data.classes: expected names with their codes, {example}.")
@@ -89,7 +91,9 @@ def given_classes(classes: Mapping[str, int | Sequence[int]], ignore: Sequence[i
     return {name: group for name, group in kept.items() if group}  # type: ignore[misc]
 
 
-def found_classes(counts: Counter[int], ignore: Sequence[int] | None, asprs: bool) -> dict[str, list[int]]:
+def found_classes(
+    counts: Counter[int], ignore: Sequence[int] | None, asprs: bool
+) -> dict[str, list[int]]:
     """One class per code. By default, the codes that commonly mean "no label" are left out."""
     codes = sorted(set(counts) - {fields.UNLABELLED})
     if ignore is None:

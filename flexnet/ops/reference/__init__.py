@@ -16,4 +16,10 @@ __all__ = [
     "max_pool",
     "sum_pool",
 ]
-__all__ += ["enhance_pixels", "farthest_points", "local_geometry", "padded_search", "voxel_clusters"]
+__all__ += [
+    "enhance_pixels",
+    "farthest_points",
+    "local_geometry",
+    "padded_search",
+    "voxel_clusters",
+]

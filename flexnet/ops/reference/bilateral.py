@@ -38,7 +38,9 @@ def bilateral_slice_apply(
     flat, channels = grid.flatten(4), input.shape[3]
 
     def compute(rows: slice) -> Tensor:
-        matrices = slice_rows(flat, guide, rows, align_corners).unflatten(1, (-1, channels + has_offset))
+        matrices = slice_rows(flat, guide, rows, align_corners).unflatten(
+            1, (-1, channels + has_offset)
+        )
         out = (matrices[:, :, :channels] * input[:, rows].permute(0, 3, 1, 2)[:, None]).sum(2)
         return (out + matrices[:, :, channels] if has_offset else out).permute(0, 2, 3, 1)
 

@@ -69,7 +69,9 @@ def flex_conv_transpose(
     return sum(in_chunks(compute, len(rows), rows.shape[1] * weights.shape[-1]), blank)[:-1]
 
 
-def max_pool(features: Tensor, neighbors: Tensor, transposed_rows: int | None = None) -> tuple[Tensor, Tensor]:
+def max_pool(
+    features: Tensor, neighbors: Tensor, transposed_rows: int | None = None
+) -> tuple[Tensor, Tensor]:
     """Maxima and their source rows. With `transposed_rows`, row m sends to its neighbours."""
     targets = len(neighbors) if transposed_rows is None else transposed_rows
     sources, channels = features.shape
@@ -84,7 +86,10 @@ def max_pool(features: Tensor, neighbors: Tensor, transposed_rows: int | None = 
             better &= exists[:, None]
             best, winners = offered.where(better, best), slot[:, None].where(better, winners)
     else:
-        best, winners = values.new_full((targets + 1, channels), -math.inf), F.pad(winners, (0, 0, 0, 1))
+        best, winners = (
+            values.new_full((targets + 1, channels), -math.inf),
+            F.pad(winners, (0, 0, 0, 1)),
+        )
         slots = [slot[:, None].expand(-1, channels) for slot in rows.T]
         for slot in slots:
             best.scatter_reduce_(0, slot, values[:-1], "amax")

@@ -1,0 +1,70 @@
+# `make demo` and `make test` need only Python 3.11 or later, make and a C++ compiler.
+PYTHON ?= python3
+VENV ?= .venv
+TORCH ?= 2.13.0
+# Without a GPU, the CUDA kernels are not built. FLEXNET_CUDA=ON or OFF decides otherwise.
+HAS_GPU := $(shell nvidia-smi -L 2>/dev/null)
+FLEXNET_CUDA ?= $(if $(HAS_GPU),AUTO,OFF)
+
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+NATIVE := $(shell find ops tests/simulator -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+BUILD_FILES := CMakeLists.txt $(wildcard ops/*.cmake tests/simulator/CMakeLists.txt)
+DEMO := outputs/demo_$(shell date +%Y-%m-%d_%H-%M-%S)
+export PATH := $(abspath $(BIN)):$(PATH)
+
+.PHONY: install demo test lint format sanitize check-cuda check-arm check-install bench
+
+install: $(VENV)/.built
+
+$(VENV)/.tools:
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install torch==$(TORCH)
+	$(PIP) install scikit-build-core nanobind cmake ninja
+	touch $@
+
+$(VENV)/.built: $(VENV)/.tools pyproject.toml $(BUILD_FILES) $(NATIVE)
+	FLEXNET_CUDA=$(FLEXNET_CUDA) $(PIP) install --no-build-isolation -Cbuild-dir=build/editable -e .
+	touch $@
+
+$(VENV)/.simulator: $(VENV)/.built
+	FLEXNET_CUDA=$(FLEXNET_CUDA) FLEXNET_SIMULATOR=ON \
+	  $(PIP) install --no-build-isolation -Cbuild-dir=build/editable -e '.[test,lint]'
+	touch $@
+
+demo: install
+	$(BIN)/python train.py output_dir=$(DEMO)/scans
+	$(BIN)/python train.py task=enhancement output_dir=$(DEMO)/photos
+	@echo; echo "Pictures and reports:"; ls -1 $(DEMO)/*/pictures/*.png $(DEMO)/*/report.html
+
+test: $(VENV)/.simulator
+	$(BIN)/python -m pytest -q --every-kernel $(PYTEST_FLAGS)
+
+lint: $(VENV)/.simulator
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	@$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+
+format: $(VENV)/.simulator
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+	@$(BIN)/clang-format -i $(NATIVE)
+
+sanitize: $(VENV)/.simulator
+	scripts/sanitize.sh
+
+check-cuda: $(VENV)/.tools
+	$(BIN)/python scripts/check_cuda_build.py
+
+check-arm: $(VENV)/.tools
+	scripts/check_arm.sh
+
+check-install: $(VENV)/.tools
+	TORCH=$(TORCH) scripts/check_install.sh
+
+bench: install
+	$(PIP) install --no-build-isolation -Cbuild-dir=build/editable -e '.[bench]'
+	$(BIN)/python -m benchmarks.ops
+	$(BIN)/python -m benchmarks.scaling

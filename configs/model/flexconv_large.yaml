@@ -1,0 +1,10 @@
+# About 7 million parameters, for a GPU.
+defaults:
+  - flexconv
+
+widths: [64, 96, 160, 256, 384]
+depths: [2, 2, 4, 4, 2]
+expansion: 4
+neighbors: 16
+growth: 2.0
+drop_path: 0.1

@@ -1,0 +1,7 @@
+# The published network, with the pointwise guide.
+defaults:
+  - hdrnet
+
+guide: pointwise
+auto_exposure: false
+identity_start: false

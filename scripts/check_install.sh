@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Installs flexnet as a user would, into a new environment, and runs it from outside the checkout.
+# SOURCES may be any of: checkout wheel sdist git. OTHER_TORCH lists further versions for the wheel.
+set -euo pipefail
+repository=$(cd "$(dirname "$0")/.." && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+export FLEXNET_CACHE=$work/cache FLEXNET_CUDA=${FLEXNET_CUDA:-OFF} PIP_DISABLE_PIP_VERSION_CHECK=1
+
+python -m venv env
+export PATH=$work/env/bin:$PATH
+pip install -q "torch==${TORCH:-2.13.0}" build pytest
+mkdir checkout
+git -C "$repository" ls-files -z | tar -C "$repository" --null -T - -c | tar -x -C checkout
+python -m build --outdir dist checkout >build.log || { cat build.log; exit 1; } # a wheel from the sdist
+short=(trainer.max_epochs=1 data.steps_per_epoch=3)
+
+for source in ${SOURCES:-wheel checkout}; do
+  echo "== From the $source"
+  case $source in
+    wheel) requirement=$(echo dist/*.whl) ;;
+    sdist) requirement=$(echo dist/*.tar.gz) ;;
+    git) requirement=git+file://$repository ;;
+    checkout) requirement=./checkout ;;
+  esac
+  pip uninstall -qy flexnet 2>/dev/null
+  pip install -q "$requirement"
+  if [ "$source" = checkout ]; then
+    (cd checkout && python train.py "${short[@]}" && python eval.py ckpt="$(echo outputs/*/checkpoints/best.ckpt)")
+    continue
+  fi
+  for task in segmentation:streets-1/test enhancement:toned-1/test/input; do
+    run=$source/${task%:*}
+    flexnet-train task="${task%:*}" "${short[@]}" output_dir="$run"
+    flexnet-eval ckpt="$run/checkpoints/best.ckpt" output_dir="$run/eval"
+    flexnet-predict ckpt="$run/checkpoints/best.ckpt" input="cache/${task#*:}" output="$run/out"
+  done
+done
+
+rm -r checkout/flexnet # so that the tests import the wheel
+for version in ${OTHER_TORCH:-}; do
+  echo "== The same wheel under torch $version"
+  pip install -q --force-reinstall --no-deps dist/*.whl
+  pip install -q "torch==$version"
+  (cd checkout && python -m pytest -q tests/ops -k "not simulator")
+done

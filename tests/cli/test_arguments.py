@@ -1,0 +1,115 @@
+import shutil
+
+import pytest
+import yaml
+
+from flexnet.cli.usage import USAGE
+from tests.commands import SCANS, last_checkpoint, run, run_installed
+
+NAMES = [
+    "café",
+    "scan (1)",
+    "a,b",
+    "2024_01",
+    "[x] <b>",
+    "it's",
+    "a=b",
+    "${HOME}",
+    "1e3",
+    "back\\slash",
+    "???",
+]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_ordinary_names_need_only_shell_quoting(photo_model, pairs, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(photo_model, f"{name}.ckpt")
+    shutil.copy(pairs / "val/input/6.png", f"{name}.png")
+    run("predict", f"ckpt={name}.ckpt", f"input={name}.png", f"output={name}/")
+    assert (tmp_path / name / f"{name}.png").exists()
+
+
+def test_a_tilde_is_the_home_folder(photo_model, pairs, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    shutil.copy(pairs / "val/input/6.png", tmp_path / "a.png")
+    run("predict", f"ckpt={photo_model}", "input=~/a.png", "output=~/b.jpg")
+    assert (tmp_path / "b.jpg").read_bytes().startswith(b"\xff\xd8")
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("data.rot=x", "data.rot is not a setting. Did you mean data.root?"),
+        ("max_epochs=3", "Did you mean trainer.max_epochs?"),
+        ("experiment=lidar", "Did you mean lidarhd?"),
+        ("model.conv=dens", "Did you mean dense?"),
+        ("trainer.accelerator=cpuu", "Did you mean cpu?"),
+        ("trainer.precision=bf16-mixd", "Did you mean bf16-mixed?"),
+        ("trainer.max_epochs=ten", "trainer.max_epochs: expected"),
+        ("task.lr=fast", "task.lr: expected float, got 'fast'"),
+        ("+data.augment.sloop=1", "Did you mean slope?"),
+        ("data.batch_size=0", "data.batch_size: expected a number of at least 1"),
+        ("data.label_field=lable", "Did you mean label?"),
+        ("data.root=nowhere", "nowhere does not exist"),
+        ("task=enhancement", "Pass task=segmentation"),
+        ("scans", "Expected key=value"),
+        ("init=absent.ckpt", "absent.ckpt does not exist"),
+    ],
+)
+def test_mistakes_name_themselves_and_leave_nothing(scans, tmp_path, argument, message):
+    printed = run(
+        "train", *SCANS, f"data.root={scans}", f"output_dir={tmp_path}/run", argument, status=1
+    )
+    assert message in printed and len(printed.splitlines()) == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_setting_is_asked_for():
+    assert "ckpt is needed" in run("predict", status=1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_yaml_as_people_save_it(tmp_path, encoding):
+    (tmp_path / "experiment").mkdir()
+    text = "# @package _global_\r\n# Relevé\r\ndata:\r\n  classes: {végétation: [65]}\r\n"
+    (tmp_path / "experiment/mine.yaml").write_bytes(text.encode(encoding))
+    shown = yaml.safe_load(
+        run("train", "--config-dir", tmp_path, "experiment=mine", "--cfg", "job")
+    )
+    assert shown["data"]["classes"] == {"végétation": [65]}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("data:\n  voxel_sise: 1", "Did you mean voxel_size?"),
+        ("trainr: {}", "Did you mean trainer?"),
+        ("data:\n\troot: a", "mine.yaml is not valid YAML"),
+    ],
+)
+def test_mistakes_in_yaml(tmp_path, text, message):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_text(f"# @package _global_\n{text}\n")
+    assert message in run(
+        "train", "--config-dir", tmp_path, "experiment=mine", f"output_dir={tmp_path}/run", status=1
+    )
+
+
+def test_classes_on_the_command_line(scans, tmp_path):
+    run(
+        "train",
+        *SCANS,
+        f"data.root={scans}",
+        "data.classes={sol:[2],bâti:[9,6]}",
+        f"output_dir={tmp_path}",
+    )
+    assert last_checkpoint(tmp_path)["preprocessing"]["classes"] == {"sol": [2], "bâti": [9, 6]}
+
+
+@pytest.mark.parametrize("command", USAGE)
+def test_help_is_short_has_an_example_and_loads_no_library(command, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    printed = run_installed(f"flexnet-{command}", "--help")
+    assert f"  flexnet-{command}" in printed and "| torch" not in printed and "hydra" not in printed
+    assert len(USAGE[command].splitlines()) < 25

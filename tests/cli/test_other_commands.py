@@ -1,0 +1,74 @@
+import http.server
+import sys
+import threading
+
+import numpy as np
+import PIL.Image
+import pytest
+import yaml
+
+from flexnet.report.pictures import WRONG
+from tests.commands import FIXTURES, ROOT, run
+
+LABELLED = f"input={FIXTURES}/labelled.ply"
+
+
+@pytest.mark.parametrize("color", ["prediction", "truth", "error", "confidence", "rgb", "height"])
+def test_view_draws_a_png_without_open3d(tmp_path, monkeypatch, color):
+    monkeypatch.setitem(sys.modules, "open3d", None)
+    run("view", LABELLED, f"color={color}", f"output={tmp_path}/a.png")
+    picture = np.asarray(PIL.Image.open(tmp_path / "a.png"))[60:-60]
+    assert (picture < 250).any(2).mean() > 0.01
+    assert (picture == WRONG).all(2).any() == (color == "error")
+
+
+def test_view_says_what_to_do(scans, monkeypatch):
+    monkeypatch.setitem(sys.modules, "open3d", None)
+    monkeypatch.setenv("DISPLAY", ":99")
+    assert "pip install open3d" in run("view", LABELLED, status=1)
+    monkeypatch.delenv("DISPLAY")
+    monkeypatch.delenv("WAYLAND_DISPLAY", raising=False)
+    assert "add output=view.png" in run("view", LABELLED, status=1)
+    assert "flexnet-predict" in run("view", f"input={scans}/val/2.ply", "color=error", status=1)
+
+
+def test_info_checks_each_backend():
+    printed = run("info")
+    assert (
+        "CPU, baseline" in printed and "agrees with the reference" in printed and "CUDA" in printed
+    )
+
+
+@pytest.fixture
+def mirror(real_data):
+    entries = yaml.safe_load((ROOT / "configs/dataset/lidarhd.yaml").read_text())["files"]
+    files = {
+        f"/{entry['path']}": (real_data / "lidarhd" / entry["name"]).read_bytes()
+        for entry in entries
+    }
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200 if self.path in files else 404)
+            self.end_headers()
+            self.wfile.write(files.get(self.path, b""))
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"mirror=http://127.0.0.1:{server.server_port}", files
+        server.shutdown()
+
+
+def test_download_verifies_and_goes_on(mirror, real_data, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (address, files), output = mirror, f"output={tmp_path}"
+    third = list(files)[2]
+    sound = files.pop(third)
+    assert "could not be fetched" in run("download", address, output, status=1)
+    files[third] = sound[:-1]
+    assert "does not match its checksum" in run("download", address, output, status=1)
+    assert len(list((tmp_path / "train").iterdir())) == 2
+    files[third] = sound
+    run("download", address, output)
+    for path in (real_data / "lidarhd").glob("*/*"):
+        assert (tmp_path / path.parent.name / path.name).read_bytes() == path.read_bytes()

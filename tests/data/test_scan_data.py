@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+import torch
+
+from flexnet.data import Cloud, CloudData, write_cloud
+from flexnet.data.cloud_files import base
+from flexnet.data.scans import store
+from flexnet.data.scans.scene import plan_tiles
+from flexnet.data.scans.streets import street_scene
+from flexnet.errors import InputError
+
+
+def field(path, count=20_000, side=100, **extra):
+    random = np.random.default_rng(0)
+    xyz = random.random((count, 3)) * [side, side, 0.01] + [627285, 4841948, 0]
+    codes = np.uint8([2, 6, 65, 0])[random.integers(4, size=count)]
+    write_cloud(path, Cloud(xyz, None, {"classification": codes, **extra}))
+
+
+def prepared(root, **settings):
+    data = CloudData(root=str(root), crop_points=500, **settings)
+    data.prepare()
+    return data
+
+
+def own_rows(scenes):
+    tiles = [(scene, tile) for scene in scenes for tile in plan_tiles(scene, 3000, 16, 10**6)]
+    return [
+        row
+        for scene, tile in tiles
+        for records, own in [tile.read(scene)]
+        for row in records["row"][:own]
+    ]
+
+
+def test_one_las_file_needs_no_settings(tmp_path, monkeypatch):
+    monkeypatch.setattr(base, "CHUNK_POINTS", 7000)
+    leak = np.arange(20_000, dtype=np.float32)
+    field(tmp_path / "a.laz", intensity=leak.astype(np.uint16), oakland_label=leak, confidence=leak)
+    data = prepared(tmp_path)
+    assert data.spec.classes == {"ground": [2], "building": [6], "class 65": [65]}
+    assert data.spec.inputs == ["intensity"]
+    assert 0.9 < data.spec.voxel_size < 1.2  # 1.6 spacings, at 2 points per square metre
+    rows = [own_rows(scenes) for scenes in (data.samples.scenes, *data.held_out.values())]
+    assert sorted(np.concatenate(rows)) == list(range(20_000))
+    assert all(1200 < len(part) < 3000 for part in rows[1:])
+    scene = data.samples.scenes[0]
+    crop = data.samples._around(scene, np.zeros(3), 15_000)
+    assert len(crop) > 10_000 and set(crop["row"]) <= set(rows[0])
+    with pytest.raises(InputError, match="give the labels away"):
+        prepared(tmp_path, inputs=["oakland_label"])
+
+
+def test_classes_are_named_merged_and_ignored(tmp_path):
+    field(tmp_path / "a.ply", amplitude=np.linspace(100, 300, 20_000))
+    data = prepared(
+        tmp_path, classes={"bâti": [65, 6], "sol": 2, "rest": [0]}, ignore=[0], inputs=["amplitude"]
+    )
+    assert data.spec.output_codes == [65, 2]
+    assert data.spec.class_indices(np.array([6, 2, 0, 65, 99])).tolist() == [0, 1, -1, 0, -1]
+    assert data.spec.field_scales["amplitude"] == pytest.approx([200, 80], rel=0.01)
+    with pytest.raises(InputError, match="each in one class only"):
+        prepared(tmp_path, classes={"a": [2], "b": [2]})
+
+
+def test_crops_repeat_and_differ(tmp_path):
+    write_cloud(tmp_path / "a.ply", street_scene(0, density=5))
+    first, again, other = (prepared(tmp_path, seed=seed).samples for seed in (0, 0, 1))
+    assert all(torch.equal(first[7][key], again[7][key]) for key in first[7])
+    assert len({float(crop["points"][0, 0]) for crop in (first[7], first[8], other[7])}) == 3
+
+
+def test_the_cache_goes_by_content_and_leaves_the_data_alone(tmp_path, monkeypatch):
+    field(tmp_path / "a/scan.ply")
+    field(tmp_path / "b/renamed.ply")
+    field(tmp_path / "c/scan.ply", side=90)
+    built, build = [], store.build_store
+    monkeypatch.setattr(store, "build_store", lambda *args: built.append(build(*args)))
+    for folder, size, total in [("a", 1, 1), ("b", 1, 1), ("a", 2, 2), ("c", 1, 3)]:
+        prepared(tmp_path / folder, voxel_size=size, cache_dir=str(tmp_path / "cache"))
+        assert len(built) == total and len(list((tmp_path / folder).iterdir())) == 1
+
+
+def test_copies_of_a_point_add_no_training_work(tmp_path):
+    cloud = street_scene(0, density=5)
+    rows = np.concatenate([np.arange(len(cloud)), np.zeros(10_000, int)])
+    write_cloud(tmp_path / "a/s.ply", cloud)
+    write_cloud(tmp_path / "b/s.ply", Cloud(cloud.xyz[rows], None, {"label": cloud.label[rows]}))
+    plain, copied = (prepared(tmp_path / name) for name in "ab")
+    assert copied.spec.voxel_size == pytest.approx(plain.spec.voxel_size, rel=0.1)
+    assert copied.class_counts.sum() == pytest.approx(plain.class_counts.sum(), rel=0.1)
+
+
+def test_tiles_fit_the_memory_budget_even_in_one_dense_spot(tmp_path):
+    field(tmp_path / "a.ply", side=3)
+    scene = prepared(tmp_path, voxel_size=1).samples.scenes[0]
+    scene.own = None
+    reads = [tile.read(scene) for tile in plan_tiles(scene, 10**6, 48, 3000)]
+    assert max(len(records) for records, _ in reads) <= 3000
+    assert sorted(np.concatenate([records["row"][:own] for records, own in reads])) == list(
+        range(20_000)
+    )
+
+
+def test_missing_data_is_explained(tmp_path):
+    for root, message in [(tmp_path / "absent", "does not exist"), (tmp_path, "has no scans")]:
+        with pytest.raises(InputError, match=message):
+            prepared(root)

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+from flexnet.data import read_cloud
+from flexnet.data.cloud_files.finding import clouds_among
+from flexnet.data.cloud_files.reading import open_cloud
+from flexnet.data.cloud_files.writing import write_labelled
+from flexnet.errors import InputError
+
+POINTS = [[1.5, 2, -3.25], [4, 5.5, 6]]
+FORMS = {
+    "plain.xyz": "1.5 2 -3.25\n4 5.5 6",
+    "blanks.XYZ": "  1.5   2  -3.25 \r\n\r\n  4 5.5\t6\r\n\r\n",
+    "old_mac.txt": "1.5 2 -3.25\r4 5.5 6\r",
+    "commas.csv": "1.5, 2, -3.25\n4, 5.5, 6\n",
+    "trailing.csv": "x,y,z,\n1.5,2,-3.25,\n4,5.5,6,\n",
+    "trailing_bare.csv": "1.5,2,-3.25,\n4,5.5,6,\n",
+    "tabs.txt": "X\tY\tZ\n1.5\t2\t-3.25\n4\t5.5\t6\n",
+    "excel.csv": "\ufeffx;y;z\r\n1,5;2;-3,25\r\n4;5,5;6\r\n;;\r\n",
+    "decimal_commas.txt": "1,5 2 -3,25\n4 5,5 6\n",
+    "bom.xyz": "\ufeff1.5 2 -3.25\n4 5.5 6\n",
+    "order.csv": '"id","Z","Easting (m)","Northing (m)"\n1,-3.25,1.5,2\n2,6,4,5.5\n',
+    "words.csv": 'name,x,y,z\n"wall, é",1.5,2,-3.25\nroof,4,5.5,6\n',
+    "cloudcompare.txt": "//X,Y,Z,Scalar field\n2\n1.5,2,-3.25,7\n4,5.5,6,8\n",
+    "comments.xyz": "# by hand, 1 2 3\n// x y z\n1.5 2 -3.25\n# more\n4 5.5 6\n",
+    "scans.pts": "1\n1.5 2 -3.25 -900 1 2 3\n1\n4 5.5 6 12 255 0 0\n",
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_reads_and_takes_labels(tmp_path, name, encoding):
+    path = tmp_path / name
+    path.write_bytes(FORMS[name].encode(encoding))
+    before = read_cloud(path)
+    assert before.xyz.tolist() == POINTS
+    for lap, codes in enumerate(([1, 1], [2, 65])):
+        write_labelled(open_cloud(path), path := tmp_path / f"{lap}{name}", np.int32(codes))
+    after = read_cloud(path)
+    assert after.xyz.tolist() == POINTS and after["prediction"].tolist() == [2, 65]
+    assert {n: v.tolist() for n, v in before.fields.items()} == {
+        n: v.tolist() for n, v in after.fields.items() if n != "prediction"
+    }
+
+
+@pytest.mark.parametrize(
+    ("rows", "names"),
+    [
+        ("200 10 30|90 250 220", "red green blue"),
+        ("0 0 1|0.6 0.8 0", "nx ny nz"),
+        ("200 10 30 2|90 250 220 6", "red green blue column_7"),
+        ("-900 200 10 30|1500 90 250 220", "column_4 red green blue"),
+        ("7|2", "column_4"),
+    ],
+)
+def test_columns_without_a_header(tmp_path, rows, names):
+    (tmp_path / "a.txt").write_text("".join(f"1 2 3 {row}\n" for row in rows.split("|")))
+    assert list(read_cloud(tmp_path / "a.txt").fields) == names.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1 2 3\n4 5\n", "line 2 has 2 values"),
+        ("x,y,z\n1,2,3\n4,five,6\n", "line 3 is not a row of numbers"),
+        ("a,b,c\n1,2,3\n", "which columns are the coordinates"),
+        ("Scanned on Monday.\n", "no rows of at least three numbers"),
+    ],
+)
+def test_faults_name_the_file_and_line(tmp_path, text, message):
+    (tmp_path / "a.txt").write_text(text)
+    with pytest.raises(InputError, match=f"a.txt.*{message}"):
+        read_cloud(tmp_path / "a.txt")
+
+
+def test_notes_beside_scans_are_skipped_aloud(tmp_path, warnings_logged):
+    (tmp_path / "README.txt").write_text("Scanned on Monday.\nBy van.\n")
+    (tmp_path / "scan.txt").write_text("1 2 3\n")
+    assert clouds_among(sorted(tmp_path.iterdir())) == [tmp_path / "scan.txt"]
+    assert "README.txt" in warnings_logged[0]

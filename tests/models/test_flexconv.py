@@ -1,0 +1,55 @@
+import pytest
+import torch
+
+from flexnet.models import FlexConvNet
+
+VARIANTS = [{}, {"conv": "dense", "sampling": "idiss", "max_branch": False, "refine": False}]
+variants = pytest.mark.parametrize("settings", VARIANTS, ids=["default", "paper"])
+
+
+def cloud(count):
+    return torch.rand(count, 3, dtype=torch.float64) * torch.tensor([20, 20, 3]), torch.rand(
+        count, 2
+    )
+
+
+def warmed_up(**settings):
+    model = FlexConvNet(2, 3, 0.5, **settings)
+    model(*cloud(2000))  # so that the batch norms are not the identity
+    return model.eval()
+
+
+@variants
+def test_the_inference_path_equals_the_training_path(settings):
+    model, (points, features) = warmed_up(**settings), cloud(30_000)
+    with torch.no_grad():
+        folded = model(points, features)
+    torch.testing.assert_close(folded, model(points, features), rtol=1e-4, atol=1e-4)
+
+
+def test_packed_clouds_do_not_see_each_other():
+    model, first, second = warmed_up(), cloud(900), cloud(400)
+    together = model(
+        *map(torch.cat, zip(first, second, strict=True)), torch.tensor([0, 900, 900, 1300])
+    )
+    torch.testing.assert_close(
+        together, torch.cat([model(*first), model(*second)]), rtol=1e-3, atol=1e-3
+    )
+
+
+@variants
+@pytest.mark.parametrize("count", [0, 1, 2, 11, 500])
+def test_tiny_clouds_train_and_predict(settings, count):
+    model = FlexConvNet(2, 3, 0.5, drop_path=0.1, **settings)
+    model(*cloud(count)).sum().backward()
+    assert all(p.grad.isfinite().all() for p in model.parameters() if count)
+    logits = model.eval()(*cloud(count))
+    assert logits.shape == (count, 3) and logits.isfinite().all()
+
+
+def test_mixed_precision_is_close():
+    model, inputs = warmed_up(), cloud(1000)
+    with torch.autocast("cpu", torch.bfloat16):
+        logits = model(*inputs)
+    logits.sum().backward()
+    assert (logits - model(*inputs)).abs().mean() < 0.02

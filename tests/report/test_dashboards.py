@@ -1,0 +1,95 @@
+import json
+import signal
+
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from wandb.proto import wandb_internal_pb2
+
+from flexnet.report import wandb_logger
+from tests.cli.test_runs import FOUR_EPOCHS, stop_in_third_epoch
+from tests.commands import PHOTOS, metrics, run
+
+
+def stored_records(path):
+    """Reads a .wandb file: 7 bytes of header, then LevelDB's log, in blocks of 32 kB."""
+    data, at, pieces = path.read_bytes(), 7, b""
+    while at + 7 <= len(data):
+        size, kind = int.from_bytes(data[at + 4 : at + 6], "little"), data[at + 6]
+        pieces, at = pieces + data[at + 7 : at + 7 + size], at + 7 + size
+        at += -at % 32768 if -at % 32768 < 7 else 0
+        if kind in (1, 4):
+            yield wandb_internal_pb2.Record.FromString(pieces)
+            pieces = b""
+
+
+def stored(folder):
+    records = [
+        r for path in sorted(folder.glob("wandb/offline-*/*.wandb")) for r in stored_records(path)
+    ]
+    rows = [
+        {
+            ".".join(item.nested_key) or item.key: json.loads(item.value_json)
+            for item in record.history.item
+        }
+        for record in records
+    ]
+    return records, [row for row in rows if row]
+
+
+def test_wandb_gets_everything_offline_and_resumes_its_run(scans, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        stop_in_third_epoch(patch, lambda loss: signal.raise_signal(signal.SIGINT) or loss)
+        printed = run(
+            "train",
+            *FOUR_EPOCHS,
+            "logger=wandb",
+            f"data.root={scans}",
+            f"output_dir={tmp_path}",
+            status=130,
+        )
+    assert "wandb sync" in printed
+    run("train", f"resume={tmp_path}")
+    records, rows = stored(tmp_path)
+    runs = [record.run for record in records if record.HasField("run")]
+    assert len(runs) >= 2 and len({each.run_id for each in runs}) == 1
+    config = {item.key: json.loads(item.value_json) for item in runs[0].config.update}
+    assert config["data"]["root"] == str(scans)
+    assert sorted({row["step"] for row in rows if "train/loss" in row}) == list(range(12))
+    assert [row["step"] for row in rows if "val/miou" in row] == [2, 5, 8, 11]
+    logged = {key: value for row in rows for key, value in row.items()}
+    assert (
+        logged["best/test_miou"] == metrics(tmp_path)["miou"]
+        and logged["train/points_per_second"] > 0
+    )
+    for key in ("classes", "confusion", "truth", "prediction", "errors"):
+        assert f"test/{key}._type" in logged
+    assert logged["test/errors._type"] == "object3D"
+    (model,) = [r.artifact for r in records if r.artifact.type == "model"]
+    assert [entry.path for entry in model.manifest.contents] == ["best.ckpt"]
+    assert (tmp_path / "history.csv").exists()
+
+
+def test_wandb_gets_the_photos_and_the_guide(pairs, tmp_path):
+    run("train", *PHOTOS, "logger=wandb", f"data.root={pairs}", f"output_dir={tmp_path}")
+    logged = {key: value for row in stored(tmp_path)[1] for key, value in row.items()}
+    assert [logged[f"test/{key}.count"] for key in ("input", "output", "target", "guide")] == [
+        2
+    ] * 4
+
+
+def test_wandb_would_go_online_only_after_a_login(tmp_path, monkeypatch):
+    logger = wandb_logger.WandbLogger(str(tmp_path))
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
+    assert logger._mode() == "offline"
+    (tmp_path / "netrc").write_text("machine 127.0.0.1:9 login user password made-up\n")
+    assert logger._mode() == "online"
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    assert logger._mode() == "offline"
+
+
+def test_tensorboard_has_curves_and_pictures(scan_run):
+    events = EventAccumulator(str(scan_run / "tensorboard")).Reload()
+    assert len(events.Scalars("train/loss")) == 6
+    assert events.Scalars("best/test_miou")[0].value == pytest.approx(metrics(scan_run)["miou"])
+    assert {"test/confusion", "test/worst_1"} <= set(events.Tags()["images"])

@@ -1,0 +1,88 @@
+"""Opens the report in a real browser."""
+
+import csv
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from tests.commands import metrics, run
+
+NAME = '=1+1, <b>"é"<img src=x onerror=alert(1)> $x^$'
+PROBE = """<script>addEventListener("load", () => {
+  const slider = document.querySelector(".slider input"), clips = [];
+  for (const value of slider ? [20, 80] : []) {
+    slider.value = value, slider.dispatchEvent(new Event("input"));
+    clips.push(getComputedStyle(document.querySelector(".before")).clipPath);
+  }
+  document.title = JSON.stringify({clips, text: document.body.innerText,
+    widths: [...document.images].map(image => image.naturalWidth),
+    fetched: performance.getEntriesByType("resource").length,
+    overflows: document.documentElement.scrollWidth > innerWidth});
+})</script>"""
+
+
+def opened(folder):
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    if browser is None:
+        pytest.skip("Chromium is not installed")
+    page = (folder / "report.html").read_text()
+    assert not re.search(r'(src|href)="(?!data:)', page)
+    (folder / "probed.html").write_text(page + PROBE)
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-background-networking",
+        "--disable-component-update",
+    ]
+    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={folder}/profile"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)  # Chromium's sandbox does not run as root
+    dom = subprocess.check_output(
+        [browser, *flags, "--dump-dom", (folder / "probed.html").as_uri()], text=True, timeout=120
+    )
+    seen = json.loads(html.unescape(re.search("<title>(.*?)</title>", dom, re.S)[1]))
+    assert (
+        NAME in seen["text"]
+        and all(seen["widths"])
+        and not seen["fetched"]
+        and not seen["overflows"]
+    )
+    return seen
+
+
+def test_the_scan_report(scan_model, scans, tmp_path):
+    (tmp_path / "scans").mkdir()
+    shutil.copy(scans / "val/2.ply", tmp_path / f"scans/{NAME}.ply")
+    run(
+        "evaluate",
+        f"ckpt={scan_model}",
+        f"data.root={tmp_path}/scans",
+        "votes=2",
+        f"output_dir={tmp_path}",
+    )
+    with (tmp_path / "scores.csv").open() as file:
+        (row,) = csv.DictReader(file)
+    assert row["file"] == f"'{NAME}.ply" and float(row["miou"]) == metrics(tmp_path)["miou"]
+    seen = opened(tmp_path)
+    assert len(seen["widths"]) == 1
+    for text in (
+        f"{metrics(tmp_path)['miou']:.1f}",
+        "Votes\t2",
+        "Split\tall",
+        "best.ckpt",
+        f"{metrics(tmp_path)['confusion'][0][0]:,}",
+    ):
+        assert text in seen["text"]
+
+
+def test_the_photo_report_and_its_slider(photo_model, pairs, tmp_path):
+    for side in ("input", "target"):
+        (tmp_path / "pairs" / side).mkdir(parents=True)
+        shutil.copy(pairs / f"val/{side}/6.png", tmp_path / f"pairs/{side}/{NAME}.png")
+    run("evaluate", f"ckpt={photo_model}", f"data.root={tmp_path}/pairs", f"output_dir={tmp_path}")
+    seen = opened(tmp_path)
+    assert len(seen["widths"]) == 3 and "80%" in seen["clips"][0] and "20%" in seen["clips"][1]
