@@ -59,7 +59,7 @@ def padded_knn(device: str) -> Iterator[Case]:
         grad = torch.ones(32, 256, 24, device=device)
 
         def ours(p1: Tensor = p1, p2: Tensor = p2, given: Any = given) -> Tensor:
-            return ops.knn_points(p1, p2, *(given or ()), K=24).dists
+            return ops.knn_points(p1, p2, given and given[0], given and given[1], K=24).dists
 
         yield Case(
             f"`knn_points` with backward, 32x256 in {size}, K=24, {'ragged' if ragged else 'full'}",
@@ -117,7 +117,7 @@ def flex(device: str) -> Iterator[Case]:
     yield Case("`max_pool` with backward, the same", 2, trained(ops.max_pool, pooled), peers, close)
 
 
-def slice_inputs(batch: int, height: int, width: int, device: str) -> list[Tensor]:
+def slice_inputs(batch: int, height: int, width: int, device: str) -> list[Any]:
     shapes = (batch, 16, 16, 8, 12), (batch, height, width), (batch, height, width, 3)
     grid, guide, pixels = (torch.rand(shape, device=device) for shape in shapes)
     # Off the bin centres, where rounding decides which slope the guide's gradient takes.

@@ -28,7 +28,12 @@ def plot(results: list[Result], path: Path) -> None:
         bars, [f"{r.ratio:.3g}x {r.peer.replace('`', '')}" for r in results], padding=4, size=8
     )
     axes.plot(
-        [result.target for result in results], rows, "|", color="#e45756", ms=14, label="target"
+        [result.target or 0 for result in results],
+        rows,
+        "|",
+        color="#e45756",
+        ms=14,
+        label="target",
     )
     axes.set_yticks(rows, [result.name.replace("`", "") for result in results], size=8)
     axes.set(xscale="log", xlim=(0.4, 1500), xlabel="Speed relative to the fastest peer")

@@ -4,6 +4,7 @@ import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -30,7 +31,7 @@ def convolve(channels: tuple[int, ...], count: int) -> tuple[Work, int]:
 
 
 def apply(count: int) -> tuple[Work, int]:
-    inputs = [x.requires_grad_() for x in slice_inputs(1, count // 2000, 2000, "cpu")]
+    inputs: list[Any] = [x.requires_grad_() for x in slice_inputs(1, count // 2000, 2000, "cpu")]
     return with_backward(
         partial(ops.bilateral_slice_apply, *inputs), inputs, torch.ones_like(inputs[2])
     ), count * 28

@@ -104,9 +104,13 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def cache_folder(chosen: PathLike | None = None) -> Path:
+def cache_path(chosen: PathLike | None = None) -> Path:
     shared = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "flexnet"
-    folder = Path(chosen or os.environ.get("FLEXNET_CACHE") or shared).expanduser()
+    return Path(chosen or os.environ.get("FLEXNET_CACHE") or shared).expanduser()
+
+
+def cache_folder(chosen: PathLike | None = None) -> Path:
+    folder = cache_path(chosen)
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

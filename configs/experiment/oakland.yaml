@@ -12,4 +12,5 @@ data:
     vehicle: [3]
     pole or wire: [4]
   inputs: []
-  voxel_size: 0.25
+  voxel_size: 0.22
+  steps_per_epoch: 300

@@ -12,6 +12,5 @@ task:
   average_decay: 0.99 # of the running mean of the weights, which is what is scored; 0 for none
   clip: 1.0 # the largest gradient norm; 0 for none
   compile: false
-  loss: charbonnier # or mse, psnr
-  even_targets: 0.0 # 0 to 1: evens out targets whose brightness was chosen freely
+  loss: psnr # or charbonnier, mse
   val_photos: 32 # between epochs, validation scores at most this many

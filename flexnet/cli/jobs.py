@@ -1,5 +1,6 @@
 """Which files a prediction reads and writes, and which of them are already done."""
 
+import contextlib
 import glob
 import hashlib
 import json
@@ -9,7 +10,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._files import cache_folder, files_below, refuse_overwrite, write_json
+from .._files import cache_path, files_below, refuse_overwrite, write_json
 from ..errors import InputError
 
 
@@ -70,7 +71,7 @@ class Ledger:
     """Remembers how each output was made. It lives in the cache, to keep output folders clean."""
 
     def __init__(self, recipe: dict[str, Any]) -> None:
-        self.recipe, self.folder = recipe, cache_folder() / "outputs"
+        self.recipe, self.folder = recipe, cache_path() / "outputs"
 
     def _entry(self, job: Job) -> Path:
         return self.folder / hashlib.sha256(os.fsencode(job.target.resolve())).hexdigest()
@@ -83,7 +84,7 @@ class Ledger:
         if not job.target.exists() or job.target.stat().st_size == 0:
             return "new"
         entry = self._entry(job)
-        record = json.loads(entry.read_text()) if entry.exists() else {}
+        record = json.loads(entry.read_text()) if os.access(entry, os.R_OK) else {}
         if record.get("output") != _stamp(job.target) or record["source"] != str(
             job.source.resolve()
         ):
@@ -92,4 +93,5 @@ class Ledger:
 
     def record(self, job: Job) -> None:
         source = {"source": str(job.source.resolve()), "made_from": self._made_from(job)}
-        write_json(self._entry(job), {"output": _stamp(job.target), **source})
+        with contextlib.suppress(OSError):  # without a record, a rerun leaves the file alone too
+            write_json(self._entry(job), {"output": _stamp(job.target), **source})

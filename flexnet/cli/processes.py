@@ -1,4 +1,4 @@
-"""Starts the processes of a job. torchrun, SLURM and our own launch all end in torchrun's variables."""
+"""Starts the ranks of a job. SLURM and our own launch both set the variables that torchrun does."""
 
 import contextlib
 import ctypes

@@ -26,7 +26,7 @@ def _rows(sweep: Path) -> tuple[list[dict[str, Any]], bool]:
     )
     settings = [json.loads((folder / SETTINGS_FILE).read_text()) for folder in folders]
     paths = [folder / "metrics.json" for folder in folders]
-    results = [json.loads(path.read_text()) if path.exists() else {} for path in paths]
+    results: list[Any] = [json.loads(path.read_text()) if path.exists() else {} for path in paths]
     for result in results:
         result |= {
             f"val_{key}": value for key, value in list(result.get("validation", {}).items())[:1]

@@ -136,7 +136,7 @@ def _show(title: str, xyz: np.ndarray, colors: np.ndarray) -> None:
         import open3d
     except (ImportError, OSError) as error:
         raise InputError(
-            f"Open3D did not load ({error}). Run `pip install open3d`; on Linux it also needs libGL, "
+            f"Open3D did not load ({error}). Run `pip install open3d`. On Linux it needs libGL, "
             f"libEGL and libusb. {_PNG_HINT}"
         ) from error
     # Centred, because OpenGL's float32 would round survey coordinates.
@@ -149,6 +149,7 @@ def _show(title: str, xyz: np.ndarray, colors: np.ndarray) -> None:
     window.get_render_option().point_size = 2
     window.get_view_control().set_up([0, 0, 1])
     window.get_view_control().set_front([0.35, -0.61, 0.71])
+    window.get_view_control().set_zoom(0.6)
     window.run()
     window.destroy_window()
 

@@ -1,4 +1,4 @@
-"""HDRNet (Gharbi et al., 2017): a thumbnail predicts a grid of colour matrices for the full photo."""
+"""HDRNet (Gharbi et al., 2017): a thumbnail predicts a grid of colour matrices for a photo."""
 
 import math
 from collections.abc import Callable

@@ -42,7 +42,7 @@ def conv2d_hwcn(
     dilation: Ints = 1,
     relu: bool = False,
 ) -> Tensor:
-    """Cross-correlate `input` (H, W, Cin, N) with `filter` (Kh, Kw, Cin, Cout) to (H', W', Cout, N).
+    """Cross-correlate input (H, W, Cin, N) with filter (Kh, Kw, Cin, Cout) to (H', W', Cout, N).
 
     `padding` is an integer, (vertical, horizontal), (top, left, bottom, right), "VALID", or "SAME",
     which pads the dilated kernel size minus 1 in all, the larger half first, whatever the stride.

@@ -79,12 +79,12 @@ def flex_convolution(
 def flex_convolution_transpose(
     features: Tensor, positions: Tensor, neighborhoods: Tensor, theta: Tensor, bias: Tensor
 ) -> Tensor:
-    """Send the features of neighbour 0 to each of the K neighbours. Shapes as `flex_convolution`."""
+    """Send the features of neighbour 0 to all K neighbours. Shapes as `flex_convolution`."""
     return _convolve(features, positions, neighborhoods, theta, bias, transposed=True)
 
 
 def flex_pooling(features: Tensor, neighborhoods: Tensor) -> tuple[Tensor, Tensor]:
-    """The maxima (B, D, N) over neighborhoods (B, K, N), and the int32 point that each came from."""
+    """The maxima (B, D, N) over neighborhoods (B, K, N), and the int32 point of each."""
     table = _table(features, neighborhoods)
     maxima, rows = max_pool_with_indices(_pack(features), table)
     argmax = (_unpack(rows, features) - _cloud_starts(features)).clamp(min=-1)

@@ -238,7 +238,7 @@ def sample_farthest_points(
     _checks.coordinates("points", cloud, "N", "P", "D")
     clouds, size = cloud.shape[:2]
     lengths = _checks.sizes("lengths", lengths, cloud, clouds)
-    if isinstance(K, Sequence) or getattr(K, "ndim", 0):
+    if isinstance(K, Sequence) or getattr(K, "ndim", 0) > 0:
         wanted = _checks.sizes("K", K, cloud, clouds)
         each = [_checks.count("K", k) for k in (K.tolist() if isinstance(K, Tensor) else K)]  # type: ignore[union-attr]
         most = max([0, *each])

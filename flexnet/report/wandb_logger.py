@@ -107,6 +107,7 @@ class WandbLogger(Dashboard):
                 ["(truth)", *names], [[n, *c] for n, c in counts]
             )
             media["confusion"] = wandb.Image(confusion_picture(evaluation))
+        views: dict[str, Any]
         for example in evaluation.examples:
             if isinstance(example, PhotoExample):
                 views = {

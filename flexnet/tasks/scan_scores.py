@@ -104,7 +104,7 @@ def _evaluation(spec: ScanSpec, scored: list[_Scored], examples: list[ScanExampl
 def score_scans(
     labeller: ScanLabeller, scenes: list[Scene], most_points: int | None = None
 ) -> Evaluation:
-    """Each rank scores its own scenes. With `most_points`, only an even sample of them is scored."""
+    """Each rank scores its own scenes. With `most_points`, only an even sample of them."""
     skip = 1
     if most_points:
         points = sum(scene.code_counts.total() for scene in scenes)

@@ -20,7 +20,7 @@ _LOVASZ_POINTS = 8192  # a sample, since sorting every point would cost more tha
 
 
 def lovasz_loss(probabilities: Tensor, labels: Tensor) -> Tensor:
-    """A convex stand-in for 1 - mIoU (Berman et al., 2018), over the classes present in `labels`."""
+    """A convex stand-in for 1 - mIoU (Berman et al., 2018), over the classes in `labels`."""
     truth = labels == torch.arange(probabilities.shape[1], device=labels.device)[:, None]
     counted = labels != IGNORED
     errors, order = ((truth.float() - probabilities.T).abs() * counted).sort(1, descending=True)

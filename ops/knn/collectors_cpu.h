@@ -18,7 +18,7 @@ class PackedLists {
   using Keys = Vec<double>;
   static constexpr uint64_t kHigh = ~uint64_t{0} << 32;
   static constexpr uint64_t kBias = uint64_t{1} << 52;  // keeps keys clear of denormals
-  int64_t k;
+  int64_t k, used = 0;  // slots from `used` on are still empty in every lane
   Buffer<Keys> keys;  // (2, K): even lanes, then odd lanes
 
   static FLEXNET_INLINE Keys pack(Vec<float> distances, int32_t row, int odd) {
@@ -46,7 +46,7 @@ class PackedLists {
       sinking[0][i] = pack(clean, rows[i], 0), sinking[1][i] = pack(clean, rows[i], 1);
     }
     Keys *even = keys.data(), *odd = even + k;
-    for (int64_t slot = 0, slots = k; slot < slots; ++slot) {
+    for (int64_t slot = 0, slots = used = lesser(k, used + N); slot < slots; ++slot) {
       Keys a = even[slot], b = odd[slot];
       FLEXNET_UNROLL for (int i = 0; i < N; ++i) order(a, sinking[0][i]), order(b, sinking[1][i]);
       even[slot] = a, odd[slot] = b;
@@ -58,7 +58,7 @@ class PackedLists {
   explicit PackedLists(int64_t k) : k(k), keys(2 * k) {}
 
   void reset(float limit) {
-    worst = splat(limit);
+    worst = splat(limit), used = 0;
     std::fill(keys.begin(), keys.end(), pack(worst, kNoPoint, 0));
   }
   FLEXNET_INLINE void offer(const Vec<float>* distances, const int32_t* rows, int n) {

@@ -46,7 +46,8 @@ def straight(scans, tmp_path_factory):
 
 
 def test_a_run_folder_is_complete_and_never_overwritten(straight, scans):
-    names = "config.yaml versions.json train.log metrics.json history.csv report.html scores.csv tensorboard"
+    names = "config.yaml versions.json train.log metrics.json history.csv report.html scores.csv"
+    names += " tensorboard"
     assert all((straight / name).exists() for name in [*names.split(), "checkpoints/best.ckpt"])
     assert yaml.safe_load((straight / "config.yaml").read_text())["trainer"]["max_epochs"] == 4
     assert json.loads((straight / "versions.json").read_text())["torch"] == torch.__version__

@@ -138,7 +138,8 @@ def test_label_fields_are_found(tmp_path, name):
 def test_label_errors_list_the_fields(tmp_path):
     with pytest.raises(
         InputError,
-        match=r"a.ply has no label field. It has: x, y, z, scalar_Seg. Pass data.label_field=scalar_Seg.",
+        match=r"a.ply has no label field. It has: x, y, z, scalar_Seg. "
+        "Pass data.label_field=scalar_Seg.",
     ):
         labels_of(write_ply(tmp_path / "a.ply", scalar_Seg=np.ones(3)))
     with pytest.raises(InputError, match="It has: x, y, z, label, class"):

@@ -16,7 +16,7 @@ _LABEL_NAMES = {
 }
 _NEVER_INPUT = re.compile(r"label|class|pred|confid|prob|sem|instance|seg|truth|categ|entropy|^gt")
 # For each kind of input, the sets of fields that can supply it.
-_INPUT_FIELDS = {
+_INPUT_FIELDS: dict[str, list[tuple[str, ...]]] = {
     "color": [
         ("red", "green", "blue"),
         ("r", "g", "b"),

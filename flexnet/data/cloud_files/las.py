@@ -96,7 +96,7 @@ class LasFile(CloudFile):
         check_las_codes(self.path, codes)
         if max(codes) > 31 and self.header.point_format.id < 6:
             raise InputError(
-                f"{self.path} has LAS point format {self.header.point_format.id}, whose classes end "
+                f"{self.path} has point format {self.header.point_format.id}, whose classes end "
                 f"at 31, but the model predicts code {max(codes)}. Write a .ply file, or convert "
                 "the scan to point format 6 or later."
             )
@@ -160,7 +160,7 @@ def fits_las(name: str, values: np.ndarray) -> bool:
 def write_las(
     target: IO[bytes], chunks: Iterator[Columns], bounds: np.ndarray, crs: str | None, suffix: str
 ) -> None:
-    """`bounds` (2, 3) are the lowest and highest coordinates. They set the finest scale that fits."""
+    """`bounds` (2, 3) are the lowest and highest coordinates, which set the scale."""
     writer = None
     for columns in chunks:
         if writer is None:

@@ -1,5 +1,6 @@
 """PCD, the Point Cloud Library's format."""
 
+import math
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -72,8 +73,8 @@ class PcdFile(CloudFile):
         )
         self.names = list(self.dtype.names or ())
         self.places = np.cumsum([0, *map(int, header["COUNT"])]).tolist()
-        size = header.get("POINTS") or [int(header["WIDTH"][0]) * int(header.get("HEIGHT", "1")[0])]
-        self.count, self.encoding = int(size[0]), header["DATA"][0].lower()
+        sizes = header.get("POINTS") or header["WIDTH"] + header.get("HEIGHT", [])
+        self.count, self.encoding = math.prod(map(int, sizes)), header["DATA"][0].lower()
         record = self.dtype.itemsize
         least = {"ascii": 1, "binary": record, "binary_compressed": record / _LZF_MOST_EXPANSION}
         if self.encoding not in least:

@@ -74,9 +74,9 @@ def _add_line(header: Header, text: str) -> None:
             header.elements.append(Element(name, int(count), len(header.lines)))
         case ["property", *words] if header.elements and header.order and len(words) > 1:
             length = _dtype(words[1], header.order) if words[0] == "list" else None
-            kind, *name = words if length is None else words[2:]
+            kind, *parts = words if length is None else words[2:]
             element = header.elements[-1]
-            element.properties.append(Property(" ".join(name), _dtype(kind, header.order), length))
+            element.properties.append(Property(" ".join(parts), _dtype(kind, header.order), length))
             element.last_line = len(header.lines)
         case ["format" | "element" | "property", *_]:
             raise ValueError(f"its header has the line {text.strip()!r}")

@@ -35,7 +35,7 @@ def _format(path: Path) -> type[CloudFile]:
 
 def _flat(columns: Columns) -> dict[str, np.ndarray]:
     """Numbers only, one per point, under names without blanks."""
-    flat = {}
+    flat: dict[str, np.ndarray] = {}
     for name, values in columns.items():
         name = re.sub(r"[\s,]+", "_", name)
         if values.ndim > 1:

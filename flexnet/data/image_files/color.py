@@ -34,7 +34,9 @@ def _curve(tag: bytes) -> np.ndarray:
         return np.interp(x, np.linspace(0, 1, len(table)), table / _TOP)
     kind = struct.unpack_from(">H", tag, 8)[0]
     values = np.frombuffer(tag, ">i4", (1, 3, 4, 5, 7)[kind], 12) / 65536
-    g, a, b, c, d, e, f = [*values, *[0, 1, 0, 0, 0, 0, 0][len(values) :]]
+    g, a, b, c, d, e, f = (
+        np.pad(values, (0, 7 - len(values))) if kind else (*values, 1, 0, 0, 0, 0, 0)
+    )
     power = np.maximum(a * x + b, 0) ** g
     return power + c if kind < 3 else np.where(x >= d, power + e, c * x + f)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -50,9 +51,9 @@ def bands(data: np.ndarray) -> Iterator[slice]:
     return (slice(top, top + step) for top in range(0, len(data), step))
 
 
-def at_depth(data: np.ndarray, dtype: np.typing.DTypeLike, top: int | None = None) -> np.ndarray:
+def at_depth(data: np.ndarray, dtype: Any, top: int | None = None) -> np.ndarray:
     """Integers from 0 to `top`, by default their dtype's maximum, rescaled to all of `dtype`."""
-    top, new_top = top or np.iinfo(data.dtype).max, np.iinfo(np.dtype(dtype)).max
+    top, new_top = top or np.iinfo(data.dtype).max, np.iinfo(dtype).max
     if top == new_top:
         return data.astype(dtype, copy=False)
     table = (np.arange(top + 1) * (new_top / top)).round().astype(dtype)

@@ -1,4 +1,4 @@
-"""TIFF. tifffile reads it. It cannot write EXIF, so the writer builds the file around that block."""
+"""TIFF. tifffile reads it. It cannot write EXIF, so the writer builds a file around it."""
 
 import contextlib
 import struct
@@ -47,7 +47,7 @@ def _samples(path: Path, page: Any) -> np.ndarray:
     plain = page.dtype.kind in "ub" and page.bitspersample <= 16 and page.photometric in kinds
     if not plain or page.samplesperpixel > colors + 1:
         raise InputError(
-            f"{path} has {page.samplesperpixel} channels of {page.dtype} ({page.photometric.name}). "
+            f"{path} has {page.samplesperpixel} {page.dtype} channels ({page.photometric.name}). "
             "Save it as 8- or 16-bit RGB or grey, with one alpha channel at most."
         )
     array = page.asarray()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ Random = np.random.Generator
 
 @dataclass
 class Augmentation:
-    """Stands in for other sites, scanners and flying heights. configs/data/clouds.yaml explains each."""
+    """Stands in for other sites and scanners. configs/data/clouds.yaml explains each."""
 
     rotate: bool = True
     scale: float = 0.3
@@ -54,7 +55,7 @@ class Augmentation:
         xyz += random.uniform(0, 64 * voxel, 3)  # another cut into voxels
 
     def recolor(self, values: np.ndarray, random: Random) -> None:
-        tint = random.uniform(-1, 1) + 0.2 * random.uniform(-1, 1, values.shape[1])
+        tint: Any = random.uniform(-1, 1) + 0.2 * random.uniform(-1, 1, values.shape[1])
         values *= self._factor(random, self.gain)
         values += (0.7 * self.gain * tint).astype(np.float32)
 
@@ -75,23 +76,32 @@ class Crops(Dataset[dict[str, Tensor]]):
         self.scenes, self.spec, self.points, self.seed = scenes, spec, points, seed
         self.augmentation, self.input_dropout = augmentation, input_dropout
         self.counts = np.array([class_counts(scene, spec) for scene in scenes], np.float64)
+        self._known_runs: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
         totals = self.counts.sum(0)
         # A class with a handful of points must not fill a large share of the crops.
         even = np.minimum(totals, 0.005 * totals.sum())
         self.class_odds = (1 - rare_share) * totals / totals.sum() + rare_share * even / even.sum()
 
-    def _center(self, random: Random) -> tuple[Scene, np.ndarray]:
-        def draw(weights: np.ndarray) -> int:
-            return int(random.choice(len(weights), p=weights / weights.sum()))
-
-        wanted = draw(self.class_odds)
-        scene = self.scenes[draw(self.counts[:, wanted])]
+    def _runs_with(self, scene: Scene, wanted: int) -> tuple[np.ndarray, np.ndarray]:
         tallies = scene.tallies
-        tally = tallies[
-            draw(tallies["count"] * (self.spec.class_indices(tallies["code"]) == wanted))
-        ]
+        tallies = tallies[self.spec.class_indices(tallies["code"]) == wanted]
+        return tallies, tallies["count"].cumsum()
+
+    def _center(self, random: Random) -> tuple[Scene, np.ndarray]:
+        def draw(running_total: np.ndarray) -> int:
+            return int(np.searchsorted(running_total, random.random() * running_total[-1], "right"))
+
+        wanted = draw(self.class_odds.cumsum())
+        number = draw(self.counts[:, wanted].cumsum())
+        scene = self.scenes[number]
+        if (number, wanted) not in self._known_runs:
+            if len(self._known_runs) >= 256:
+                self._known_runs.clear()
+            self._known_runs[number, wanted] = self._runs_with(scene, wanted)
+        tallies, running_total = self._known_runs[number, wanted]
+        tally = tallies[draw(running_total)]
         records = scene.store.read(tally["run"][None], thinned=True)
-        return scene, records["xyz"][draw(records["code"] == tally["code"])]
+        return scene, records["xyz"][draw((records["code"] == tally["code"]).cumsum())]
 
     def _around(self, scene: Scene, center: np.ndarray, count: int) -> np.ndarray:
         store, place = scene.store, center[:2] / scene.store.cell_size
@@ -100,9 +110,8 @@ class Crops(Dataset[dict[str, Tensor]]):
             runs = runs[scene.owns(runs)]
             if store.runs["thinned"][runs].sum() >= 2 * count:
                 break
-        runs = runs[
-            np.argsort(np.square(cells_of(store)[runs] + 0.5 - place).sum(1), kind="stable")
-        ]
+        offsets = cells_of(store.runs[runs]) + 0.5 - place
+        runs = runs[np.argsort(np.square(offsets).sum(1), kind="stable")]
         enough = np.searchsorted(store.runs["thinned"][runs].cumsum(), 1.4 * count) + 2
         records = store.read(runs[:enough], thinned=True)
         if len(records) <= count:
@@ -120,11 +129,8 @@ class Crops(Dataset[dict[str, Tensor]]):
         if kept < 1 and len(records) > 64:
             records = np.compress(random.random(len(records)) < kept, records)
         if doubled:  # as if a second flight line had covered the same ground
-            second = records.copy()
-            second["xyz"] += random.standard_normal((len(second), 3)) * (
-                self.spec.voxel_size * np.array([0.35, 0.35, 0.03])
-            )
-            records = np.concatenate([records, second])
+            records, spread = records.repeat(2), self.spec.voxel_size * np.array([0.35, 0.35, 0.03])
+            records["xyz"][::2] += spread * random.standard_normal((len(records) // 2, 3), np.float32)
         matrix = change.linear_map(random)
         xyz = np.einsum("ij,nj->ni", matrix, records["xyz"] - center, order="C")
         change.roughen(xyz, self.spec.voxel_size, random)

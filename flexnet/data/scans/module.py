@@ -91,11 +91,8 @@ class CloudData(StepData):
     def _opened(self, found: dict[str, list[Path]], split: str) -> list[CloudFile]:
         if not found.get(split):
             which = "" if split == "all" else f" for the {split} split"
-            where = (
-                f"match {self.splits[split]}"
-                if split in (self.splits or {})
-                else "end in " + ", ".join(FORMATS)
-            )  # type: ignore[index]
+            patterns = (self.splits or {}).get(split)
+            where = f"match {patterns}" if patterns else "end in " + ", ".join(FORMATS)
             raise InputError(f"{self.folder} has no scans{which}. Their names must {where}.")
         return [self.open(path) for path in found[split]]
 
@@ -175,7 +172,7 @@ class CloudData(StepData):
             spec.field_scales[kind] = np.median(scales or [[0, 1]], axis=0).tolist()
         self.held_out = {split: self._scenes(f, spec, thin=False) for split, f in held_out.items()}
         train = self._complete_splits(train)
-        self.class_counts = sum(class_counts(scene, spec) for scene in train)
+        self.class_counts = np.sum([class_counts(scene, spec) for scene in train], axis=0)
         odds = self.rare_share, self.input_dropout
         self.samples = Crops(train, spec, self.crop_points, self.augmentation, *odds, self.seed)
 

@@ -85,14 +85,14 @@ def cut(cells: np.ndarray, weights: np.ndarray, share: float) -> np.ndarray:
     return along <= min(last, along.max() - 1)
 
 
-def cells_of(store: Store) -> np.ndarray:
-    return np.stack([store.runs["x"], store.runs["y"]], axis=1, dtype=np.int64)
+def cells_of(runs: np.ndarray) -> np.ndarray:
+    return np.stack([runs["x"], runs["y"]], axis=1, dtype=np.int64)
 
 
 def plan_tiles(scene: Scene, tile_points: int, overlap: float, most_points: int) -> list[Tile]:
-    """Tiles of about `tile_points`, and of at most `most_points` with their `overlap`, in voxels."""
+    """Tiles of about `tile_points`, and at most `most_points` with their `overlap`, in voxels."""
     store, margin = scene.store, math.ceil(overlap / CELL_VOXELS)
-    cells, counts = cells_of(store), store.runs["count"].astype(np.int64)
+    cells, counts = cells_of(store.runs), store.runs["count"].astype(np.int64)
 
     def divide(runs: np.ndarray) -> Iterator[Tile]:
         low, high = cells[runs].min(0), cells[runs].max(0)

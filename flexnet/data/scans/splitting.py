@@ -22,7 +22,7 @@ def _blocks(scene: Scene, pieces: int) -> Iterator[Scene]:
     if pieces <= 1:
         yield scene
         return
-    cells, weights = cells_of(scene.store), scene.store.runs["thinned"]
+    cells, weights = cells_of(scene.store.runs), scene.store.runs["thinned"]
     waiting = [(np.arange(len(cells)), pieces)]
     while waiting:
         runs, count = waiting.pop()

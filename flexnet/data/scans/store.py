@@ -4,6 +4,7 @@ Each chunk of the file is sorted by ground cell and appended to `points.bin`. `r
 cell, where each chunk's share of it lies. Training, evaluation and prediction all read this.
 """
 
+import bisect
 import functools
 import hashlib
 import json
@@ -64,7 +65,7 @@ class Store:
 
     def runs_within(self, low: Any, high: Any) -> np.ndarray:
         """The numbers of the runs whose cells lie from `low` to `high`, inclusive."""
-        first, last = np.searchsorted(self.runs["x"], [low[0], high[0] + 1])
+        first, last = (bisect.bisect_left(self.runs["x"], x) for x in (low[0], high[0] + 1))
         y = self.runs["y"][first:last]
         return first + np.flatnonzero((y >= low[1]) & (y <= high[1]))
 
@@ -212,6 +213,7 @@ def count_codes(tallies: np.ndarray) -> Counter[int]:
 def build_store(
     file: CloudFile, spec: ScanSpec, folder: Path, label: str | None = None, thin: bool = False
 ) -> Store:
+    _table.cache_clear()  # or the tables of scans that are finished would pile up
     builder = _Builder(file, spec, label, thin)
     with (folder / "points.bin").open("wb") as points:
         for columns in file.chunks():

@@ -73,7 +73,7 @@ def check_inputs(inputs: Sequence[str], files: Sequence[CloudFile], label: str) 
         if not any(fields.input_fields(file.fields, kind) for file in files):
             raise InputError(
                 f"data.inputs: no training file has {kind}. Choose from "
-                f"{', '.join(fields.INPUT_KINDS)}, or name a field: {', '.join(files[0].fields[3:])}."
+                f"{', '.join(fields.INPUT_KINDS)}, or a field: {', '.join(files[0].fields[3:])}."
             )
 
 

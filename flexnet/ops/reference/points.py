@@ -110,7 +110,7 @@ def voxel_clusters(points: Tensor, size: float, offsets: Tensor) -> tuple[Tensor
     finite = cells.isfinite().all(1)
     order = rows = torch.arange(len(points), device=points.device)
     clouds = torch.bucketize(rows, offsets[1:], right=True)
-    # Rows start in cloud order and every sort is stable, so one cloud's share of a cell stays whole.
+    # Rows start in cloud order and sorts are stable, so one cloud's share of a cell stays whole.
     for column in cells.unbind(1):
         order = order[column[order].argsort(stable=True)]
     opens = torch.ones_like(finite)

@@ -1,0 +1,62 @@
+"""Runs the examples in the docs, with training cut to a few steps."""
+
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from flexnet.data import read_image, write_cloud, write_image
+from tests.commands import ROOT, run, street
+
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/**/*.md")),
+    *sorted(ROOT.glob("datasets/*.md")),
+]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.S | re.M)
+
+
+def run_line(line):
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "make":
+        assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text()
+    if not program.startswith("flexnet-"):
+        return
+    command = program.removeprefix("flexnet-").replace("eval", "evaluate")
+    # What needs the network, a public data set or a window is only composed.
+    if (
+        command == "download"
+        or "datasets/" in line
+        or (command == "view" and "output=" not in line)
+    ):
+        arguments += ["--cfg", "job"]
+    elif command == "train" and "--cfg" not in arguments:
+        arguments += ["trainer.max_epochs=1", "data.steps_per_epoch=2"]
+    run(command, *arguments)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_and_examples(page, scans, pairs, tmp_path, monkeypatch):
+    text, names = page.read_text(), {}
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for name, source in {"scans": scans, "pairs": pairs, "photos": pairs / "test/input"}.items():
+        shutil.copytree(source, name)
+    site = street(7)
+    site.fields = {"classification": site.label}
+    write_cloud("site.laz", site)
+    write_image("photo.jpg", read_image("photos/7.png"))
+    for language, code in BLOCK.findall(text):
+        if file := re.match(r"# (mine/\S+)\n(.*)", code, re.S):
+            Path(file[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(file[1]).write_text(file[2])
+        elif language == "python":
+            exec(code, names)
+        elif language == "sh":
+            for line in code.splitlines():
+                run_line(line)
