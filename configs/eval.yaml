@@ -9,6 +9,8 @@ ckpt: ???
 data: # null keeps what the checkpoint has; add others with a plus, as in +data.test_area=1
   root: null
   label_field: null
+  input_folder: null
+  target_folder: null
   cache_dir: null
 split: null # test if there is one, else the whole folder
 output_dir: outputs/eval_${now:%Y-%m-%d_%H-%M-%S}

@@ -60,7 +60,7 @@ def data_folder(root: PathLike | None) -> Path:
 
 
 def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """In a fixed order, through links, without hidden files and the litter of archivers."""
+    """In a fixed order, through links, without hidden files, archivers' litter and our runs."""
     found: list[Path] = []
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent)
@@ -70,6 +70,7 @@ def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
             for name in folders
             if not name.startswith((".", "__MACOSX", "@eaDir"))
             and (here / name).resolve() not in above
+            and not any((here / name / mark).exists() for mark in ("versions.json", "report.html"))
         ]
         paths = (here / name for name in names if not name.startswith("."))
         found += [path for path in paths if path.suffix.lower() in suffixes]

@@ -58,5 +58,5 @@ def test_links_and_examples(page, scans, pairs, tmp_path, monkeypatch):
         elif language == "python":
             exec(code, names)
         elif language == "sh":
-            for line in code.splitlines():
+            for line in filter(None, code.splitlines()):
                 run_line(line)

@@ -13,6 +13,7 @@ _PATH_KEYS = {"ckpt", "input", "output", "output_dir", "resume", "init", "truth"
 _PATH_KEYS |= {"data.root", "data.cache_dir"}
 # data.classes goes as text so that names may have accents, and so that it replaces, not merges.
 _TEXT_KEYS = {"data.label_field", "label_field", "data.classes", "category", "mirror"}
+_TEXT_KEYS |= {"data.input_folder", "data.target_folder", "data.color_space"}
 _FLAGS_WITH_VALUE = {"--config-dir", "-cd", "--config-name", "-cn", "--config-path", "-cp"}
 _FLAGS_WITH_VALUE |= {"--cfg", "-c", "--package", "-p", "--info", "-i", "--experimental-rerun"}
 
@@ -59,4 +60,7 @@ def for_hydra(arguments: list[str]) -> tuple[list[str], list[str]]:
             flags.append(argument)
         else:
             overrides.append(_override(argument, multirun))
+    if any(re.match("resume='", each) for each in overrides):
+        # The run's own config decides which keys exist, and is checked once it is loaded.
+        overrides = [re.sub(r"^(?=(task|data|model)\.)", "++", each) for each in overrides]
     return flags, overrides

@@ -50,6 +50,15 @@ def _evaluate(config: Config) -> None:
         # The label field is in the preprocessing, and is looked for afresh where it is absent.
         stored = {k: v for k, v in checkpoint.data.items() if k not in ("label_field", "cache_dir")}
         data = build("data", stored | given)
+        if (
+            "root" in given
+            and (own := getattr(data, "splits", None))
+            and not any(data.files().values())
+        ):
+            log.warning(
+                f"Nothing in {data.folder} matches the training splits, {own}. Ignoring them."
+            )
+            data.splits = None
         split, items = data.to_score(checkpoint.preprocessing, config["split"])
         with processes.autocast(config["trainer"]):
             if checkpoint.task == "segmentation":

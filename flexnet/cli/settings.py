@@ -112,6 +112,9 @@ def _job(command: str, run: Callable[[Config], None], composed: DictConfig) -> N
     for key in set(config) - known:  # other keys may be a user's own variables
         if nearest := difflib.get_close_matches(key, known, n=1, cutoff=0.75):
             raise InputError(f"{key} is not a setting. Did you mean {nearest[0]}?")
+    for key in {"overwrite", "trust"} & set(config):  # "no" would be a string, and so true
+        if not isinstance(config[key], bool):
+            raise InputError(f"{key}: expected true or false, got {config[key]!r}.")
     if isinstance(classes := (config.get("data") or {}).get("classes"), str):
         config["data"]["classes"] = _parse_classes(classes)
     if HydraConfig.get().mode != RunMode.MULTIRUN or "output_dir" not in config:

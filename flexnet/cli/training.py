@@ -29,6 +29,7 @@ from .settings import Config, given_keys
 _NOISE = (
     "does not have many workers|in eval mode|logging interval|sync_dist|LeafSpec|srun|no logger"
 )
+_FOR_OWN_DATA = {"flexnet.data.StreetScenes": "clouds", "flexnet.data.TonedPhotos": "image_pairs"}
 
 
 def _with_given(config: Config, source: Config, keys: list[str]) -> Config:
@@ -42,13 +43,18 @@ def _with_given(config: Config, source: Config, keys: list[str]) -> Config:
     return config
 
 
-def _resumed(config: Config) -> Config:
+def _resumed(config: Config) -> Config | None:
     """The run's own config, with the single settings, trainer and logger given now."""
     folder = Path(config["output_dir"] if config["resume"] is True else config["resume"])
     folder = folder.parent.parent if folder.suffix == ".ckpt" else folder
     if config["resume"] is True and not (folder / "config.yaml").exists():
-        return config  # a job that the scheduler may restart, on its first start
+        return None  # a job that the scheduler may restart, on its first start
     saved, given = run_folder.saved_config(folder), given_keys()
+    moved = "output_dir" in given and Path(config["output_dir"]).resolve() != folder.resolve()
+    if moved or ("seed" in given and config["seed"] != saved["seed"]):
+        raise InputError(
+            f"A resumed run keeps its seed and its folder, {folder}. Use init= to branch off."
+        )
     keys = [key for key in given if "." in key or key in ("logger", "trust")]
     if "trainer" in given:
         keys += ["trainer.accelerator", "trainer.devices", "trainer.strategy"]
@@ -151,9 +157,11 @@ def _train(config: Config) -> None:
         if not config["resume"]:
             ranks.decided_once(lambda: run_folder.check_unused(folder))
         trainer = _trainer(config, folder)
-        start = load_checkpoint(config["init"], config["trust"]) if config["init"] else None
-        task = _task(config, start)
         config["output_dir"], last = str(folder), folder / "checkpoints/last.ckpt"
+        # Once under way, a fine-tuned run needs only its own checkpoint.
+        task = _task(
+            config, config["init"] and load_checkpoint(last if last.exists() else config["init"])
+        )
         if last.exists():
             task.check_resumable(load_checkpoint(last))
         ranks.decided_once(lambda: stack.enter_context(run_folder.occupied(folder, config)))
@@ -180,12 +188,18 @@ def _fine_tuned(config: Config) -> Config:
 
 
 def run(config: Config) -> None:
-    if config["init"] and not config["resume"]:
+    if config["resume"] and (resumed := _resumed(config)):
+        config = resumed
+    elif config["init"]:
         config = _fine_tuned(config)
-    if config["resume"]:
-        config = _resumed(config)
     if not isinstance(config["seed"], int) or config["seed"] < 0:
         raise InputError(f"seed: expected a whole number of 0 or more, got {config['seed']!r}.")
-    if config["data"].get("root"):  # so that the run resumes from any folder
-        config["data"]["root"] = str(Path(config["data"]["root"]).expanduser().absolute())
+    data = config["data"]
+    for section, key in ((config, "init"), (data, "root"), (data, "color_space")):
+        if section.get(key) and (key != "color_space" or section[key].lower() != "srgb"):
+            section[key] = str(
+                Path(section[key]).expanduser().absolute()
+            )  # to resume from anywhere
+    if data.get("root") and (group := _FOR_OWN_DATA.get(data["_target_"])):
+        log.warning(f"This is the demo's short schedule. For a full one, add data={group}.")
     processes.on_every_rank(_train, config)

@@ -42,7 +42,7 @@ def augmentation_from(kind: type[T], settings: Mapping[str, Any] | None) -> T:
 
 def default_split(found: Collection[str]) -> str:
     """What evaluation scores when it is not told."""
-    return next((split for split in ("test", "val", "all") if split in found), "test")
+    return next((split for split in ("test", "val", "all", "train") if split in found), "test")
 
 
 class StepData(LightningDataModule, abc.ABC):

@@ -50,9 +50,11 @@ def _padded_search(
     elif ball_radius is not None:
         found = _search.within_ball(*clouds, k, _search.distance_limit(ball_radius, 2, p1.dtype))
     else:
-        # A tree built for one search pays only when enough queries share it.
-        worthwhile = p1.shape[1] >= 64 and _search.prefers_tree(
-            p2.shape[1], p2.shape[2], backend_for(p1).gpu
+        # A tree built for one search pays only with enough queries and points.
+        worthwhile = (
+            p1.shape[1] >= 64
+            and p2.shape[1] >= 192
+            and _search.prefers_tree(p2.shape[1], p2.shape[2], backend_for(p1).gpu)
         )
         tree = _search.build_tree(points, offsets) if worthwhile else None
         found = _search.nearest(*clouds, tree, k, norm, math.inf, torch.int64)

@@ -120,7 +120,7 @@ class ScanLabeller:
     def label_file(self, source: PathLike, target: PathLike) -> int:
         """Write a labelled copy of a scan, in the format of `target`. Returns its points."""
         file, target = open_cloud(source), Path(target)
-        check_labelling(file, target, self.spec.output_codes)
+        check_labelling(file, target, self.spec.output_codes, self.confidence)
         category, codes = self._category_of(file), np.array(self.spec.output_codes, np.int32)
         target.parent.mkdir(parents=True, exist_ok=True)
         # Beside the output, because the system's temporary folder is often small, or in memory.

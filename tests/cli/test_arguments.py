@@ -53,6 +53,8 @@ def test_a_tilde_is_the_home_folder(photo_model, pairs, tmp_path, monkeypatch):
         ("data.label_field=lable", "Did you mean label?"),
         ("data.root=nowhere", "nowhere does not exist"),
         ("task=enhancement", "Pass task=segmentation"),
+        ("trust=no", "trust: expected true or false"),
+        ("+data.splits={valid:a}", "data.splits: expected train, val or test"),
         ("scans", "Expected key=value"),
         ("init=absent.ckpt", "absent.ckpt does not exist"),
     ],

@@ -239,3 +239,24 @@ def test_a_sweep_gives_a_folder_per_value_and_a_table(pairs, tmp_path):
     assert [(row[1], row[-1]) for row in rows] == [("4", "done"), ("0", "failed"), ("6", "done")]
     assert f"{metrics(tmp_path / 'a,b/2')['psnr']:.2f}" in rows[2]
     assert "already holds runs" in run("train", *arguments, "seed=1,2", status=1)
+
+
+def test_a_fine_tuned_run_resumes_without_its_start(photo_model, pairs, tmp_path):
+    (start := tmp_path / "start.ckpt").write_bytes(photo_model.read_bytes())
+    arguments = [a for a in PHOTOS if not a.startswith("model.")]
+    run(
+        "train",
+        *arguments,
+        f"data.root={pairs}",
+        f"init={start}",
+        "resume=true",
+        f"output_dir={tmp_path}/run",
+    )
+    start.unlink()
+    assert "keeps its seed" in run("train", f"resume={tmp_path}/run", "seed=3", status=1)
+    assert "Did you mean val_photos?" in run(
+        "train", f"resume={tmp_path}/run", "task.val_photo=8", status=1
+    )
+    run("train", f"resume={tmp_path}/run", "task.val_photos=8", "trainer.max_epochs=2")
+    assert last_checkpoint(tmp_path / "run")["model"]["grid_size"] == 4
+    assert last_checkpoint(tmp_path / "run")["global_step"] == 6

@@ -225,3 +225,14 @@ def test_code_64_is_refused_for_an_old_las_format(tmp_path):
         check_labelling(file, tmp_path / "out.laz", [2, 64])
     with pytest.raises(InputError, match="never overwritten"):
         check_labelling(file, tmp_path / "old.las", [2])
+
+
+@pytest.mark.parametrize("suffix", [".las", ".pcd", ".tsv"])
+def test_only_our_own_confidence_field_is_replaced(tmp_path, suffix):
+    plain, ours, theirs = (tmp_path / f"{name}{suffix}" for name in "abc")
+    write_cloud(plain, Cloud(XYZ, None, {}))
+    write_labelled(open_cloud(plain), ours, np.int32([2, 2, 6]), np.float32([1, 0.5, 0.5]))
+    check_labelling(open_cloud(ours), plain, [2], confidence=True)
+    write_cloud(theirs, Cloud(XYZ, None, {"confidence": np.uint8([31, 1, 18])}))
+    with pytest.raises(InputError, match="confidence field of its own"):
+        check_labelling(open_cloud(theirs), plain, [2], confidence=True)

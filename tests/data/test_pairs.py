@@ -61,7 +61,7 @@ def test_the_fivek_layout(tmp_path, inner):
         tmp_path,
         *(f"{side}/{inner}a000{n}.jpg" for side in ("input", "expertC") for n in (1, 2, 3)),
     )
-    for name, number in (("train_input", 1), ("train_label", 2), ("test", 3)):
+    for name, number in (("train_input", 1), ("train_label", 2), ("test", 3), ("latest_notes", 9)):
         (tmp_path / f"{name}.txt").write_text(f"a000{number}\n")
     assert found(tmp_path) == {"train": ["a0001.jpg", "a0002.jpg"], "test": ["a0003.jpg"]}
 

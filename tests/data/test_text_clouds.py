@@ -23,6 +23,8 @@ FORMS = {
     "words.csv": 'name,x,y,z\n"wall, é",1.5,2,-3.25\nroof,4,5.5,6\n',
     "cloudcompare.txt": "//X,Y,Z,Scalar field\n2\n1.5,2,-3.25,7\n4,5.5,6,8\n",
     "comments.xyz": "# by hand, 1 2 3\n// x y z\n1.5 2 -3.25\n# more\n4 5.5 6\n",
+    "late_note.csv": "x,y,z,Elevation,note\n1.5,2,-3.25,9,\n4,5.5,6,9,kerb\n",
+    "gap.tsv": "id\tnote\tx\ty\tz\n1\t\t1.5\t2\t-3.25\n2\tkerb\t4\t5.5\t6\n",
     "scans.pts": "1\n1.5 2 -3.25 -900 1 2 3\n1\n4 5.5 6 12 255 0 0\n",
 }
 
@@ -63,6 +65,9 @@ def test_columns_without_a_header(tmp_path, rows, names):
     [
         ("1 2 3\n4 5\n", "line 2 has 2 values"),
         ("x,y,z\n1,2,3\n4,five,6\n", "line 3 is not a row of numbers"),
+        ("x,y,z\n1 m,2,3\n4,5,6\n", "line 2 is not a row of numbers"),
+        ("x,y,z\n1,2,3\n#REF!,5,6\n", "line 3 is not a row of numbers"),
+        ("# id lon lat h\n1 5.1 52.2 3\n", "which columns are the coordinates"),
         ("a,b,c\n1,2,3\n", "which columns are the coordinates"),
         ("Scanned on Monday.\n", "no rows of at least three numbers"),
     ],
@@ -71,6 +76,12 @@ def test_faults_name_the_file_and_line(tmp_path, text, message):
     (tmp_path / "a.txt").write_text(text)
     with pytest.raises(InputError, match=f"a.txt.*{message}"):
         read_cloud(tmp_path / "a.txt")
+
+
+def test_missing_values_keep_their_row(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y,z,label\n#N/A,2,3,NA\n4,5,6,\n7,8,9,2\n")
+    cloud = read_cloud(tmp_path / "a.csv")
+    np.testing.assert_array_equal([cloud.x, cloud.label], [[np.nan, 4, 7], [np.nan, np.nan, 2]])
 
 
 def test_notes_beside_scans_are_skipped_aloud(tmp_path, warnings_logged):

@@ -17,7 +17,7 @@ def padded(clouds, size, dims, lengths, dtype=torch.float32):
     return batch, torch.tensor(lengths)
 
 
-@pytest.mark.parametrize(("norm", "k", "size"), [(2, 4, 150), (1, 24, 45), (2, 60, 45)])
+@pytest.mark.parametrize(("norm", "k", "size"), [(2, 4, 200), (1, 24, 45), (2, 60, 45)])
 def test_knn_points(device, dtype, norm, k, size):
     p1, lengths1 = padded(3, 70, 3, [70, 5, 33], dtype)
     p2, lengths2 = padded(3, size, 3, [size, 0, 17], dtype)

@@ -98,6 +98,18 @@ def test_compiles_as_one_graph(backend, dynamic):
         torch.testing.assert_close(ours, eager, rtol=1e-4, atol=1e-4)
 
 
+def test_sampling_compiles_although_its_sizes_depend_on_the_data():
+    def sampled(points):
+        return ops.voxel_sample(points, 0.3).points, ops.idiss_sample(points, 1.0)[0]
+
+    points = torch.rand(200, 3)
+    with torch._dynamo.config.patch(
+        capture_scalar_outputs=True, capture_dynamic_output_shape_ops=True
+    ):
+        compiled = torch.compile(sampled, fullgraph=True, backend="aot_eager")(points)
+    torch.testing.assert_close(compiled, sampled(points))
+
+
 @pytest.mark.parametrize("half", [torch.bfloat16, torch.float16])
 def test_autocast_computes_in_float32(device, half):
     arguments = inputs(half)

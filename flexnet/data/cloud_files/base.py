@@ -44,6 +44,11 @@ class CloudFile(abc.ABC):
         """Copy the file in its own format, with the `added` fields set for every point."""
         raise NotImplementedError
 
+    @property
+    def has_our_confidence(self) -> bool:
+        """Whether its confidence field came from an earlier prediction, and so may be replaced."""
+        return self.prediction_field in self.fields
+
     def check_codes(self, codes: list[int]) -> None:  # noqa: B027
         """Raise if `write_with` could not store these class codes."""
 

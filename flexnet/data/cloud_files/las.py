@@ -14,6 +14,8 @@ from ...errors import InputError
 from . import base
 from .base import AXES, CloudFile, Columns
 
+_OURS = "flexnet class probability"  # describes the confidence field
+
 
 class _Fields(Mapping[str, np.ndarray]):
     """Unpacks a field when it is asked for: most never are."""
@@ -92,6 +94,10 @@ class LasFile(CloudFile):
     def chunks(self) -> Iterator[Columns]:
         return (_Fields(points, self.fields) for points in self._points())
 
+    @property
+    def has_our_confidence(self) -> bool:
+        return any(d.description == _OURS for d in self.header.point_format.extra_dimensions)
+
     def check_codes(self, codes: list[int]) -> None:
         check_las_codes(self.path, codes)
         if max(codes) > 31 and self.header.point_format.id < 6:
@@ -108,7 +114,9 @@ class LasFile(CloudFile):
             records[:] = [record for record in records if record.user_id != "copc"]
         new = [name for name in added if name not in self.fields]
         if new:
-            header.add_extra_dims([laspy.ExtraBytesParams(name, added[name].dtype) for name in new])
+            header.add_extra_dims(
+                [laspy.ExtraBytesParams(name, added[name].dtype, _OURS) for name in new]
+            )
         with laspy.LasWriter(
             target, header, suffix == ".laz", closefd=False, encoding_errors="ignore"
         ) as writer:

@@ -16,7 +16,9 @@ from . import lines
 from .base import AXES, CloudFile, Columns
 
 _CHUNK_LINES = 200_000
-_COMMENT = ("#", "//", "%")
+_COMMENT = re.compile(r"//|%|#(?!N/A|[A-Z/0]+[!?])")  # a spreadsheet's #REF! starts no comment
+_BEFORE_NAMES = "\ufeff#/% \t"
+_MISSING = {"", "NA", "N/A", "#N/A", "NULL", "null"}
 _AXIS_NAMES = {"easting": "x", "northing": "y", "elevation": "z", "east": "x", "north": "y"}
 _AXIS_NAMES |= {f"points:{number}": axis for number, axis in enumerate(AXES)}  # ParaView
 
@@ -27,6 +29,10 @@ def _is_number(word: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def _number(cell: str) -> float:
+    return np.nan if cell in _MISSING else float(cell.replace(",", "."))
 
 
 def _split(line: str, delimiter: str | None) -> list[str]:
@@ -48,7 +54,19 @@ def _delimiter(line: str) -> str | None:
 
 
 def _is_point(line: str) -> bool:
-    return sum(map(_is_number, _split(line, _delimiter(line)))) >= 3
+    """Two numbers may do, so that a faulty first row is not taken for a title."""
+    cells = _split(line, delimiter := _delimiter(line))
+    return len(cells) >= 3 and sum(map(_is_number, cells)) >= (
+        2 if delimiter or len(cells) == 3 else 3
+    )
+
+
+def _field_names(cells: list[str]) -> list[str]:
+    """With x, y and z for the first cell that names each, whether plainly or by another word."""
+    bare = [re.sub(r"\s*[(\[].*[)\]]$", "", cell).lower() for cell in cells]  # without a unit
+    aliased = [_AXIS_NAMES.get(name) for name in bare]
+    places = {(bare if a in bare else aliased).index(a): a for a in AXES if a in bare + aliased}
+    return [places.get(at, cell) for at, cell in enumerate(cells)]
 
 
 def _guess_names(table: np.ndarray, suffix: str) -> list[str]:
@@ -119,41 +137,44 @@ class TextFile(CloudFile):
     def _is_data(line: str) -> bool:
         """Neither blank, a comment, nor the point count that starts each scan of a .pts file."""
         text = line.strip("\ufeff \t\r\n,;\x1a")
-        return bool(text) and not text.startswith(_COMMENT) and not text.isdigit()
+        return bool(text) and not _COMMENT.match(text) and not text.isdigit()
 
     def _read_layout(self, sample: list[str]) -> None:
         self.delimiter = _delimiter(sample[0])
-        cells = _split(sample[0], self.delimiter)
-        self.words = {at for at, cell in enumerate(cells) if cell and not _is_number(cell)}
-        for number, line in reversed(list(enumerate(self.preamble))):
-            text = line.lstrip("\ufeff#/% \t")
-            for delimiter in (self.delimiter, ",", None):
-                names = [self._field_name(name) for name in _split(text, delimiter)]
-                names = (
-                    names[:-1]
-                    if names[-1:] == [""] and (len(names) > len(cells) or not cells[-1])
-                    else names
-                )
-                if set(AXES) <= {name.lower() for name in names} and len(names) >= len(cells) - (
-                    not cells[-1]
-                ):
-                    names = [name or f"column_{at + 1}" for at, name in enumerate(names)]
-                    self.header_line, self.header_delimiter = number, delimiter
-                    self.fields = self.with_axes(names)
-                    return
-        self._refuse_unknown_header(len(cells))
-        self.fields = [""] * (len(cells) - (not cells[-1]))
+        if self.preamble and self.preamble[-1].count("\t") == sample[0].count("\t") >= 2:
+            self.delimiter = "\t"  # so an empty cell stays a cell
+        rows = [_split(line, self.delimiter) for line in sample[:200] if self._is_data(line)]
+        width = len(rows[0]) - (not rows[0][-1])
+        for at in range(len(rows[0])):
+            filled = (row[at] for row in rows if at < len(row) and row[at] not in _MISSING)
+            self.words |= set() if _is_number(next(filled, "0")) else {at}
+        if self._read_header(width):
+            self.words -= {self.fields.index(axis) for axis in AXES}
+            return
+        self._refuse_unknown_header(width)
+        self.fields = [""] * width
         table = np.stack(self._parse(sample, len(self.preamble)), axis=1)
         self.fields = _guess_names(table, self.path.suffix.lower())
 
-    @staticmethod
-    def _field_name(name: str) -> str:
-        bare = re.sub(r"\s*[(\[].*[)\]]$", "", name).lower()  # without a unit
-        return bare if bare in AXES else _AXIS_NAMES.get(bare, name)
+    def _read_header(self, width: int) -> bool:
+        for number, line in reversed(list(enumerate(self.preamble))):
+            for delimiter in (self.delimiter, ",", None):
+                names = _field_names(_split(line.lstrip(_BEFORE_NAMES), delimiter))
+                names = names[:-1] if len(names) > width and not names[-1] else names
+                if set(AXES) <= set(names) and len(names) >= width:
+                    self.header_line, self.header_delimiter = number, delimiter
+                    self.fields = self.with_axes(
+                        [n or f"column_{at + 1}" for at, n in enumerate(names)]
+                    )
+                    return True
+        return False
 
     def _refuse_unknown_header(self, width: int) -> None:
-        titles = [line for line in self.preamble if self._is_data(line)]
-        if self.words or (titles and len(_split(titles[-1], self.delimiter)) == width):
+        title = next((line for line in reversed(self.preamble) if line.strip()), "")
+        names = _split(title.lstrip(_BEFORE_NAMES), self.delimiter)
+        # In a comment, as many words as columns may be chance, unless one of them is telling.
+        telling = {"id", "lon", "lat", "longitude", "latitude", "time"} & {n.lower() for n in names}
+        if self.words or (len(names) == width and (self._is_data(title) or telling)):
             raise (NoPoints if self.words else InputError)(
                 f"{self.path} does not say which columns are the coordinates. "
                 "Give it a header row that names them x, y and z."
@@ -180,8 +201,7 @@ class TextFile(CloudFile):
             raise self.damaged(f"line {number} has {len(cells)} values where {width} are expected")
         try:
             return [
-                cell if at in self.words else float(cell.replace(",", ".") or "nan")
-                for at, cell in enumerate(cells[:width])
+                cell if at in self.words else _number(cell) for at, cell in enumerate(cells[:width])
             ]
         except ValueError:
             raise self.damaged(f"line {number} is not a row of numbers") from None
@@ -243,10 +263,10 @@ def quoted(cell: str, delimiter: str) -> str:
 
 
 def write_text(target: IO[bytes], chunks: Iterator[Columns], suffix: str) -> None:
-    joint = "," if suffix == ".csv" else " "
+    joint = {".csv": ",", ".tsv": "\t"}.get(suffix, " ")
     for number, columns in enumerate(chunks):
         if number == 0:
-            target.write((("" if suffix == ".csv" else "//") + joint.join(columns) + "\n").encode())
+            target.write(("//" * (joint == " ") + joint.join(columns) + "\n").encode())
         for first in range(0, len(columns["x"]), _CHUNK_LINES):
             parts = [values[first : first + _CHUNK_LINES] for values in columns.values()]
             rows = zip(*map(lines.as_text, parts), strict=True)

@@ -103,9 +103,16 @@ def _is_copied(source: CloudFile, path: Path) -> bool:
     return type(source) is _format(path)
 
 
-def check_labelling(source: CloudFile, path: Path, codes: list[int]) -> None:
+def check_labelling(
+    source: CloudFile, path: Path, codes: list[int], confidence: bool = False
+) -> None:
     """Raise now what `write_labelled` would raise after all the work."""
     refuse_overwrite(source.path, path)
+    name = _format(path).confidence_field
+    if confidence and name in source.fields and not source.has_our_confidence:
+        raise InputError(
+            f"{source.path} has a {name} field of its own. Rename it, or pass confidence=false."
+        )
     if _is_copied(source, path):
         source.check_codes(codes)
         return

@@ -1,5 +1,6 @@
 """Finds the pairs in a folder, in any of the usual layouts."""
 
+import re
 import unicodedata
 from collections import Counter
 from pathlib import Path, PurePosixPath
@@ -91,7 +92,12 @@ def find_pairs(
             keys[split] = _listed(folder / "filelist.txt")
         elif split == "all":
             for name in ("train", "val", "test"):  # FiveK's lists of ids
-                if lists := sorted(folder.glob(f"*{name}*.txt")):
+                pattern = rf"({name}|{name}ing|{name}idation)([_-](input|label|list|ids))?\.txt"
+                if lists := sorted(
+                    p
+                    for p in folder.iterdir()
+                    if re.fullmatch(pattern, p.name.lower().removeprefix("images_"))
+                ):
                     keys[name] = [key for path in lists for key in _listed(path)]
             for name, inner in {} if keys else split_folders(inputs).items():  # as in input/train
                 keys[name] = [

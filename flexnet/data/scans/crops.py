@@ -130,7 +130,9 @@ class Crops(Dataset[dict[str, Tensor]]):
             records = np.compress(random.random(len(records)) < kept, records)
         if doubled:  # as if a second flight line had covered the same ground
             records, spread = records.repeat(2), self.spec.voxel_size * np.array([0.35, 0.35, 0.03])
-            records["xyz"][::2] += spread * random.standard_normal((len(records) // 2, 3), np.float32)
+            records["xyz"][::2] += spread * random.standard_normal(
+                (len(records) // 2, 3), np.float32
+            )
         matrix = change.linear_map(random)
         xyz = np.einsum("ij,nj->ni", matrix, records["xyz"] - center, order="C")
         change.roughen(xyz, self.spec.voxel_size, random)

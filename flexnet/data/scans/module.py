@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._files import cache_folder, data_folder, files_below, split_folders
+from ..._files import SPLIT_FOLDERS, cache_folder, data_folder, files_below, split_folders
 from ..._terminal import track
 from ...errors import InputError
 from ..cloud_files import fields
@@ -79,6 +79,14 @@ class CloudData(StepData):
             return {"all": [root]}
         if self.splits:
             patterns = {s: [p] if isinstance(p, str) else p for s, p in self.splits.items()}
+            for split, each in patterns.items():
+                if split not in SPLIT_FOLDERS or not all(
+                    p and not Path(p).is_absolute() for p in each
+                ):
+                    raise InputError(
+                        f"data.splits: expected train, val or test, with patterns relative to "
+                        f"data.root, got {split}: {each}."
+                    )
             return {
                 s: sorted({f for p in each for f in root.glob(p)}) for s, each in patterns.items()
             }
