@@ -10,7 +10,8 @@ augment:
   flip: true
   crop: 0.3 # the largest share of each side that is cut off
   exposure: 0.0 # the largest change of the input alone, in doublings; for tasks that set exposure
+  noise: 0.0 # the largest standard deviation added to the input, for photos that were scaled down
 batch_size: 8
-steps_per_epoch: 400
+steps_per_epoch: 250
 num_workers: 0
 cache_dir: null # FLEXNET_CACHE, or else ~/.cache/flexnet

@@ -19,7 +19,7 @@ class PackedLists {
   static constexpr uint64_t kHigh = ~uint64_t{0} << 32;
   static constexpr uint64_t kBias = uint64_t{1} << 52;  // keeps keys clear of denormals
   int64_t k, used = 0;  // slots from `used` on are still empty in every lane
-  Buffer<Keys> keys;  // (2, K): even lanes, then odd lanes
+  Buffer<Keys> keys;    // (2, K): even lanes, then odd lanes
 
   static FLEXNET_INLINE Keys pack(Vec<float> distances, int32_t row, int odd) {
     const Bits bits = (Bits)distances;

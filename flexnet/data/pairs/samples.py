@@ -83,6 +83,7 @@ class Augmentation:
     flip: bool = True
     crop: float = 0.3
     exposure: float = 0.0
+    noise: float = 0.0
 
 
 class PairSamples(Dataset[dict[str, Tensor]]):
@@ -115,6 +116,10 @@ class PairSamples(Dataset[dict[str, Tensor]]):
             sample[name] = torch.from_numpy(as_floats(layer.take(y, 0).take(x, 1))).permute(2, 0, 1)
         if self.augment.flip and random.random() < 0.5:
             sample = {name: image.flip(2) for name, image in sample.items()}
+        if self.augment.noise:
+            grain = random.standard_normal((self.size, self.size, 3), np.float32)
+            grain *= self.augment.noise * random.random()
+            sample["input"].add_(torch.from_numpy(grain).permute(2, 0, 1)).clamp_(0, 1)
         if self.augment.exposure:
             gain = 2 ** (self.augment.exposure * random.uniform(-1, 1))
             for name in ("thumbnail", "input"):
