@@ -71,7 +71,7 @@ void run() {
 int main() {
   run<float>(), run<double>();
   Filled<uint8_t> pixels({9, 301, 3}, 256);
-  enhance_pixels({1, 0}, pixels, Filled<float>({1, 3, 4, 5, 3, 4}, 0.4), Filled<float>({3, 256}, 1),
-                 Filled<float>({7, 5}, 0.3), -0.5, true, 1, pixels);
+  Filled<float> grid({1, 3, 4, 5, 3, 4}, 0.4), tone({3, 256}, 1), units({7, 5}, 0.3);
+  enhance_pixels({1, 0}, pixels, grid, tone, units, -0.5, true, 1, pixels);
   pixels.print("enhance_pixels");
 }
