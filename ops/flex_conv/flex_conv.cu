@@ -73,7 +73,7 @@ constexpr int kThreads = 256;
 
 // A block takes a part of the rows and `across` packs of channels; its other threads go down.
 template <class T, int N>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 2)
     depthwise_kernel(const Moments<T, N> moments, int64_t parts, int across, const T* weights,
                      T* out, const T* partner, T* partials) {
   using Values = Pack<T, N>;
