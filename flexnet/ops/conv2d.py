@@ -60,6 +60,11 @@ def conv2d_hwcn(
     images = images.transpose(2, 3)
     if top or left or bottom or right:
         images = F.pad(images, (0, 0, 0, 0, left, right, top, bottom))
+    if torch.compiler.is_compiling():  # Inductor's backward of unfold corrupts memory in torch 2.13
+        with _checks.full_precision(images):
+            planes, kernels = images.permute(2, 3, 0, 1), weights.permute(3, 2, 0, 1)
+            out = F.conv2d(planes, kernels, None, strides, 0, dilations)
+        return (out.relu() if relu else out).permute(2, 3, 1, 0).contiguous()
     patches = images.contiguous().unfold(0, spans[0], strides[0]).unfold(1, spans[1], strides[1])
     patches = patches[..., :: dilations[0], :: dilations[1]].permute(0, 1, 2, 4, 5, 3)
     rows = patches.shape[0]
