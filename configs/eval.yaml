@@ -21,7 +21,7 @@ trust: false # let the checkpoint name classes from outside flexnet
 votes: 1 # rotations whose probabilities are averaged
 memory_gb: 2.0 # for the network on one tile
 tile_points: 1500000
-overlap: 48 # in voxels
+overlap: 32 # in voxels
 
 # Photos
 strength: 1.0

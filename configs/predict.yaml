@@ -15,7 +15,7 @@ trust: false # let the checkpoint name a model class from outside flexnet
 votes: 1 # rotations whose probabilities are averaged
 memory_gb: 2.0 # for the network on one tile
 tile_points: 1500000
-overlap: 48 # in voxels
+overlap: 32 # in voxels
 confidence: false
 category: null # for a model that takes one; else the name of the scan's folder
 

@@ -37,7 +37,7 @@ Label scans or enhance photos. The input is a file, a folder or a quoted pattern
   flexnet-predict ckpt=run/checkpoints/best.ckpt input='tiles/*.laz' output=labelled confidence=true
   flexnet-predict ckpt=run/checkpoints/best.ckpt input=photos output=enhanced strength=0.8
 
-  Scans   confidence=false votes=1 memory_gb=2 tile_points=1500000 overlap=48
+  Scans   confidence=false votes=1 memory_gb=2 tile_points=1500000 overlap=32
   Photos  strength=1 quality=95
   Both    overwrite=false trust=false trainer=cpu|gpu|ddp|ddp_cpu
 

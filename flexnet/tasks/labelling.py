@@ -46,7 +46,7 @@ class ScanLabeller:
         model: nn.Module,
         spec: ScanSpec,
         tile_points: int = 1_500_000,
-        overlap: float = 48,
+        overlap: float = 32,
         memory_gb: float = 2.0,
         votes: int = 1,
         confidence: bool = False,

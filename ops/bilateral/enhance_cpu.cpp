@@ -1,4 +1,5 @@
 // Integer pixels in, integer pixels out. Floats exist only for a short stretch of one row.
+#include <algorithm>
 #include <limits>
 
 #include "bilateral/bilateral.h"
@@ -19,23 +20,41 @@ FLEXNET_INLINE Floats logistic(Floats x) {
   return 1 / (1 + rest * (Floats)(exponent << 23));
 }
 
+// w max(0, h + c) is w max(h, -c) plus a constant, and the curves guide has 16 units for each h.
 struct Guide {
-  const float* units;
-  int64_t count;
+  struct Unit {
+    float mix[3], floor, weight;
+    bool same_mix;  // as the unit before
+  };
+  std::vector<Unit> units;
   float bias;
   bool sigmoid;
 
+  Guide(In rows, double bias_sum, bool sigmoid) : sigmoid(sigmoid) {
+    for (int64_t i = 0; i < rows.shape[0]; ++i) {
+      const float* row = rows.as<float>() + 5 * i;
+      units.push_back(
+          {{row[0], row[1], row[2]}, -row[3], row[4], i && std::equal(row, row + 3, row - 5)});
+      bias_sum += double(row[3]) * row[4];
+    }
+    bias = float(bias_sum);
+  }
+
   void evaluate(const float (&toned)[3][kPixels], int pixels, float* guide) const {
-    constexpr int kTogether = kVectorRegisters / 8;
+    constexpr int kTogether = 4;
     for (int i = 0; i < pixels; i += kTogether * W) {
-      Floats sums[kTogether];
+      Floats sums[kTogether], mixed[kTogether] = {};
       FLEXNET_UNROLL for (int v = 0; v < kTogether; ++v) sums[v] = splat(bias);
-      for (const float* unit = units; unit < units + 5 * count; unit += 5) {
-        FLEXNET_UNROLL for (int v = 0; v < kTogether; ++v) {
-          Floats hidden = splat(unit[3]);
-          FLEXNET_UNROLL for (int c = 0; c < 3; ++c) hidden += unit[c] * load(&toned[c][i + v * W]);
-          sums[v] += unit[4] * greater(hidden, Floats{});
+      for (const Unit& unit : units) {
+        if (!unit.same_mix) {
+          FLEXNET_UNROLL for (int v = 0; v < kTogether; ++v) {
+            const int at = i + v * W;
+            mixed[v] = unit.mix[0] * load(&toned[0][at]) + unit.mix[1] * load(&toned[1][at]) +
+                       unit.mix[2] * load(&toned[2][at]);
+          }
         }
+        FLEXNET_UNROLL for (int v = 0; v < kTogether; ++v) sums[v] +=
+            unit.weight * greater(mixed[v], splat(unit.floor));
       }
       FLEXNET_UNROLL for (int v = 0; v < kTogether; ++v) {
         store(guide + i + v * W, sigmoid ? logistic(sums[v]) : sums[v]);
@@ -45,8 +64,8 @@ struct Guide {
 };
 
 template <class Pixel>
-void enhance_row(const Slabs<float>& slabs, const float* slab, const float* tone, Guide guide,
-                 float strength, const Pixel* source, Pixel* target) {
+void enhance_row(const Slabs<float>& slabs, const float* slab, const float* tone,
+                 const Guide& guide, float strength, const Pixel* source, Pixel* target) {
   constexpr int kTop = std::numeric_limits<Pixel>::max();
   const int64_t width = slabs.shape.width, column = slabs.column;
   alignas(64) float toned[3][kPixels] = {}, depths[kPixels], results[3 * kPixels + 1];
@@ -76,7 +95,7 @@ void enhance_pixels(Context context, In pixels, In grid, In tone, In units, doub
                     bool sigmoid, double strength, Out out) {
   const SliceShape shape(grid, pixels.shape[0], pixels.shape[1], 3);
   const Slabs<float> slabs(context, grid, shape, false);
-  const Guide guide{units.as<float>(), units.shape[0], float(guide_bias), sigmoid};
+  const Guide guide(units, guide_bias, sigmoid);
   const int64_t grain = greater<int64_t>(8, shape.height / (8 * context.threads));
   with_pixel(pixels, [&](auto zero) {
     using Pixel = decltype(zero);

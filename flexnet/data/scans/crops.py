@@ -16,6 +16,11 @@ from .splitting import class_counts
 Random = np.random.Generator
 
 
+def _chosen(records: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """As plain bytes, which NumPy copies far faster than fields."""
+    return records.view(f"V{records.itemsize}").take(np.flatnonzero(mask)).view(records.dtype)
+
+
 @dataclass
 class Augmentation:
     """Stands in for other sites and scanners. configs/data/clouds.yaml explains each."""
@@ -118,7 +123,7 @@ class Crops(Dataset[dict[str, Tensor]]):
             return records
         x, y = (records["xyz"][:, axis] - center[axis] for axis in (0, 1))
         distances = x * x + y * y
-        return np.compress(distances <= np.partition(distances, count)[count], records)
+        return _chosen(records, distances <= np.partition(distances, count)[count])
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         random, change = np.random.default_rng([self.seed, index]), self.augmentation
@@ -127,7 +132,7 @@ class Crops(Dataset[dict[str, Tensor]]):
         doubled = change.double and kept == 1 and random.random() < 2 * change.double
         records = self._around(scene, center, int(self.points / kept * (0.6 if doubled else 1)))
         if kept < 1 and len(records) > 64:
-            records = np.compress(random.random(len(records)) < kept, records)
+            records = _chosen(records, random.random(len(records)) < kept)
         if doubled:  # as if a second flight line had covered the same ground
             records, spread = records.repeat(2), self.spec.voxel_size * np.array([0.35, 0.35, 0.03])
             records["xyz"][::2] += spread * random.standard_normal(
