@@ -9,6 +9,7 @@ from pytorch_lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader, Dataset, Sampler
 
 from .._building import check_settings
+from .._files import data_folder
 from ..errors import InputError
 
 T = TypeVar("T")
@@ -54,17 +55,25 @@ class StepData(LightningDataModule, abc.ABC):
     spec: Any  # a dataclass of plain values, which checkpoints store as the preprocessing
     collate: Callable[[list[Any]], Any] | None = None
 
-    def __init__(self, batch_size: int, steps_per_epoch: int, num_workers: int) -> None:
+    def __init__(
+        self,
+        root: str | None,
+        batch_size: int,
+        steps_per_epoch: int,
+        num_workers: int,
+        cache_dir: str | None,
+        seed: int,
+    ) -> None:
         super().__init__()
         at_least(1, batch_size=batch_size, steps_per_epoch=steps_per_epoch)
         at_least(0, num_workers=num_workers)
         self.batch_size, self.steps_per_epoch = batch_size, steps_per_epoch
-        self.num_workers = num_workers
+        self.root, self.num_workers, self.cache_dir, self.seed = root, num_workers, cache_dir, seed
         self.choices: list[tuple[str, str, str]] = []  # what, its value, how to override it
 
     @property
-    @abc.abstractmethod
-    def folder(self) -> Path: ...
+    def folder(self) -> Path:
+        return data_folder(self.root)
 
     @abc.abstractmethod
     def prepare(self, earlier: dict[str, Any] | None = None) -> None:

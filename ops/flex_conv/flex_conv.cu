@@ -1,26 +1,17 @@
 // A thread gathers the moments of one row and one 16-byte pack of channels, in registers.
-#include "common/graph.h"
 #include "common/launch.cuh"
 #include "flex_conv/flex_conv.h"
+#include "flex_conv/inputs.h"
 
 namespace flexnet {
 namespace {
 
 template <class T, int N>
-struct Moments {
-  const T *features, *positions, *centers;
-  Graph graph;
-  int64_t channels, rows;
-  int dims;
-
-  Moments(In features, In positions, In centers, In indices, In starts)
-      : features(features.as<T>()),
-        positions(positions.as<T>()),
-        centers(centers.as<T>()),
-        graph(indices, starts, features.shape[0]),
-        channels(features.shape[1]),
-        rows(centers.shape[0]),
-        dims(int(positions.shape[1])) {}
+struct Moments : MomentInputs<T> {
+  using Inputs = MomentInputs<T>;
+  using Inputs::features, Inputs::positions, Inputs::centers, Inputs::graph, Inputs::channels,
+      Inputs::dims;
+  using Inputs::Inputs;
 
   // A pass gathers three axes and the plain sum. Which moment its sum d is, or -1 for none.
   __device__ int moment_of(int axis, int d) const {

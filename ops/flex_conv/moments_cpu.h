@@ -1,27 +1,18 @@
 // Gathers one row's moments in registers.
 #pragma once
 
-#include "common/graph.h"
 #include "common/simd.h"
+#include "flex_conv/inputs.h"
 
 namespace flexnet {
 
 template <class T>
-struct Moments {
+struct Moments : MomentInputs<T> {
   static constexpr int W = kLanes<T>;
-  const T *features, *positions, *centers;
-  Graph graph;
-  int64_t channels, rows;
-  int dims;
-
-  Moments(In features, In positions, In centers, In indices, In starts)
-      : features(features.as<T>()),
-        positions(positions.as<T>()),
-        centers(centers.as<T>()),
-        graph(indices, starts, features.shape[0]),
-        channels(features.shape[1]),
-        rows(centers.shape[0]),
-        dims(int(positions.shape[1])) {}
+  using Inputs = MomentInputs<T>;
+  using Inputs::features, Inputs::positions, Inputs::centers, Inputs::graph, Inputs::channels,
+      Inputs::rows, Inputs::dims;
+  using Inputs::Inputs;
 
   // Calls `take(p, channel, vector, lanes)` for every moment of the row, with p = 0 first.
   template <class Take>

@@ -12,7 +12,7 @@ from filelock import FileLock
 from PIL import ImageCms
 
 from ... import ops
-from ..._files import cache_folder, data_folder, existing_file
+from ..._files import cache_folder, existing_file
 from ..._terminal import track
 from ...errors import InputError
 from ..image_files.color import profile_space, same_space
@@ -59,16 +59,12 @@ class ImagePairs(StepData):
         cache_dir: str | None = None,
         seed: int = 0,
     ) -> None:
-        super().__init__(batch_size, steps_per_epoch, num_workers)
+        super().__init__(root, batch_size, steps_per_epoch, num_workers, cache_dir, seed)
         at_least(2, sample_size=sample_size, thumbnail_size=thumbnail_size)
-        self.root, self.input_folder, self.target_folder = root, input_folder, target_folder
-        self.color_space, self.cache_dir, self.seed = color_space, cache_dir, seed
+        self.input_folder, self.target_folder = input_folder, target_folder
+        self.color_space = color_space
         self.sample_size, self.thumbnail_size = sample_size, thumbnail_size
         self.augmentation = augmentation_from(Augmentation, augment)
-
-    @property
-    def folder(self) -> Path:
-        return data_folder(self.root)
 
     def files(self) -> dict[str, list[Pair]]:
         """The pairs of "train", "val" and "test", where they exist, or else of "all"."""

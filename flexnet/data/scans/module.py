@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._files import SPLIT_FOLDERS, cache_folder, data_folder, files_below, split_folders
+from ..._files import SPLIT_FOLDERS, cache_folder, files_below, split_folders
 from ..._terminal import track
 from ...errors import InputError
 from ..cloud_files import fields
@@ -54,23 +54,16 @@ class CloudData(StepData):
         cache_dir: str | None = None,
         seed: int = 0,
     ) -> None:
-        super().__init__(batch_size, steps_per_epoch, num_workers)
+        super().__init__(root, batch_size, steps_per_epoch, num_workers, cache_dir, seed)
         at_least(1, crop_points=crop_points)
         at_least(1e-9, voxel_size=1 if voxel_size is None else voxel_size)
-        self.root, self.splits, self.cache_dir, self.seed = root, splits, cache_dir, seed
+        self.splits, self.input_dropout = splits, input_dropout
         self.label_field, self.classes, self.voxel_size = label_field, classes, voxel_size
         self.ignore = [ignore] if isinstance(ignore, int) else ignore
         self.inputs = [inputs] if isinstance(inputs, str) else inputs
         self.crop_points, self.rare_share = crop_points, rare_share
-        self.input_dropout, self.augmentation = (
-            input_dropout,
-            augmentation_from(Augmentation, augment),
-        )
+        self.augmentation = augmentation_from(Augmentation, augment)
         self.categories: dict[str, dict[str, Any]] = {}
-
-    @property
-    def folder(self) -> Path:
-        return data_folder(self.root)
 
     def files(self) -> dict[str, list[Path]]:
         """The scans of "train", "val" and "test", where they exist, or else of "all"."""
