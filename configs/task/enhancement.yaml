@@ -5,6 +5,7 @@ defaults:
 
 task:
   _target_: flexnet.tasks.Enhancement
+  optimizer: adamw # or muon
   lr: 0.001
   weight_decay: 0.05
   schedule: cosine # or constant

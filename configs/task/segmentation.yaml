@@ -1,7 +1,8 @@
 # @package _global_
 task:
   _target_: flexnet.tasks.Segmentation
-  lr: 0.006
+  optimizer: muon # for the hidden weight matrices, with AdamW for the rest; or adamw
+  lr: 0.012
   weight_decay: 0.05
   schedule: cosine # or constant
   warmup: 0.04 # as a share of all steps

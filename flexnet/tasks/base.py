@@ -18,6 +18,7 @@ from ..report.evaluation import Evaluation
 from ..report.loggers import Dashboard
 from . import ranks
 from .checkpoint import FORMAT_VERSION, Checkpoint
+from .muon import MuonAdamW, is_hidden_matrix
 
 _EPOCHS_PER_PICTURE = 4
 
@@ -37,6 +38,7 @@ class Task(LightningModule, abc.ABC):
         data: StepData,
         configs: dict[str, Any],
         seed: int = 0,
+        optimizer: str = "adamw",
         lr: float = 1e-3,
         weight_decay: float = 0.0,
         schedule: str = "cosine",
@@ -46,11 +48,12 @@ class Task(LightningModule, abc.ABC):
         compile: bool = False,
     ) -> None:
         super().__init__()
+        one_of("optimizer", optimizer, "adamw", "muon")
         one_of("schedule", schedule, "cosine", "constant")
         self.model, self.average = model, copy.deepcopy(model).requires_grad_(False)
         self.data, self.configs, self.seed = data, configs, seed
         self.lr, self.weight_decay, self.schedule, self.warmup = lr, weight_decay, schedule, warmup
-        self.average_decay, self.clip = average_decay, clip
+        self.average_decay, self.clip, self.muon = average_decay, clip, optimizer == "muon"
         self.latest: Evaluation | None = None  # this epoch's validation
         self.dashboards: list[Dashboard] = []  # the open ones, on the first rank
         if compile:
@@ -81,13 +84,18 @@ class Task(LightningModule, abc.ABC):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         trained = [p for p in self.model.parameters() if p.requires_grad]
+        matrices = [p for p in trained if self.muon and is_hidden_matrix(p)]
+        rest = [p for p in trained if not (self.muon and is_hidden_matrix(p))]
         groups: list[dict[str, Any]] = [
-            {"params": [p for p in trained if p.dim() > 1], "weight_decay": self.weight_decay},
-            {"params": [p for p in trained if p.dim() <= 1], "weight_decay": 0.0},
+            {"params": matrices, "muon": True},
+            {"params": [p for p in rest if p.dim() > 1]},
+            {"params": [p for p in rest if p.dim() <= 1], "weight_decay": 0.0},
         ]
         # A fused step would hide the gradients' scale from clipping under float16.
         unscaled = getattr(self.trainer.precision_plugin, "scaler", None) is None
-        return torch.optim.AdamW(groups, self.lr, betas=(0.9, 0.99), fused=unscaled or None)
+        return MuonAdamW(
+            groups, self.lr, (0.9, 0.99), weight_decay=self.weight_decay, fused=unscaled or None
+        )
 
     @property
     def total_steps(self) -> int:
