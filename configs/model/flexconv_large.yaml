@@ -3,7 +3,7 @@ defaults:
   - flexconv
 
 widths: [64, 96, 160, 256, 384]
-depths: [2, 2, 4, 4, 2]
+depths: [1, 1, 3, 3, 2]
 expansion: 4
 neighbors: 16
 growth: 2.0

@@ -17,7 +17,8 @@ class FlexConvNet(nn.Module):
 
     Args:
         voxel_size: the first level's voxel, in the unit of the points. Z is up.
-        widths, depths: the channels and the number of blocks of each level.
+        widths, depths: the channels of each level, and its number of blocks on the way down.
+            On the way back up, each has one more.
         expansion: how much wider the MLP inside a block is.
         growth: how much larger each level's voxels are than the last's.
         conv: "depthwise", or "dense" as in the paper.
@@ -60,15 +61,16 @@ class FlexConvNet(nn.Module):
         inputs = [in_channels + 2 * len(height_cells) + 1, *widths[:-1]]
         self.enter = nn.ModuleList(map(Dense, inputs, widths))
         self.shape = nn.ModuleList(AddMlp(GEOMETRY_CHANNELS, width, width) for width in widths)
+
+        def block(width: int) -> FlexBlock:
+            return FlexBlock(width, expansion, neighbors, conv == "dense", max_branch, drop_path)
+
         self.blocks = nn.ModuleList(
-            nn.ModuleList(
-                FlexBlock(width, expansion, neighbors, conv == "dense", max_branch, drop_path)
-                for _ in range(depth)
-            )
+            nn.ModuleList(block(width) for _ in range(depth))
             for width, depth in zip(widths, depths, strict=True)
         )
         self.up = nn.ModuleList(map(Dense, widths[1:], widths[:-1]))
-        self.merge = nn.ModuleList(AddMlp(width, width, width) for width in widths[:-1])
+        self.merge = nn.ModuleList(map(block, widths[:-1]))
         self.voxel_head = Dense(widths[0], widths[0])
         self.point_head = nn.Linear(in_channels + 3, widths[0], bias=False) if refine else None
         self.classify = nn.Linear(widths[0], num_classes)
@@ -109,7 +111,7 @@ class FlexConvNet(nn.Module):
         rows = skips.pop()
         for depth in reversed(range(len(skips))):
             rows = ops.sum_pool(self.up[depth](rows), levels[depth + 1].parents).add_(skips.pop())
-            rows = self.merge[depth](rows, rows)
+            rows = self.merge[depth](rows, levels[depth])
         return self.voxel_head(rows)
 
     def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
