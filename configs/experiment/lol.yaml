@@ -3,13 +3,15 @@ defaults:
   - override /task: enhancement
   - override /data: image_pairs
 
+# The targets' brightness is mostly the photographer's whim. With 110 pairs, the network would learn
+# it by heart for each scene, but for the pooling, the augmentation and the short schedule.
+model:
+  pooling: true
+  denoise: 0.8
 data:
   root: datasets/lol
-  augment:
-    # With 110 pairs, the network would otherwise learn each scene's brightness by heart.
-    crop: 0.6
-    exposure: 1.0
-    noise: 0.015 # the training photos are half size, which has halved their noise
-  steps_per_epoch: 100
+  thumbnail_size: 128
+  augment: {crop: 0.6, turn: true, shuffle_colors: true, noise: 0.008}
+  steps_per_epoch: 50
 trainer:
   check_val_every_n_epoch: 10 # a dozen validation pairs are too few to choose an epoch by

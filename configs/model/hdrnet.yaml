@@ -8,3 +8,5 @@ depth: 8
 auto_exposure: true # a tone curve, fitted before training, ahead of the grid
 identity_start: true
 dropout: 0.0
+pooling: false # average the global features over the photo; better with few scenes
+denoise: 0.0 # up to 1: smooth the input over 3x3 pixels, for low light

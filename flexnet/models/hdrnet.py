@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from .. import ops
 from ..ops import _checks
 from ..ops.bilateral import enhance_pixels
+from ..ops.reference.bilateral import smoothed, tone_curve
 from .guides import CurvesGuide, PointwiseGuide
 from .thumbnails import thumbnail_of, thumbnail_of_integers
 
@@ -27,11 +28,6 @@ def _log_odds(means: Tensor) -> Tensor:
     return (means / (1 - means)).log()
 
 
-def _toned(values: Tensor, gain: Tensor) -> Tensor:
-    """Slope `gain` at black, with black and white kept in place."""
-    return gain * values / (1 + (gain - 1) * values)
-
-
 class HDRNet(nn.Module):
     """Enhances photos of any size.
 
@@ -44,6 +40,10 @@ class HDRNet(nn.Module):
             it, with a tone curve. Dark photos then spread over the guide's bins.
         identity_start: begin as the identity, not with random matrices.
         dropout: of the global features.
+        pooling: average the global features over the photo. The network then cannot tell where
+            things are, and is slower to learn a few scenes by heart.
+        denoise: from 0 to 1, how far to smooth each pixel with its eight neighbours, before a gain
+            amplifies its noise. Not in training, whose pixels are a scattered sample.
     """
 
     exposure: Tensor
@@ -59,6 +59,8 @@ class HDRNet(nn.Module):
         auto_exposure: bool = True,
         identity_start: bool = True,
         dropout: float = 0.0,
+        pooling: bool = False,
+        denoise: float = 0.0,
     ) -> None:
         super().__init__()
         _checks.one_of("guide", guide, *_GUIDES)
@@ -72,10 +74,12 @@ class HDRNet(nn.Module):
                 f"thumbnail_size: expected grid_size ({grid_size}) times 2, 4, 8 or a higher power "
                 f"of two, got {thumbnail_size}."
             )
-        self.depth, self.thumbnail_size = depth, thumbnail_size
+        if not 0 <= denoise <= 1:
+            raise ValueError(f"denoise: expected a number from 0 to 1, got {denoise}.")
+        self.depth, self.thumbnail_size, self.denoise = depth, thumbnail_size, denoise
         self.auto_exposure, self.identity_start = auto_exposure, identity_start
         widths = [3, *(8 * channel_multiplier << step for step in range(halvings))]
-        wide = 64 * channel_multiplier
+        wide, cells = 64 * channel_multiplier, 1 if pooling else (grid_size // 4) ** 2
         self.splat = nn.Sequential(
             *(m for i in range(halvings) for m in _halving(*widths[i : i + 2]))
         )
@@ -87,9 +91,9 @@ class HDRNet(nn.Module):
         self.scene = nn.Sequential(
             *_halving(widths[-1], wide),
             *_halving(wide, wide),
-            nn.Flatten(),
+            nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten()) if pooling else nn.Flatten(),
             nn.Dropout(dropout),
-            *(nn.Linear(wide * (grid_size // 4) ** 2, 4 * wide), nn.ReLU(True)),
+            *(nn.Linear(wide * cells, 4 * wide), nn.ReLU(True)),
             *(nn.Linear(4 * wide, 2 * wide), nn.ReLU(True), nn.Linear(2 * wide, wide)),
         )
         self.brightness = nn.Linear(3, wide, bias=False) if auto_exposure else None
@@ -116,7 +120,7 @@ class HDRNet(nn.Module):
         means = thumbnail.mean((2, 3))
         gain = (self.exposure[0] * _log_odds(means.mean(1)) + self.exposure[1]).exp()
         if self.brightness is not None:
-            thumbnail = 2 * _toned(thumbnail, gain[:, None, None, None]) - 1
+            thumbnail = 2 * tone_curve(thumbnail, gain[:, None, None, None]) - 1
         features = self.splat(thumbnail.contiguous(memory_format=torch.channels_last))
         scene = self.scene(features)
         if self.brightness is not None:
@@ -135,7 +139,11 @@ class HDRNet(nn.Module):
             with _checks.full_precision(images):
                 thumbnail = thumbnail_of(images, self.thumbnail_size)
         grids, gain = self.predict_grids(thumbnail)
-        return grids, _toned(images, gain[:, None, None, None]) if self.auto_exposure else images
+        if self.denoise and not self.training:
+            images = smoothed(images, self.denoise)
+        return grids, tone_curve(
+            images, gain[:, None, None, None]
+        ) if self.auto_exposure else images
 
     def render(
         self, images: Tensor, thumbnail: Tensor | None, apply: Callable[..., Tensor]
@@ -174,13 +182,10 @@ class HDRNet(nn.Module):
         """The fused path, from uint8 or uint16 `pixels` (H, W, 3) to `out`, which may be them."""
         if not self.is_fused:
             raise ValueError("A pyramid has no fused path. Call the model on a float image.")
-        top = torch.iinfo(pixels.dtype).max
         with _checks.full_precision(pixels):
             thumbnail = thumbnail_of_integers(pixels, self.thumbnail_size)
         grids, gain = self.predict_grids(thumbnail)
-        tone = _toned(torch.arange(top + 1, device=pixels.device) / top, gain).expand(3, -1)
         guide: Any = self.guides[0]
         units, bias = guide.units()
-        enhance_pixels(
-            out, pixels, grids[0].float(), tone, units, float(bias), guide.sigmoid, strength
-        )
+        settings = float(bias), guide.sigmoid, self.denoise, float(gain), strength
+        enhance_pixels(out, pixels, grids[0].float(), units, *settings)

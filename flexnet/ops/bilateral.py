@@ -57,24 +57,34 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
 
 
 def _enhance(
-    out: Tensor, pixels: Tensor, grid: Tensor, tone: Tensor, units: Tensor, *rest: Any
+    out: Tensor,
+    pixels: Tensor,
+    grid: Tensor,
+    units: Tensor,
+    guide_bias: float,
+    sigmoid: bool,
+    denoise: float,
+    gain: float,
+    strength: float,
 ) -> None:
     _checks.one_of("dtype of pixels", pixels.dtype, torch.uint8, torch.uint16)
     _checks.shape("pixels", pixels, "H", "W", 3)
     _checks.shape("out", out, *pixels.shape)
     _checks.shape("grid", grid, 1, "Gh", "Gw", "D", 3, 4)
-    _checks.shape("tone", tone, 3, torch.iinfo(pixels.dtype).max + 1)
     _checks.shape("units", units, "U", 5)
-    for name, value in {"out": out, "grid": grid, "tone": tone, "units": units}.items():
+    for name, value in {"out": out, "grid": grid, "units": units}.items():
         _checks.same_device(name, value, pixels)
     if out.dtype != pixels.dtype or not out.is_contiguous() or grid.numel() == 0:
         raise ValueError(
             f"out: expected a contiguous {pixels.dtype} tensor, and a grid with cells."
         )
+    model = grid, units, guide_bias, sigmoid, denoise, gain, strength
+    if denoise and out.untyped_storage().data_ptr() == pixels.untyped_storage().data_ptr():
+        pixels = pixels.clone()  # each pixel's neighbours are read after it is written
     if not has_kernels(pixels.device.type):
-        out.copy_(reference.enhance_pixels(pixels, grid, tone, units, *rest))
+        out.copy_(reference.enhance_pixels(pixels, *model))
     elif pixels.numel():
-        backend_for(pixels).run("enhance_pixels", pixels, grid, tone, units, *rest, out)
+        backend_for(pixels).run("enhance_pixels", pixels, *model, out)
 
 
 _slice_op = define(
@@ -93,8 +103,8 @@ _gradients_op = define(
 )
 # HDRNet's fused inference kernel: ops/bilateral/bilateral.h has its contract.
 enhance_pixels = define(
-    "enhance_pixels(Tensor(a!) out, Tensor pixels, Tensor grid, Tensor tone, Tensor units, "
-    "float guide_bias, bool sigmoid, float strength) -> ()",
+    "enhance_pixels(Tensor(a!) out, Tensor pixels, Tensor grid, Tensor units, "
+    "float guide_bias, bool sigmoid, float denoise, float gain, float strength) -> ()",
     _enhance,
     lambda *_: None,
 )

@@ -15,10 +15,11 @@ void slice_apply_backward(Context, In grid, In guide, In input, In grad, bool al
                           bool deterministic, Out grad_grid, Out grad_guide, Out grad_input);
 
 // HDRNet's full-resolution half on 8- or 16-bit `pixels` (H, W, 3), with one grid of 3 x 4
-// matrices. `tone` (3, levels) maps each channel's levels to the floats that guide and matrices
-// take. The guide is `guide_bias` plus, for each row (r, g, b, c, w) of `units`,
-// w * max(0, r R + g G + b B + c), through a sigmoid if asked. `out` may be `pixels`.
-void enhance_pixels(Context, In pixels, In grid, In tone, In units, double guide_bias, bool sigmoid,
-                    double strength, Out out);
+// matrices. The values, in 0..1, are smoothed along both axes by the taps (d, 4 - 2 d, d) / 4, with
+// d = `denoise` and the edges repeated, and pass a tone curve whose slope at black is `gain`. The
+// guide is `guide_bias` plus, for each row (r, g, b, c, w) of `units`,
+// w * max(0, r R + g G + b B + c), through a sigmoid if asked. `out` may be `pixels` if d = 0.
+void enhance_pixels(Context, In pixels, In grid, In units, double guide_bias, bool sigmoid,
+                    double denoise, double gain, double strength, Out out);
 
 }  // namespace flexnet

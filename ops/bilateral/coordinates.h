@@ -47,6 +47,16 @@ struct Axis {
   }
 };
 
+FLEXNET_SHARED float smoothed(float before, float own, float after, float denoise) {
+  return own + 0.25f * denoise * (before + after - 2 * own);
+}
+
+// The value in 0..1 that guide and matrices take for `level`. Black and white stay in place.
+template <class Pixel>
+FLEXNET_SHARED float toned_value(float level, float gain) {
+  return gain * level / (gain * level + (Pixel(-1) - level));
+}
+
 // The output level of a pixel that had `level`, and that the model maps to `enhanced`, in 0..1.
 template <class Pixel>
 FLEXNET_SHARED Pixel final_level(int level, float enhanced, float strength) {

@@ -64,18 +64,57 @@ struct Guide {
 };
 
 template <class Pixel>
-void enhance_row(const Slabs<float>& slabs, const float* slab, const float* tone,
-                 const Guide& guide, float strength, const Pixel* source, Pixel* target) {
-  constexpr int kTop = std::numeric_limits<Pixel>::max();
+struct Photo {
+  const Pixel* pixels;
+  int64_t height, width;
+  float denoise, gain;
+
+  const Pixel* row(int64_t y) const {
+    return pixels + lesser(greater<int64_t>(y, 0), height - 1) * width * 3;
+  }
+
+  // `values` (count, 3) for the pixels of row y from `first` on.
+  void tone(int64_t y, int64_t first, int count, float* values) const {
+    const Pixel *above = row(y - 1) + 3 * first, *own = row(y) + 3 * first;
+    const Pixel* below = row(y + 1) + 3 * first;
+    const float amount = denoise, slope = gain;
+    if (amount == 0) {
+#pragma omp simd
+      for (int i = 0; i < 3 * count; ++i) values[i] = toned_value<Pixel>(own[i], slope);
+      return;
+    }
+    alignas(64) float padded[3 * kPixels + 6];
+    float* columns = padded + 3;
+    auto column = [&](int i) { return smoothed(above[i], own[i], below[i], amount); };
+#pragma omp simd
+    for (int i = 0; i < 3 * count; ++i) columns[i] = column(i);
+    for (int c = 0; c < 3; ++c) {
+      columns[c - 3] = column(first ? c - 3 : c);
+      columns[3 * count + c] = column(3 * (first + count < width ? count : count - 1) + c);
+    }
+#pragma omp simd
+    for (int i = 0; i < 3 * count; ++i) {
+      const float level = smoothed(columns[i - 3], columns[i], columns[i + 3], amount);
+      values[i] = toned_value<Pixel>(level, slope);
+    }
+  }
+};
+
+template <class Pixel>
+void enhance_row(const Slabs<float>& slabs, const float* slab, const Photo<Pixel>& photo, int64_t y,
+                 const Guide& guide, float strength, Pixel* target) {
   const int64_t width = slabs.shape.width, column = slabs.column;
   alignas(64) float toned[3][kPixels] = {}, depths[kPixels], results[3 * kPixels + 1];
   Taps<float> taps;
   for (int64_t first = 0; first < width; first += kPixels) {
     const int count = int(lesser<int64_t>(kPixels, width - first));
-    const Pixel* in = source + 3 * first;
+    const Pixel* in = photo.row(y) + 3 * first;
     Pixel* out = target + 3 * first;
+    photo.tone(y, first, count, results);
+#pragma omp simd
     for (int i = 0; i < count; ++i) {
-      FLEXNET_UNROLL for (int c = 0; c < 3; ++c) toned[c][i] = tone[c * (kTop + 1) + in[3 * i + c]];
+      toned[0][i] = results[3 * i], toned[1][i] = results[3 * i + 1];
+      toned[2][i] = results[3 * i + 2];
     }
     guide.evaluate(toned, count, depths);
     taps.locate(slabs, depths, first, count);
@@ -91,21 +130,22 @@ void enhance_row(const Slabs<float>& slabs, const float* slab, const float* tone
 
 }  // namespace
 
-void enhance_pixels(Context context, In pixels, In grid, In tone, In units, double guide_bias,
-                    bool sigmoid, double strength, Out out) {
+void enhance_pixels(Context context, In pixels, In grid, In units, double guide_bias, bool sigmoid,
+                    double denoise, double gain, double strength, Out out) {
   const SliceShape shape(grid, pixels.shape[0], pixels.shape[1], 3);
   const Slabs<float> slabs(context, grid, shape, false);
   const Guide guide(units, guide_bias, sigmoid);
   const int64_t grain = greater<int64_t>(8, shape.height / (8 * context.threads));
   with_pixel(pixels, [&](auto zero) {
     using Pixel = decltype(zero);
+    const Photo<Pixel> photo{pixels.as<Pixel>(), shape.height, shape.width, float(denoise),
+                             float(gain)};
     parallel_for(context, shape.height, grain, [&](int64_t begin, int64_t end) {
       Buffer<float> slab(slabs.size);
       for (int64_t y = begin; y < end; ++y) {
-        const int64_t at = y * shape.width * 3;
         slabs.blend(0, y, slab.data());
-        enhance_row(slabs, slab.data(), tone.as<float>(), guide, float(strength),
-                    pixels.as<Pixel>() + at, out.as<Pixel>() + at);
+        enhance_row(slabs, slab.data(), photo, y, guide, float(strength),
+                    out.as<Pixel>() + y * shape.width * 3);
       }
     });
   });

@@ -48,10 +48,19 @@ __global__ void __launch_bounds__(kSliceThreads)
 }
 
 struct Enhancement {
-  const float *tone, *units;
+  const float* units;
   int unit_count;
-  float guide_bias, strength;
+  float guide_bias, denoise, gain, strength;
   bool sigmoid;
+
+  // The steps lead to the neighbouring values, and are 0 at the photo's edges.
+  template <class Pixel>
+  __device__ float tone(const Pixel* own, int left, int right, int64_t up, int64_t down) const {
+    if (denoise == 0) return toned_value<Pixel>(*own, gain);
+    auto column = [&](const Pixel* at) { return smoothed(at[up], *at, at[down], denoise); };
+    return toned_value<Pixel>(
+        smoothed(column(own + left), column(own), column(own + right), denoise), gain);
+  }
 
   __device__ float guide(const float (&toned)[3]) const {
     float sum = guide_bias;
@@ -67,16 +76,19 @@ template <class Pixel, bool kStaged>
 __global__ void __launch_bounds__(kSliceThreads)
     enhance_kernel(const Slicer<float> slicer, const Enhancement model, const Pixel* pixels,
                    Pixel* out) {
-  constexpr int kTop = Pixel(-1);
+  const int64_t width = slicer.shape.width, height = slicer.shape.height;
   FLEXNET_EACH_BLOCK(block, slicer.blocks()) {
     const Slab<float, kStaged> slab(slicer, block);
+    const int64_t y = slab.first_pixel / width;
+    const int64_t up = y ? -3 * width : 0, down = y + 1 < height ? 3 * width : 0;
     for (int i = threadIdx.x; i < slab.count; i += kSliceThreads) {
       const int64_t at = 3 * (slab.first_pixel + i);
+      const int x = slab.first_x + i, left = x ? -3 : 0, right = x + 1 < width ? 3 : 0;
       int levels[3];
       float toned[3];
 #pragma unroll
       for (int c = 0; c < 3; ++c)
-        levels[c] = pixels[at + c], toned[c] = model.tone[c * (kTop + 1) + levels[c]];
+        levels[c] = pixels[at + c], toned[c] = model.tone(pixels + at + c, left, right, up, down);
       const auto taps = slab.taps(i, model.guide(toned));
 #pragma unroll
       for (int c = 0; c < 3; ++c) {
@@ -102,11 +114,16 @@ void slice_apply(Context context, In grid, In guide, In input, bool align_corner
   });
 }
 
-void enhance_pixels(Context context, In pixels, In grid, In tone, In units, double guide_bias,
-                    bool sigmoid, double strength, Out out) {
+void enhance_pixels(Context context, In pixels, In grid, In units, double guide_bias, bool sigmoid,
+                    double denoise, double gain, double strength, Out out) {
   const Slicer<float> slicer(grid, SliceShape(grid, pixels.shape[0], pixels.shape[1], 3), false);
-  const Enhancement model{tone.as<float>(),  units.as<float>(), int(units.shape[0]),
-                          float(guide_bias), float(strength),   sigmoid};
+  const Enhancement model{units.as<float>(),
+                          int(units.shape[0]),
+                          float(guide_bias),
+                          float(denoise),
+                          float(gain),
+                          float(strength),
+                          sigmoid};
   with_pixel(pixels, [&](auto zero) {
     using Pixel = decltype(zero);
     if (slicer.fits()) {

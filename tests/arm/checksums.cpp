@@ -70,8 +70,8 @@ void run() {
 
 int main() {
   run<float>(), run<double>();
-  Filled<uint8_t> pixels({9, 301, 3}, 256);
-  Filled<float> grid({1, 3, 4, 5, 3, 4}, 0.4), tone({3, 256}, 1), units({7, 5}, 0.3);
-  enhance_pixels({1, 0}, pixels, grid, tone, units, -0.5, true, 1, pixels);
-  pixels.print("enhance_pixels");
+  Filled<uint8_t> pixels({9, 301, 3}, 256), enhanced({9, 301, 3});
+  Filled<float> grid({1, 3, 4, 5, 3, 4}, 0.4), units({7, 5}, 0.3);
+  enhance_pixels({1, 0}, pixels, grid, units, -0.5, true, 0.7, 2, 1, enhanced);
+  enhanced.print("enhance_pixels");
 }

@@ -98,3 +98,17 @@ def test_pairs_of_one_scene_stay_in_one_split(tmp_path):
         1,
         1,
     ]
+
+
+def test_turning_and_shuffling_keep_the_three_images_of_a_sample_in_step(tmp_path):
+    photo = np.random.default_rng(0).integers(128, size=(8, 8, 3), dtype=np.uint8)
+    write_image(tmp_path / "input/a.png", Image(photo))
+    write_image(tmp_path / "target/a.png", Image(2 * photo))
+    augment = {"crop": 0, "turn": True, "shuffle_colors": True}
+    samples = prepared(tmp_path, sample_size=8, thumbnail_size=8, augment=augment).samples
+    seen = set()
+    for sample in map(samples.__getitem__, range(400)):
+        np.testing.assert_allclose(sample["target"], 2 * sample["input"], atol=1e-6)
+        np.testing.assert_allclose(sample["thumbnail"], sample["input"], atol=1e-6)
+        seen.add(sample["input"].numpy().tobytes())
+    assert len(seen) == 8 * 6  # the symmetries of a square, and the orders of three colours

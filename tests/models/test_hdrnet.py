@@ -1,5 +1,7 @@
+import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 from torch.nn import functional as F
 
 from flexnet.models import HDRNet
@@ -35,8 +37,9 @@ def test_thumbnails_are_exact_area_means(size):
 
 @pytest.mark.parametrize("guide", ["curves", "pointwise"])
 @pytest.mark.parametrize("kind", [torch.uint8, torch.uint16])
-def test_the_fused_path_is_within_one_level_of_plain_torch(guide, kind):
-    model, top = disturbed(guide=guide), torch.iinfo(kind).max
+@pytest.mark.parametrize("settings", [{}, {"denoise": 0.8, "pooling": True}])
+def test_the_fused_path_is_within_one_level_of_plain_torch(guide, kind, settings):
+    model, top = disturbed(guide=guide, **settings), torch.iinfo(kind).max
     pixels = (torch.rand(150, 333, 3) ** 2 * top).int().to(kind)
     plain = model.render(pixels.permute(2, 0, 1)[None] / top, None, reference.bilateral_slice_apply)
     expected = (plain[0].permute(1, 2, 0).clamp(0, 1) * top).round()
@@ -60,3 +63,12 @@ def test_calibration_brings_dark_photos_to_the_targets_brightness():
     model, means = HDRNet(), torch.linspace(0.02, 0.2, 20)
     model.calibrate(means, torch.full((20,), 0.5))
     assert (model(means.view(-1, 1, 1, 1).expand(-1, 3, 4, 4)) - 0.5).abs().max() < 0.02
+
+
+def test_denoising_leaves_the_scattered_pixels_of_training_alone():
+    model, images = HDRNet(denoise=1), torch.rand(1, 3, 9, 12)
+    torch.testing.assert_close(model(images), images)
+    expected = ndimage.convolve(images, np.outer([1, 2, 1], [1, 2, 1])[None, None] / 16)
+    torch.testing.assert_close(model.eval()(images), torch.from_numpy(expected))
+    with pytest.raises(ValueError, match="denoise"):
+        HDRNet(denoise=2)

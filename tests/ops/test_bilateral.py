@@ -135,17 +135,27 @@ def test_optimising_through_the_op_converges():
 
 
 @pytest.mark.parametrize("kind", [torch.uint8, torch.uint16])
+@pytest.mark.parametrize("size", [(7, 530), (1, 256), (3, 1)])
 @pytest.mark.parametrize(
-    ("depth", "sigmoid", "strength"), [(8, False, 1.0), (8, True, 0.6), (600, False, 1.4)]
+    ("depth", "sigmoid", "rest"),  # denoise, gain, strength
+    [(8, False, (0, 1, 1)), (8, True, (1, 3, 0.6)), (600, False, (0.4, 0.7, 1.4))],
 )
-def test_fused_enhancement_is_within_one_level(device, kind, depth, sigmoid, strength):
-    top = torch.iinfo(kind).max
-    pixels = torch.randint(top + 1, (7, 530, 3)).to(kind)
+def test_fused_enhancement_is_within_one_level(device, kind, size, depth, sigmoid, rest):
+    pixels = torch.randint(torch.iinfo(kind).max + 1, (*size, 3)).to(kind)
     ramp = torch.linspace(0.5, 1.2, depth)[:, None, None]
     grid = (torch.eye(3, 4) + 0.1 * torch.randn(1, 2, 3, 1, 3, 4)) * ramp
-    tone = torch.linspace(0, 1, top + 1) ** torch.tensor([[0.7], [1], [1.2]])
-    settings = grid, tone, torch.randn(11, 5) / 2, 0.2, sigmoid, strength
+    settings = grid, torch.randn(11, 5) / 2, 0.2, sigmoid, *rest
     expected = reference.enhance_pixels(pixels, *settings)
     bilateral.enhance_pixels(pixels, pixels, *settings)
     errors = (pixels.int() - expected.int()).abs()
     assert errors.max() <= 1 and errors.float().mean() < 0.05
+
+
+def test_fused_denoising_is_a_binomial_filter(device):
+    pixels = torch.zeros(3, 258, 3, dtype=torch.uint8)
+    pixels[1, 256, 1], pixels[0, 0, 2] = 160, 16  # where two stretches meet; in a corner
+    identity = torch.eye(3, 4).expand(1, 1, 1, 1, 3, 4)
+    bilateral.enhance_pixels(pixels, pixels, identity, torch.zeros(1, 5), 0, False, 1, 1, 1)
+    assert pixels[:, 255:, 1].tolist() == [[10, 20, 10], [20, 40, 20], [10, 20, 10]]
+    assert pixels[:2, :2, 2].tolist() == [[9, 3], [3, 1]]
+    assert pixels.sum() == 176

@@ -122,12 +122,14 @@ def test_the_training_photos_colour_space_is_stored(pairs, real_data, tmp_path):
     )
 
 
-@pytest.mark.parametrize("variant", ["hdrnet", "hdrnet_pyramid"])
+@pytest.mark.parametrize(
+    "variant", ["model=hdrnet", "model=hdrnet_pyramid model.pooling=true model.denoise=0.8"]
+)
 def test_onnx_runs_without_flexnet_at_any_size(pairs, tmp_path, variant):
     run(
         "train",
         *PHOTOS,
-        f"model={variant}",
+        *variant.split(),
         "task.lr=0.01",
         f"data.root={pairs}",
         f"output_dir={tmp_path}",

@@ -81,6 +81,8 @@ class Augmentation:
     """configs/data/image_pairs.yaml explains each."""
 
     flip: bool = True
+    turn: bool = False
+    shuffle_colors: bool = False
     crop: float = 0.3
     exposure: float = 0.0
     noise: float = 0.0
@@ -116,6 +118,12 @@ class PairSamples(Dataset[dict[str, Tensor]]):
             sample[name] = torch.from_numpy(as_floats(layer.take(y, 0).take(x, 1))).permute(2, 0, 1)
         if self.augment.flip and random.random() < 0.5:
             sample = {name: image.flip(2) for name, image in sample.items()}
+        if self.augment.turn:
+            quarters = int(random.integers(4))
+            sample = {name: image.rot90(quarters, (1, 2)) for name, image in sample.items()}
+        if self.augment.shuffle_colors:
+            order = torch.from_numpy(random.permutation(3))
+            sample = {name: image[order] for name, image in sample.items()}
         if self.augment.noise:
             grain = random.standard_normal((self.size, self.size, 3), np.float32)
             grain *= self.augment.noise * random.random()

@@ -10,16 +10,14 @@ from .points import farthest_points, knn, padded_search, voxel_clusters
 __all__ = [
     "bilateral_slice",
     "bilateral_slice_apply",
+    "enhance_pixels",
+    "farthest_points",
     "flex_conv",
     "flex_conv_transpose",
     "knn",
-    "max_pool",
-    "sum_pool",
-]
-__all__ += [
-    "enhance_pixels",
-    "farthest_points",
     "local_geometry",
+    "max_pool",
     "padded_search",
+    "sum_pool",
     "voxel_clusters",
 ]

@@ -48,18 +48,32 @@ def bilateral_slice_apply(
     return by_rows(compute, guide.shape[1], row_values, dim=1)
 
 
+def smoothed(images: Tensor, denoise: float) -> Tensor:
+    """(B, C, H, W), by the taps (d, 4 - 2 d, d) / 4 along both axes, with the edges repeated."""
+    wide = F.pad(images, (1, 1, 1, 1), mode="replicate")
+    rows = wide[:, :, 1:-1].lerp((wide[:, :, :-2] + wide[:, :, 2:]) / 2, denoise / 2)
+    return rows[..., 1:-1].lerp((rows[..., :-2] + rows[..., 2:]) / 2, denoise / 2)
+
+
+def tone_curve(values: Tensor, gain: Tensor | float) -> Tensor:
+    """Slope `gain` at black, with black and white kept in place."""
+    return gain * values / (1 + (gain - 1) * values)
+
+
 def enhance_pixels(
     pixels: Tensor,
     grid: Tensor,
-    tone: Tensor,
     units: Tensor,
     guide_bias: float,
     sigmoid: bool,
+    denoise: float,
+    gain: float,
     strength: float,
 ) -> Tensor:
     """The fused kernel that ops/bilateral/bilateral.h describes."""
     top, levels = torch.iinfo(pixels.dtype).max, pixels.int()
-    toned = torch.stack([tone[channel][levels[..., channel]] for channel in range(3)], dim=-1)
+    planes = levels.permute(2, 0, 1)[None] / top
+    toned = tone_curve(smoothed(planes, denoise) if denoise else planes, gain)[0].permute(1, 2, 0)
 
     def depths(rows: slice) -> Tensor:
         return F.linear(toned[rows], units[:, :3], units[:, 3]).relu() @ units[:, 4] + guide_bias
