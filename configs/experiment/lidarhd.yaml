@@ -14,4 +14,4 @@ data:
   # Stronger than the default: the model is meant for sites and scanners that it has not seen.
   input_dropout: 0.3
   augment: {scale: 0.6, stretch: 0.35, double: 0.3, gain: 0.6}
-  steps_per_epoch: 420
+  steps_per_epoch: 260

@@ -13,4 +13,4 @@ data:
     pole or wire: [4]
   inputs: []
   voxel_size: 0.22
-  steps_per_epoch: 220
+  steps_per_epoch: 200
