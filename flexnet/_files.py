@@ -59,8 +59,14 @@ def data_folder(root: PathLike | None) -> Path:
     return path
 
 
+def _is_our_gallery(folder: Path) -> bool:
+    """The pictures that a run or an evaluation left, which are nobody's input."""
+    beside = {"pictures": ("report.html", "scores.csv"), "wandb": ("config.yaml", "versions.json")}
+    return folder.name in beside and all(folder.with_name(n).exists() for n in beside[folder.name])
+
+
 def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """In a fixed order, through links, without hidden files, archivers' litter and our runs."""
+    """In a fixed order, through links, without hidden files, archivers' litter and our pictures."""
     found: list[Path] = []
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent)
@@ -70,7 +76,7 @@ def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
             for name in folders
             if not name.startswith((".", "__MACOSX", "@eaDir"))
             and (here / name).resolve() not in above
-            and not any((here / name / mark).exists() for mark in ("versions.json", "report.html"))
+            and not _is_our_gallery(here / name)
         ]
         paths = (here / name for name in names if not name.startswith("."))
         found += [path for path in paths if path.suffix.lower() in suffixes]

@@ -197,9 +197,8 @@ def run(config: Config) -> None:
     data = config["data"]
     for section, key in ((config, "init"), (data, "root"), (data, "color_space")):
         if section.get(key) and (key != "color_space" or section[key].lower() != "srgb"):
-            section[key] = str(
-                Path(section[key]).expanduser().absolute()
-            )  # to resume from anywhere
+            # So that the run resumes from any folder.
+            section[key] = str(Path(section[key]).expanduser().absolute())
     if data.get("root") and (group := _FOR_OWN_DATA.get(data["_target_"])):
         log.warning(f"This is the demo's short schedule. For a full one, add data={group}.")
     processes.on_every_rank(_train, config)

@@ -47,6 +47,7 @@ def test_a_tilde_is_the_home_folder(photo_model, pairs, tmp_path, monkeypatch):
         ("trainer.accelerator=cpuu", "Did you mean cpu?"),
         ("trainer.precision=bf16-mixd", "Did you mean bf16-mixed?"),
         ("trainer.max_epochs=ten", "trainer.max_epochs: expected"),
+        ("task.optimizer=adam", "Did you mean adamw?"),
         ("task.lr=fast", "task.lr: expected float, got 'fast'"),
         ("+data.augment.sloop=1", "Did you mean slope?"),
         ("data.batch_size=0", "data.batch_size: expected a number of at least 1"),

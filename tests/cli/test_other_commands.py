@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from flexnet.report.pictures import WRONG
-from tests.commands import FIXTURES, ROOT, run
+from tests.commands import FIXTURES, ROOT, SCANS, run
 
 LABELLED = f"input={FIXTURES}/labelled.ply"
 
@@ -72,3 +72,15 @@ def test_download_verifies_and_goes_on(mirror, real_data, tmp_path, monkeypatch)
     run("download", address, output)
     for path in (real_data / "lidarhd").glob("*/*"):
         assert (tmp_path / path.parent.name / path.name).read_bytes() == path.read_bytes()
+
+
+def test_eval_scores_a_folder_that_the_training_splits_do_not_fit(scans, tmp_path):
+    splits = "data.splits={train:'train/*',val:'val/*'}"
+    run("train", *SCANS, splits, f"data.root={scans}", f"output_dir={tmp_path}/run")
+    printed = run(
+        "evaluate",
+        f"ckpt={tmp_path}/run/checkpoints/best.ckpt",
+        f"data.root={scans}/test",
+        f"output_dir={tmp_path}/eval",
+    )
+    assert "Ignoring them" in printed and "all, 3 files" in printed

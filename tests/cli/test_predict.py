@@ -91,3 +91,14 @@ def test_ranks_share_the_files(scan_model, scans, tmp_path):
     )
     assert "Rank 0: 2 written" in printed and "Rank 1: 1 written" in printed
     assert names(tmp_path) == names(scans / "test")
+
+
+def test_a_folder_with_a_report_is_read_but_for_our_own_pictures(
+    photo_model, photo_run, photos, tmp_path
+):
+    expected = names(photos)
+    (photos / "trip [1]/report.html").write_text("Another program's")
+    shutil.copytree(photo_run, photos / "run")
+    assert any((photos / "run/pictures").glob("*.png"))
+    run("predict", f"ckpt={photo_model}", f"input={photos}", f"output={tmp_path}/out")
+    assert names(tmp_path / "out") == expected
