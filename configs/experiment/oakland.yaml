@@ -13,4 +13,10 @@ data:
     pole or wire: [4]
   inputs: []
   voxel_size: 0.22
-  steps_per_epoch: 200
+  steps_per_epoch: 220
+# The defaults fit these six scans more closely, and validate no better.
+model:
+  decoder: mlp
+task:
+  optimizer: adamw
+  lr: 0.006

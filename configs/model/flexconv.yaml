@@ -1,7 +1,8 @@
 # The data supplies in_channels, num_classes and voxel_size.
 _target_: flexnet.models.FlexConvNet
 widths: [32, 48, 80, 128]
-depths: [1, 1, 2, 2] # blocks on the way down; each level has one more on the way up
+depths: [1, 1, 2, 2] # blocks on the way down
+decoder: flex # one more block for each level on the way up; or mlp, which is cheaper
 expansion: 1 # of the MLP inside a block
 neighbors: 12
 growth: 2.5 # from one level's voxel size to the next

@@ -18,7 +18,7 @@ class FlexConvNet(nn.Module):
     Args:
         voxel_size: the first level's voxel, in the unit of the points. Z is up.
         widths, depths: the channels of each level, and its number of blocks on the way down.
-            On the way back up, each has one more.
+        decoder: what each level has on the way back up: "flex", one more block, or "mlp".
         expansion: how much wider the MLP inside a block is.
         growth: how much larger each level's voxels are than the last's.
         conv: "depthwise", or "dense" as in the paper.
@@ -36,6 +36,7 @@ class FlexConvNet(nn.Module):
         voxel_size: float,
         widths: Sequence[int] = (32, 48, 80, 128),
         depths: Sequence[int] = (1, 1, 2, 2),
+        decoder: str = "flex",
         expansion: int = 1,
         neighbors: int = 12,
         growth: float = 2.5,
@@ -47,6 +48,7 @@ class FlexConvNet(nn.Module):
         refine: bool = True,
     ) -> None:
         super().__init__()
+        _checks.one_of("decoder", decoder, "flex", "mlp")
         _checks.one_of("conv", conv, "depthwise", "dense")
         _checks.one_of("sampling", sampling, "voxel", "idiss")
         if not widths or len(widths) != len(depths):
@@ -70,7 +72,10 @@ class FlexConvNet(nn.Module):
             for width, depth in zip(widths, depths, strict=True)
         )
         self.up = nn.ModuleList(map(Dense, widths[1:], widths[:-1]))
-        self.merge = nn.ModuleList(map(block, widths[:-1]))
+        self.merge = nn.ModuleList(
+            block(width) if decoder == "flex" else AddMlp(width, width, width)
+            for width in widths[:-1]
+        )
         self.voxel_head = Dense(widths[0], widths[0])
         self.point_head = nn.Linear(in_channels + 3, widths[0], bias=False) if refine else None
         self.classify = nn.Linear(widths[0], num_classes)
@@ -111,7 +116,8 @@ class FlexConvNet(nn.Module):
         rows = skips.pop()
         for depth in reversed(range(len(skips))):
             rows = ops.sum_pool(self.up[depth](rows), levels[depth + 1].parents).add_(skips.pop())
-            rows = self.merge[depth](rows, levels[depth])
+            merge = self.merge[depth]
+            rows = merge(rows, levels[depth] if isinstance(merge, FlexBlock) else rows)
         return self.voxel_head(rows)
 
     def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:

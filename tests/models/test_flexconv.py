@@ -3,8 +3,12 @@ import torch
 
 from flexnet.models import FlexConvNet
 
-VARIANTS = [{}, {"conv": "dense", "sampling": "idiss", "max_branch": False, "refine": False}]
-variants = pytest.mark.parametrize("settings", VARIANTS, ids=["default", "paper"])
+VARIANTS = {
+    "default": {},
+    "mlp decoder": {"decoder": "mlp"},
+    "paper": {"conv": "dense", "sampling": "idiss", "max_branch": False, "refine": False},
+}
+variants = pytest.mark.parametrize("settings", VARIANTS.values(), ids=list(VARIANTS))
 
 
 def cloud(count):
