@@ -12,6 +12,7 @@ from pathlib import Path
 
 import laspy
 import numpy as np
+from pytorch_lightning import Trainer
 
 from flexnet._building import build
 from flexnet.cli.processes import reuse_freed_memory
@@ -107,7 +108,9 @@ def step(checkpoint: Checkpoint, _folder: Path) -> None:
     data = build("data", checkpoint.data | {"root": str(required_data() / "lidarhd")})
     data.prepare()
     model = checkpoint.build_model()
-    task = Segmentation(model=model.train(), data=data, configs={})
+    task = Segmentation(model=model.train(), data=data, configs={}, optimizer="muon")
+    task.trainer = Trainer(logger=False, enable_checkpointing=False)
+    optimizer = task.configure_optimizers()
     loading = pyramids = network = 0.0
     for first in range(0, 60 * data.batch_size, data.batch_size):
         start = time.perf_counter()
@@ -115,8 +118,10 @@ def step(checkpoint: Checkpoint, _folder: Path) -> None:
         loading += time.perf_counter() - start
         pyramids += timed(lambda: model.pyramid(batch["points"], batch["offsets"]))  # type: ignore[operator]  # noqa: B023
         network += timed(lambda: task.loss(batch).backward())  # noqa: B023
+        network += timed(optimizer.step)
+        optimizer.zero_grad()
     shares = [100 * part / (loading + network) for part in (loading, pyramids)]
-    print(f"Of a step without its optimiser: loading {shares[0]:.1f}%, pyramids {shares[1]:.1f}%")
+    print(f"Of a training step: loading {shares[0]:.1f}%, pyramids {shares[1]:.1f}%")
 
 
 def main() -> None:
