@@ -20,6 +20,6 @@ augment:
   jitter: 0.08 # the largest standard deviation of noise, in voxels
   gain: 0.4 # the largest change in the contrast and level of colour and intensity
 batch_size: 3
-steps_per_epoch: 240
+steps_per_epoch: 210
 num_workers: 0
 cache_dir: null # FLEXNET_CACHE, or else ~/.cache/flexnet
