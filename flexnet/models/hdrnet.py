@@ -141,9 +141,9 @@ class HDRNet(nn.Module):
         grids, gain = self.predict_grids(thumbnail)
         if self.denoise and not self.training:
             images = smoothed(images, self.denoise)
-        return grids, tone_curve(
-            images, gain[:, None, None, None]
-        ) if self.auto_exposure else images
+        if self.auto_exposure:
+            images = tone_curve(images, gain[:, None, None, None])
+        return grids, images
 
     def render(
         self, images: Tensor, thumbnail: Tensor | None, apply: Callable[..., Tensor]
