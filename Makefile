@@ -13,7 +13,7 @@ BUILD_FILES := CMakeLists.txt $(wildcard ops/*.cmake tests/simulator/CMakeLists.
 DEMO := outputs/demo_$(shell date +%Y-%m-%d_%H-%M-%S)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: install demo test lint format sanitize check-cuda check-arm check-install bench
+.PHONY: install demo test lint format sanitize check-cuda check-arm check-install check-viewer bench
 
 install: $(VENV)/.built
 
@@ -33,8 +33,8 @@ $(VENV)/.simulator: $(VENV)/.built
 	touch $@
 
 demo: install
-	$(BIN)/python train.py output_dir=$(DEMO)/scans
-	$(BIN)/python train.py task=enhancement output_dir=$(DEMO)/photos
+	$(BIN)/python train.py output_dir=$(DEMO)/scans $(DEMO_FLAGS)
+	$(BIN)/python train.py task=enhancement output_dir=$(DEMO)/photos $(DEMO_FLAGS)
 	@echo; echo "Pictures and reports:"; ls -1 $(DEMO)/*/pictures/*.png $(DEMO)/*/report.html
 
 test: $(VENV)/.simulator
@@ -63,6 +63,9 @@ check-arm: $(VENV)/.tools
 
 check-install: $(VENV)/.tools
 	TORCH=$(TORCH) scripts/check_install.sh
+
+check-viewer: install
+	scripts/check_viewer.sh
 
 bench: install
 	$(PIP) install --no-build-isolation -Cbuild-dir=build/editable -e '.[bench]'

@@ -15,12 +15,12 @@ import numpy as np
 from pytorch_lightning import Trainer
 
 from flexnet._building import build
-from flexnet.cli.processes import reuse_freed_memory
-from flexnet.data.cloud_files.reading import open_cloud
 from flexnet.data.scans.crops import pack
 from flexnet.data.scans.scene import Scene
 from flexnet.data.scans.store import build_store
+from flexnet.formats.clouds.reading import open_cloud
 from flexnet.tasks import Checkpoint, ScanLabeller, Segmentation, load_checkpoint
+from flexnet.tasks.hardware import reuse_freed_memory
 
 from .timing import machine, required_data
 

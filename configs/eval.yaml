@@ -5,17 +5,19 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-ckpt: ???
+ckpt: ??? # a run's folder, a model file or a checkpoint
 data: # null keeps what the checkpoint has; add others with a plus, as in +data.test_area=1
   root: null
   label_field: null
+  label_map: null # for scans whose codes mean something else than in training
   input_folder: null
   target_folder: null
   cache_dir: null
-split: null # test if there is one, else the whole folder
+split: null # test, also one that the run set aside; else val; else the whole folder
 output_dir: outputs/eval_${now:%Y-%m-%d_%H-%M-%S}
 overwrite: false
 trust: false # let the checkpoint name classes from outside flexnet
+plugins: [] # modules of your own to import first, which register tasks or formats
 
 # Scans
 votes: 1 # rotations whose probabilities are averaged

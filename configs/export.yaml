@@ -4,6 +4,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-ckpt: ???
+ckpt: ??? # a run's folder, a model file or a checkpoint
 output: ???
 trust: false # let the checkpoint name a model class from outside flexnet
+plugins: [] # modules of your own to import first, which register tasks or formats

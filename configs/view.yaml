@@ -11,3 +11,4 @@ truth: null # a file with the same points and their true labels
 label_field: null
 ckpt: null # for class names and merged classes
 max_points: 4000000 # larger scans are shown as an even sample
+plugins: [] # modules of your own to import first, which register tasks or formats

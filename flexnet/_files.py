@@ -38,6 +38,19 @@ def write_text(path: PathLike, text: str) -> None:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
+def write_bytes(path: PathLike, data: bytes | memoryview) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(data)
+
+
+def decoded(data: bytes) -> tuple[str, str]:
+    """The text and its encoding: a byte order mark's, else UTF-8. Stray bytes are replaced."""
+    import webencodings
+
+    text, encoding = webencodings.decode(data, "utf-8", errors="replace")
+    return text, encoding.codec_info.name
+
+
 def write_json(path: PathLike, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
 
@@ -112,8 +125,11 @@ def sha256(path: Path) -> str:
 
 
 def cache_path(chosen: PathLike | None = None) -> Path:
-    shared = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "flexnet"
-    return Path(chosen or os.environ.get("FLEXNET_CACHE") or shared).expanduser()
+    if chosen := chosen or os.environ.get("FLEXNET_CACHE"):
+        return Path(chosen).expanduser()
+    import platformdirs
+
+    return platformdirs.user_cache_path("flexnet")
 
 
 def cache_folder(chosen: PathLike | None = None) -> Path:

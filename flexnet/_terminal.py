@@ -1,7 +1,6 @@
 """Progress bars and tables. Users' names are printed as they are, never read as markup."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -10,11 +9,9 @@ from rich import box, progress
 from rich.table import Table
 from rich.text import Text
 
+from .ranks import is_first_rank
+
 T = TypeVar("T")
-
-
-def is_first_rank() -> bool:
-    return os.environ.get("RANK", "0") == "0"
 
 
 def say(text: str) -> None:

@@ -1,6 +1,7 @@
 """The one exception that stands for a mistake in a user's files or settings."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 
 __all__ = ["InputError"]
@@ -15,3 +16,16 @@ def suggestion(typed: object, choices: Iterable[object]) -> str:
     names = [str(choice) for choice in choices]
     nearest = difflib.get_close_matches(str(typed), names, n=1)
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def describe(error: BaseException) -> str:
+    """One line for a user: the cause and the remedy."""
+    if isinstance(error, MemoryError):
+        return "There is not enough memory. Lower memory_gb or data.batch_size."
+    if not isinstance(error, OSError) or not error.strerror:
+        return str(error)
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    remedy = (
+        "Free some disk space, or write elsewhere" if full else "Check the path and its permissions"
+    )
+    return f"{error.filename or 'A file could not be written'}: {error.strerror}. {remedy}."

@@ -3,14 +3,17 @@ _target_: flexnet.data.CloudData
 root: null
 splits: null # patterns under root, as in {train: [a/*.laz], test: [b.laz]}; else by folder name
 label_field: null
-classes: null # names and their codes, as in {ground: [2], vegetation: [3, 4, 5]}
+classes: null # names, as in [ground, vegetation]; or with their codes, as in {ground: [2], vegetation: [3, 4, 5]}
+label_map: null # what each code means: a class, or any of several, as in {2: ground, 1: [car, vegetation]}
+output_codes: null # what a class is written as, as in {vegetation: 5}; else the first code that means it alone
+sources: null # several folders, each with its root, splits, label_field, label_map and weight
 ignore: null # codes that are neither learnt nor scored
 inputs: null # of color, intensity, returns, normals, and the name of any other field
 voxel_size: null
 crop_points: 12288
 rare_share: 0.5 # of the crops, those centred on every class alike
 input_dropout: 0.15 # how often a crop lacks each input; above 0, a scan may lack one too
-augment:
+augment: # or false
   rotate: true # about the vertical, and mirror
   scale: 0.3 # the largest change of size, which also changes the density
   stretch: 0.2 # the same for heights alone
@@ -19,6 +22,7 @@ augment:
   double: 0.0 # the share of crops that get a displaced copy of each point
   jitter: 0.08 # the largest standard deviation of noise, in voxels
   gain: 0.4 # the largest change in the contrast and level of colour and intensity
+transforms: [] # functions from a sample to a sample, each with a _target_, applied after augment
 batch_size: 3
 steps_per_epoch: 210
 num_workers: 0

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -11,10 +12,17 @@ from ..errors import InputError
 
 _PATH_KEYS = {"ckpt", "input", "output", "output_dir", "resume", "init", "truth"}
 _PATH_KEYS |= {"data.root", "data.cache_dir"}
-# data.classes goes as text so that names may have accents, and so that it replaces, not merges.
-_TEXT_KEYS = {"data.label_field", "label_field", "data.classes", "category", "mirror"}
+# These keys of `data` go as text so that names may have accents, and to replace, not merge.
+YAML_KEYS = {
+    "classes": "{name:[code,code],...}",
+    "label_map": "{code:name,code:[name,name],...}",
+    "output_codes": "{name:code,...}",
+    "sources": "{name:{root:DIR,label_map:{...}},...}",
+}
+_TEXT_KEYS = {"data.label_field", "label_field", "category", "mirror"}
+_TEXT_KEYS |= {f"data.{key}" for key in YAML_KEYS}
 _TEXT_KEYS |= {"data.input_folder", "data.target_folder", "data.color_space"}
-_FLAGS_WITH_VALUE = {"--config-dir", "-cd", "--config-name", "-cn", "--config-path", "-cp"}
+_FLAGS_WITH_VALUE = {"--config-name", "-cn", "--config-path", "-cp"}
 _FLAGS_WITH_VALUE |= {"--cfg", "-c", "--package", "-p", "--info", "-i", "--experimental-rerun"}
 
 
@@ -52,15 +60,27 @@ def _override(argument: str, multirun: bool) -> str:
     return argument
 
 
-def for_hydra(arguments: list[str]) -> tuple[list[str], list[str]]:
-    """The flags, and the overrides with every path as a literal string."""
-    flags, overrides, multirun = [], [], bool({"-m", "--multirun"} & set(arguments))
+class CommandLine(NamedTuple):
+    flags: list[str]
+    overrides: list[str]  # with every path as a literal string
+    config_folders: list[Path]
+
+
+def parse(arguments: list[str]) -> CommandLine:
+    flags, overrides, folders = [], [], []
+    multirun = bool({"-m", "--multirun"} & set(arguments))
     for before, argument in zip(["", *arguments], arguments, strict=False):
-        if argument.startswith("-") or before in _FLAGS_WITH_VALUE:
+        if before in ("--config-dir", "-cd") or argument.startswith("--config-dir="):
+            folders.append(Path(argument.removeprefix("--config-dir=")).expanduser().absolute())
+            if not folders[-1].is_dir():
+                raise InputError(f"--config-dir: {folders[-1]} is not a folder. Check the path.")
+        elif argument in ("--config-dir", "-cd"):
+            continue
+        elif argument.startswith("-") or before in _FLAGS_WITH_VALUE:
             flags.append(argument)
         else:
             overrides.append(_override(argument, multirun))
     if any(re.match("resume='", each) for each in overrides):
         # The run's own config decides which keys exist, and is checked once it is loaded.
         overrides = [re.sub(r"^(?=(task|data|model)\.)", "++", each) for each in overrides]
-    return flags, overrides
+    return CommandLine(flags, overrides, folders)

@@ -1,7 +1,6 @@
 """How commands talk, and how they stop."""
 
 import contextlib
-import errno
 import logging
 import os
 import signal
@@ -10,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._terminal import say
-from ..errors import InputError
+from ..errors import InputError, describe
 
 log = logging.getLogger("flexnet")
 
@@ -21,18 +20,6 @@ class _Terminal(logging.Handler):
             say(record.getMessage())
         else:
             print(f"{record.levelname.capitalize()}: {record.getMessage()}", file=sys.stderr)
-
-
-def describe(error: BaseException) -> str:
-    if isinstance(error, MemoryError):
-        return "There is not enough memory. Lower memory_gb or data.batch_size."
-    if not isinstance(error, OSError) or not error.strerror:
-        return str(error)
-    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    remedy = (
-        "Free some disk space, or write elsewhere" if full else "Check the path and its permissions"
-    )
-    return f"{error.filename or 'A file could not be written'}: {error.strerror}. {remedy}."
 
 
 def _terminate(number: int, _frame: Any) -> None:

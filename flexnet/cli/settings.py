@@ -1,28 +1,30 @@
 """Composes a command's config with Hydra, and explains what goes wrong in doing so."""
 
-import codecs
+import contextlib
 import difflib
-import functools
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import hydra
 import yaml
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.plugins import Plugins
 from hydra.errors import HydraException, MissingConfigException
-from hydra.plugins.config_source import ConfigResult, ConfigSource
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from omegaconf.errors import (
+    ConfigAttributeError,
+    ConfigKeyError,
+    MissingMandatoryValue,
+    OmegaConfBaseException,
+)
 
 from ..errors import InputError, suggestion
-from .arguments import for_hydra
+from . import config_source
+from .arguments import YAML_KEYS, CommandLine, parse
 from .failures import reported
 from .sweeps import note_overrides
 
@@ -31,27 +33,6 @@ Config = dict[str, Any]
 # Installed, the YAML lies inside the package. In a checkout, it lies beside it.
 _PACKAGE = Path(__file__).resolve().parent.parent
 CONFIGS = next(p for p in (_PACKAGE / "configs", _PACKAGE.parent / "configs") if p.is_dir())
-
-
-def read_yaml(path: Path) -> tuple[str, Any]:
-    """The text and the config of a file, in any encoding that editors commonly save."""
-    data = path.read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    try:
-        return text, OmegaConf.create(text)
-    except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
-
-
-def _load_config(source: Any, config_path: str) -> ConfigResult:
-    # Hydra's own loader misses the "# @package" line behind a byte order mark.
-    text, config = read_yaml(Path(source.path, source._normalize_file_name(config_path)))
-    header = source._get_header_dict(text)
-    return ConfigResult(source.provider, f"file://{source.path}", config, header)
 
 
 def _keys(config: Any, prefix: str = "") -> Iterator[str]:
@@ -73,29 +54,36 @@ def known_keys(command: str) -> set[str]:
     return {key for key in keys if not re.search("defaults|_target_|^hydra", key)}
 
 
-def _explain(error: Exception, command: str) -> str:
-    text = str(error).partition("Config search path")[0].partition("    full_key")[0].strip()
+def _not_a_setting(key: str, command: str) -> str:
+    if key in (keys := known_keys(command)):
+        return f"{key} does not apply to the chosen {key.partition('.')[0]}. See --cfg job."
+    nearest = [known for known in sorted(keys) if known.endswith(f".{key}")]
+    nearest = nearest or difflib.get_close_matches(key, keys, n=1)
+    hint = f"Did you mean {nearest[0]}?" if nearest else "Add --cfg job to list them."
+    return f"{key} is not a setting. {hint}"
+
+
+def _explain(error: Exception, command: str, typed: list[str]) -> str:
+    """`typed` are the keys on the command line."""
     if isinstance(error, MissingMandatoryValue):
         return f"{error.full_key} is needed. Pass {error.full_key}=..., or see --help."
-    if isinstance(error, MissingConfigException) and error.options:
+    if isinstance(error, MissingConfigException):
         group, _, name = (error.missing_cfg_file or "").rpartition("/")
-        return f"{group}={name} does not exist. {suggestion(name, error.options)}"
-    if match := re.match(r"Could not override '(.+?)'", text):
-        key, keys = match[1], known_keys(command)
-        if key in keys:
-            return f"{key} does not apply to the chosen {key.partition('.')[0]}. See --cfg job."
-        nearest = [known for known in sorted(keys) if known.endswith(f".{key}")]
-        nearest = nearest or difflib.get_close_matches(key, keys, n=1)
-        hint = f"Did you mean {nearest[0]}?" if nearest else "Add --cfg job to list them."
-        return f"{key} is not a setting. {hint}"
-    return " ".join(text.split())
+        remedy = suggestion(name, error.options) if error.options else "Check --config-dir."
+        return f"{group}={name} does not exist. {remedy}".removeprefix("=")
+    if isinstance(cause := error.__cause__, ConfigAttributeError | ConfigKeyError):
+        absent = str(cause.full_key)
+        return _not_a_setting(
+            next((k for k in typed if k.startswith(f"{absent}.")), absent), command
+        )
+    return " ".join(str(error).split())
 
 
-def _parse_classes(text: str) -> Any:
+def _parse_yaml(key: str, text: str) -> Any:
     try:
         return yaml.safe_load(text.strip("'").replace(":", ": "))
     except yaml.YAMLError as error:
-        raise InputError(f"data.classes: expected {{name:[code,code],...}}, got {text}.") from error
+        raise InputError(f"data.{key}: expected {YAML_KEYS[key]}, got {text}.") from error
 
 
 def given_keys() -> list[str]:
@@ -107,7 +95,7 @@ def _job(command: str, run: Callable[[Config], None], composed: DictConfig) -> N
     try:
         config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
     except OmegaConfBaseException as error:
-        raise InputError(_explain(error, command)) from error
+        raise InputError(_explain(error, command, [])) from error
     known = {key for key in known_keys(command) if "." not in key}
     for key in set(config) - known:  # other keys may be a user's own variables
         if nearest := difflib.get_close_matches(key, known, n=1, cutoff=0.75):
@@ -115,8 +103,9 @@ def _job(command: str, run: Callable[[Config], None], composed: DictConfig) -> N
     for key in {"overwrite", "trust"} & set(config):  # "no" would be a string, and so true
         if not isinstance(config[key], bool):
             raise InputError(f"{key}: expected true or false, got {config[key]!r}.")
-    if isinstance(classes := (config.get("data") or {}).get("classes"), str):
-        config["data"]["classes"] = _parse_classes(classes)
+    for key in YAML_KEYS:
+        if isinstance(text := (config.get("data") or {}).get(key), str):
+            config["data"][key] = _parse_yaml(key, text)
     if HydraConfig.get().mode != RunMode.MULTIRUN or "output_dir" not in config:
         run(config)
         return
@@ -130,25 +119,31 @@ def _job(command: str, run: Callable[[Config], None], composed: DictConfig) -> N
             raise
 
 
-def run_with_config(command: str, run: Callable[[Config], None]) -> None:
-    flags, overrides = for_hydra(sys.argv[1:])
-    for before, flag in zip(["", *flags], flags, strict=False):
-        if before in ("--config-dir", "-cd") or flag.startswith("--config-dir="):
-            sys.path.append(str(Path(flag.removeprefix("--config-dir=")).absolute()))
+@contextlib.contextmanager
+def _handed_to_hydra(line: CommandLine) -> Iterator[None]:
+    """`hydra.main` takes its arguments from sys.argv, and raises errors only if it is told to."""
+    arguments, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR", "0")
+    config_source.register()
+    sys.argv = [arguments[0], *line.flags, *line.overrides]
+    os.environ["HYDRA_FULL_ERROR"], config_source.OurFolders.folders = "1", line.config_folders
+    try:
+        yield
+    finally:
+        sys.argv = arguments
+        os.environ["HYDRA_FULL_ERROR"], config_source.OurFolders.folders = full_error, None
 
-    @functools.wraps(run)
+
+def run_with_config(command: str, run: Callable[[Config], None]) -> None:
+    line = parse(sys.argv[1:])
+
     def job(composed: DictConfig) -> None:
+        sys.path += [str(f) for f in line.config_folders if str(f) not in sys.path]  # on a cluster
         with reported():  # here, or Hydra would put a line of its own before the message
             _job(command, run, composed)
 
-    sources: Any = Plugins.instance().discover(ConfigSource)
-    files = next(source for source in sources if source.scheme() == "file")
-    with (
-        mock.patch.object(sys, "argv", [sys.argv[0], *flags, *overrides]),
-        mock.patch.dict(os.environ, HYDRA_FULL_ERROR="1"),
-        mock.patch.object(files, "load_config", _load_config),
-    ):
+    with _handed_to_hydra(line):
         try:
             hydra.main(str(CONFIGS), command, version_base="1.3")(job)()
         except (HydraException, OmegaConfBaseException) as error:
-            raise InputError(_explain(error, command)) from error
+            typed = [text.partition("=")[0] for text in line.overrides]
+            raise InputError(_explain(error, command, typed)) from error

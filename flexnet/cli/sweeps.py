@@ -9,7 +9,8 @@ from omegaconf import DictConfig, OmegaConf
 
 from .._files import write_json
 from .._terminal import print_table
-from ..report.evaluation import SCORE_FORMATS, as_table
+from ..report.evaluation import as_table
+from ..tasks.table import TASKS
 from .failures import log
 
 SETTINGS_FILE = "overrides.json"
@@ -28,15 +29,16 @@ def _rows(sweep: Path) -> tuple[list[dict[str, Any]], bool]:
     paths = [folder / "metrics.json" for folder in folders]
     results: list[Any] = [json.loads(path.read_text()) if path.exists() else {} for path in paths]
     for result in results:
-        result |= {
-            f"val_{key}": value for key, value in list(result.get("validation", {}).items())[:1]
-        }
+        result |= {f"val_{key}": value for key, value in result.get("validation", {}).items()}
     swept = (
         [key for key in settings[0] if len({each.get(key) for each in settings}) > 1]
         if folders
         else []
     )
-    scores = [key for key in SCORE_FORMATS if any(key in r for r in results) and "input" not in key]
+    keys = [
+        key for entry in TASKS.values() for key in (f"val_{entry.primary_metric}", *entry.formats)
+    ]
+    scores = [key for key in keys if any(key in r for r in results) and "input" not in key]
     rows = [
         {"run": folder.name, **{key: given.get(key) for key in swept}}
         | {key: result.get(key) for key in scores}

@@ -10,7 +10,7 @@ Train a model. Without arguments: segmentation of built-in street scenes.
   flexnet-train task=enhancement data=image_pairs data.root=pairs output_dir=run
   flexnet-train experiment=lidarhd data.root=datasets/lidarhd logger=wandb
   flexnet-train resume=run
-  flexnet-train init=run/checkpoints/best.ckpt data=clouds data.root=other_scans
+  flexnet-train init=run data=clouds data.root=other_scans
   flexnet-train --multirun task.lr=0.003,0.01 output_dir=sweep
 
   experiment=  lidarhd, oakland, lol, s3dis, shapenetpart, semantickitti, toronto3d, dales
@@ -22,21 +22,22 @@ Train a model. Without arguments: segmentation of built-in street scenes.
 {_EVERY_KEY}
 """,
     "eval": f"""
-Score a checkpoint, and write metrics.json, scores.csv and report.html.
+Score a model, and write metrics.json, scores.csv and report.html.
 
-  flexnet-eval ckpt=run/checkpoints/best.ckpt data.root=scans output_dir=report
-  flexnet-eval ckpt=run/checkpoints/best.ckpt data.root=scans split=val votes=4 trainer=ddp_cpu
+  flexnet-eval ckpt=run data.root=scans output_dir=report
+  flexnet-eval ckpt=run data.root=scans split=val votes=4 trainer=ddp_cpu
 
-It scores the test split, or the whole folder if that has no splits.
+It scores the test split, also one that the run set aside, or else the whole folder.
 {_EVERY_KEY}
 """,
     "predict": f"""
 Label scans or enhance photos. The input is a file, a folder or a quoted pattern.
 
-  flexnet-predict ckpt=run/checkpoints/best.ckpt input=site.laz output=site_labelled.laz
-  flexnet-predict ckpt=run/checkpoints/best.ckpt input='tiles/*.laz' output=labelled confidence=true
-  flexnet-predict ckpt=run/checkpoints/best.ckpt input=photos output=enhanced strength=0.8
+  flexnet-predict ckpt=run input=site.laz output=site_labelled.laz
+  flexnet-predict ckpt=run input='tiles/*.laz' output=labelled confidence=true
+  flexnet-predict ckpt=run input=photos output=enhanced strength=0.8
 
+  ckpt=   a run's folder, its model.safetensors, or a .ckpt file
   Scans   confidence=false votes=1 memory_gb=2 tile_points=1500000 overlap=32
   Photos  strength=1 quality=95
   Both    overwrite=false trust=false trainer=cpu|gpu|ddp|ddp_cpu
@@ -44,9 +45,10 @@ Label scans or enhance photos. The input is a file, a folder or a quoted pattern
 A rerun skips finished files. {_EVERY_KEY}
 """,
     "export": """
-Export a photo model as ONNX: (1, 3, H, W) float32 in 0..1, in and out.
+Write a slim model file, or a photo model as ONNX: (1, 3, H, W) float32 in 0..1, in and out.
 
-  flexnet-export ckpt=run/checkpoints/best.ckpt output=enhance.onnx
+  flexnet-export ckpt=run/checkpoints/last.ckpt output=model.safetensors
+  flexnet-export ckpt=run output=enhance.onnx
 """,
     "view": """
 Show a scan in Open3D, or draw it to a PNG, which needs no display.

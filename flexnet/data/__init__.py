@@ -1,12 +1,9 @@
-"""File formats and data modules."""
+"""Data modules, and the functions that read and write whole files."""
 
 from typing import TYPE_CHECKING
 
 from .._lazy import lazy_exports
-from .cloud_files.reading import Cloud, read_cloud
-from .cloud_files.writing import write_cloud
-from .image_files.files import read_image, write_image
-from .image_files.image import Image
+from ..formats import Cloud, Image, read_cloud, read_image, write_cloud, write_image
 from .pairs.finding import Pair
 
 if TYPE_CHECKING:
@@ -15,6 +12,7 @@ if TYPE_CHECKING:
     from .scans.layouts import S3DIS, ShapeNetPart
     from .scans.module import CloudData
     from .scans.streets import StreetScenes
+    from .steps import StepData
 
 DATA_MODULES = {
     "CloudData": ".scans.module",
@@ -24,7 +22,7 @@ DATA_MODULES = {
     "ImagePairs": ".pairs.module",
     "TonedPhotos": ".pairs.toned",
 }
-__getattr__ = lazy_exports(__name__, DATA_MODULES)
+__getattr__ = lazy_exports(__name__, DATA_MODULES | {"StepData": ".steps"})
 
 __all__ = [
     "S3DIS",
@@ -34,6 +32,7 @@ __all__ = [
     "ImagePairs",
     "Pair",
     "ShapeNetPart",
+    "StepData",
     "StreetScenes",
     "TonedPhotos",
     "read_cloud",

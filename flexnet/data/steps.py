@@ -1,22 +1,28 @@
 """The base of the data modules, whose epochs are a fixed number of steps."""
 
 import abc
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import torch
 from pytorch_lightning import LightningDataModule, Trainer
-from torch.utils.data import DataLoader, Dataset, Sampler
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
-from .._building import check_settings
+from .._building import Rebuildable, check_settings
 from .._files import data_folder
 from ..errors import InputError
+from .splits import Carved
 
 T = TypeVar("T")
+Transform = Callable[[Any], Any]
 
 
-class _SampleNumbers(Sampler[int]):
-    """No number comes twice, on any rank or in any epoch, and a resumed run gets the same ones."""
+class _SampleNumbers(DistributedSampler[int]):
+    """No number comes twice, on any rank or in any epoch, and a resumed run gets the same ones.
+
+    It is a DistributedSampler so that a Trainer does not share the numbers out a second time.
+    """
 
     def __init__(self, trainer: Trainer, per_step: int, steps: int) -> None:
         self.trainer, self.per_step, self.count = trainer, per_step, per_step * steps
@@ -30,39 +36,70 @@ class _SampleNumbers(Sampler[int]):
         yield from range(first + self.trainer.global_rank, first + self.count * ranks, ranks)
 
 
+class _Transformed(Dataset[Any]):
+    def __init__(self, samples: Dataset[Any], transforms: Sequence[Transform], seed: int) -> None:
+        self.samples, self.transforms, self.seed = samples, transforms, seed
+
+    def __getitem__(self, index: int) -> Any:
+        sample = self.samples[index]
+        with torch.random.fork_rng(devices=[]):  # so that a sample depends on its number alone
+            torch.default_generator.manual_seed(hash((self.seed, index)))
+            for transform in self.transforms:
+                if (sample := transform(sample)) is None:
+                    raise InputError(f"data.transforms: {transform!r} must return the sample.")
+        return sample
+
+
+class HeldOut:
+    """The one batch of a validation, test or prediction loop: a whole split, by name.
+
+    Every rank gets it, and the task deals its files out. Unequal numbers of batches would hang.
+    """
+
+    def __init__(self, data: "StepData", split: str | None) -> None:
+        self.data, self.split = data, split
+
+
+def _as_it_is(batch: T) -> T:
+    return batch
+
+
 def at_least(least: float, **settings: Any) -> None:
     for name, value in settings.items():
         if not isinstance(value, int | float) or not value >= least:
             raise InputError(f"data.{name}: expected a number of at least {least}, got {value!r}.")
 
 
-def augmentation_from(kind: type[T], settings: Mapping[str, Any] | None) -> T:
+def augmentation_from(kind: Any, settings: Any) -> Any:
+    """`settings` are arguments of `kind`, an instance of it, or False for no augmentation."""
+    if settings is False:
+        return kind.none()
+    if isinstance(settings, kind):
+        return settings
+    if not isinstance(settings, Mapping | None):
+        raise InputError(f"data.augment: expected its settings or false, got {settings!r}.")
     check_settings("data.augment", kind, settings or {})
     return kind(**(settings or {}))
 
 
-def default_split(found: Collection[str]) -> str:
-    """What evaluation scores when it is not told."""
-    return next((split for split in ("test", "val", "all", "train") if split in found), "test")
-
-
-class StepData(LightningDataModule, abc.ABC):
-    """A subclass's `prepare` sets `samples`, a data set with an item for every whole number."""
+class StepData(LightningDataModule, Rebuildable, abc.ABC):
+    """A subclass's `prepare` sets `samples`, `held_out` and `spec`."""
 
     task: str
-    samples: Dataset[Any]
+    samples: Dataset[Any]  # with an item for every whole number
     held_out: dict[str, list[Any]]  # what is scored: "val", and "test" where there is one
     spec: Any  # a dataclass of plain values, which checkpoints store as the preprocessing
     collate: Callable[[list[Any]], Any] | None = None
 
     def __init__(
         self,
-        root: str | None,
-        batch_size: int,
-        steps_per_epoch: int,
-        num_workers: int,
-        cache_dir: str | None,
-        seed: int,
+        root: str | None = None,
+        batch_size: int = 8,
+        steps_per_epoch: int = 100,
+        num_workers: int = 0,
+        cache_dir: str | None = None,
+        seed: int = 0,
+        transforms: Sequence[Transform] | None = None,
     ) -> None:
         super().__init__()
         at_least(1, batch_size=batch_size, steps_per_epoch=steps_per_epoch)
@@ -70,10 +107,21 @@ class StepData(LightningDataModule, abc.ABC):
         self.batch_size, self.steps_per_epoch = batch_size, steps_per_epoch
         self.root, self.num_workers, self.cache_dir, self.seed = root, num_workers, cache_dir, seed
         self.choices: list[tuple[str, str, str]] = []  # what, its value, how to override it
+        self.transforms = list(transforms or ())
+        self.carved: Carved = {}  # the splits that `prepare` set aside, or that a run once did
 
     @property
     def folder(self) -> Path:
         return data_folder(self.root)
+
+    @property
+    def location(self) -> str:
+        """For reports."""
+        return str(self.root or type(self).__name__)
+
+    @property
+    def is_prepared(self) -> bool:
+        return hasattr(self, "samples")
 
     @abc.abstractmethod
     def prepare(self, earlier: dict[str, Any] | None = None) -> None:
@@ -88,13 +136,35 @@ class StepData(LightningDataModule, abc.ABC):
         """What the data decides about the model."""
         return {}
 
+    def fit_to_new_root(self) -> None:
+        """Drops the settings that describe the training folder, where `root` is another one."""
+
+    @property
+    def reader(self) -> dict[str, Any]:
+        """Not empty if prediction must read files through this data module, as training does."""
+        return {}
+
     def train_dataloader(self) -> DataLoader[Any]:
         assert self.trainer is not None
         per_step = self.batch_size * self.trainer.accumulate_grad_batches
         return DataLoader(
-            self.samples,
+            _Transformed(self.samples, self.transforms, self.seed)
+            if self.transforms
+            else self.samples,
             self.batch_size,
             sampler=_SampleNumbers(self.trainer, per_step, self.steps_per_epoch),
             num_workers=self.num_workers,
             collate_fn=self.collate,
         )
+
+    def _whole(self, split: str | None) -> DataLoader[Any]:
+        return DataLoader([HeldOut(self, split)], batch_size=None, collate_fn=_as_it_is)  # type: ignore[arg-type]
+
+    def val_dataloader(self) -> DataLoader[Any]:
+        return self._whole("val")
+
+    def test_dataloader(self) -> DataLoader[Any]:
+        return self._whole(None)
+
+    def predict_dataloader(self) -> DataLoader[Any]:
+        return self._whole(None)

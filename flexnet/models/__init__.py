@@ -1,6 +1,8 @@
 """Networks, as plain `nn.Module`s that need torch alone."""
 
+from .._building import Rebuildable
+from . import protocols
 from .flexconv import FlexConvNet
 from .hdrnet import HDRNet
 
-__all__ = ["FlexConvNet", "HDRNet"]
+__all__ = ["FlexConvNet", "HDRNet", "Rebuildable", "protocols"]

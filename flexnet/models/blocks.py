@@ -1,27 +1,10 @@
-"""The parts of `FlexConvNet`. Each folds its batch norms into its weights for inference."""
+"""The parts of `FlexConvNet`, as they train. `folded.py` has their twins for inference."""
 
-import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from .. import ops
 from ..nn import DepthwiseFlexConv, FlexConv
 from .pyramid import Level
-
-# Rows pass through a whole MLP in pieces of this many hidden values, which stay in a CPU's cache.
-_PIECE_VALUES = 1 << 18
-
-
-def is_inference(module: nn.Module, rows: Tensor) -> bool:
-    """Whether folded weights and in-place updates are safe."""
-    kind = rows.device.type
-    cast = kind != "meta" and torch.is_autocast_enabled(kind)
-    return not (module.training or torch.is_grad_enabled() or cast)
-
-
-def pieces(rows: Tensor, width: int) -> list[slice]:
-    step = max(1, _PIECE_VALUES // width if rows.is_cpu else len(rows))
-    return [slice(first, first + step) for first in range(0, len(rows), step)]
 
 
 class Norm(nn.BatchNorm1d):
@@ -47,31 +30,24 @@ class Dense(nn.Module):
         self.linear, self.norm = nn.Linear(inputs, outputs, bias=False), Norm(outputs)
 
     def folded(self) -> tuple[Tensor, Tensor]:
+        """The weight and bias that it applies in evaluation."""
         scale, shift = self.norm.folded()
         return self.linear.weight * scale[:, None], shift
 
     def forward(self, rows: Tensor) -> Tensor:
-        if is_inference(self, rows):
-            return F.linear(rows, *self.folded())
         return self.norm(self.linear(rows))
 
 
 class AddMlp(nn.Module):
-    """Adds a two-layer MLP of `rows` (N, inputs) to `base` (N, outputs), in place in inference."""
+    """Adds a two-layer MLP of `rows` (N, inputs) to `base` (N, outputs)."""
 
     def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
         super().__init__()
         self.first, self.second = nn.Linear(inputs, hidden), Dense(hidden, outputs)
 
     def forward(self, base: Tensor, rows: Tensor, keep: Tensor | None = None) -> Tensor:
-        if not is_inference(self, rows):
-            change = self.second(self.first(rows).relu_())
-            return base + change if keep is None else base.addcmul(change, keep)
-        weight, shift = self.second.folded()
-        for piece in pieces(rows, weight.shape[1]):
-            hidden = self.first(rows[piece]).relu_()
-            base[piece].addmm_(hidden, weight.T).add_(shift)
-        return base
+        change = self.second(self.first(rows).relu_())
+        return base + change if keep is None else base.addcmul(change, keep)
 
 
 class FlexBlock(nn.Module):
@@ -105,15 +81,24 @@ class FlexBlock(nn.Module):
         share = 1 - self.drop_path
         return rows.new_empty(len(rows), 1).bernoulli_(share).div_(share)
 
-    def forward(self, rows: Tensor, level: Level) -> Tensor:
+    def mix(self, rows: Tensor, level: Level) -> Tensor:
         own = self.project(rows)
         mixed = self.conv(own, level.positions, level.neighbors)
         if self.max_branch:
             mixed = ops.max_pool(own, level.neighbors).sub_(own).add_(mixed)
-        if is_inference(self, rows):
-            scale, shift = self.norm.folded()
-            rows = rows.addcmul_(mixed, scale).add_(shift)
-        else:
-            keep, change = self._keep(rows), self.norm(mixed)
-            rows = rows + change if keep is None else rows.addcmul(change, keep)
+        return mixed
+
+    def forward(self, rows: Tensor, level: Level) -> Tensor:
+        keep, change = self._keep(rows), self.norm(self.mix(rows, level))
+        rows = rows + change if keep is None else rows.addcmul(change, keep)
         return self.mlp(rows, rows, self._keep(rows))
+
+
+class MlpBlock(AddMlp):
+    """Stands in for a `FlexBlock`, and looks at no neighbours."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, width, width)
+
+    def forward(self, rows: Tensor, level: Level) -> Tensor:  # type: ignore[override]
+        return super().forward(rows, rows)

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from .. import ops
-from ..ops import _checks
+from .._building import Rebuildable
+from ..ops import checks
 from ..ops.pooling import GEOMETRY_CHANNELS
-from .blocks import AddMlp, Dense, FlexBlock, is_inference, pieces
+from .blocks import AddMlp, Dense, FlexBlock, MlpBlock
+from .folded import FoldedNet
 from .pyramid import Pyramid, build_pyramid
+from .unet import UNet
 
 
-class FlexConvNet(nn.Module):
+class FlexConvNet(UNet, Rebuildable):
     """A U-shaped network of flex-convolutions that labels every point of packed clouds.
 
     Args:
@@ -48,13 +50,13 @@ class FlexConvNet(nn.Module):
         refine: bool = True,
     ) -> None:
         super().__init__()
-        _checks.one_of("decoder", decoder, "flex", "mlp")
-        _checks.one_of("conv", conv, "depthwise", "dense")
-        _checks.one_of("sampling", sampling, "voxel", "idiss")
+        checks.one_of("decoder", decoder, "flex", "mlp")
+        checks.one_of("conv", conv, "depthwise", "dense")
+        checks.one_of("sampling", sampling, "voxel", "idiss")
         if not widths or len(widths) != len(depths):
             raise ValueError(f"depths: expected one for each of the widths {widths}, got {depths}.")
         self.voxel_size, self.growth, self.sampling = voxel_size, growth, sampling
-        self.neighbors = _checks.count("neighbors", neighbors, least=1)
+        self.neighbors = checks.count("neighbors", neighbors, least=1)
         self.height_cells = tuple(height_cells)
         # Measured peak memory of inference, for a scan in which every point has its own voxel.
         shrinking = sum(width / 2**depth for depth, width in enumerate(widths))
@@ -73,8 +75,7 @@ class FlexConvNet(nn.Module):
         )
         self.up = nn.ModuleList(map(Dense, widths[1:], widths[:-1]))
         self.merge = nn.ModuleList(
-            block(width) if decoder == "flex" else AddMlp(width, width, width)
-            for width in widths[:-1]
+            block(width) if decoder == "flex" else MlpBlock(width) for width in widths[:-1]
         )
         self.voxel_head = Dense(widths[0], widths[0])
         self.point_head = nn.Linear(in_channels + 3, widths[0], bias=False) if refine else None
@@ -99,45 +100,14 @@ class FlexConvNet(nn.Module):
             dtype=self.classify.weight.dtype,
         )
 
-    def _voxel_features(self, features: Tensor, pyramid: Pyramid) -> Tensor:
-        levels, heights = pyramid.levels, pyramid.heights
-        means = ops.sum_pool(features, levels[0].parents.transpose(), mean=True)
-        constant = heights.new_ones(len(heights), 1)
-        rows = torch.cat([means, heights.log1p(), heights.clamp(max=1), constant], dim=1)
-        skips: list[Tensor] = []
-        for depth, level in enumerate(levels):
-            rows = self.enter[depth](rows)
-            if depth:
-                rows = ops.max_pool(rows, level.parents.transpose())
-            rows = self.shape[depth](rows, level.geometry)
-            for block in self.blocks[depth]:  # type: ignore[attr-defined]
-                rows = block(rows, level)
-            skips.append(rows)
-        rows = skips.pop()
-        for depth in reversed(range(len(skips))):
-            rows = ops.sum_pool(self.up[depth](rows), levels[depth + 1].parents).add_(skips.pop())
-            merge = self.merge[depth]
-            rows = merge(rows, levels[depth] if isinstance(merge, FlexBlock) else rows)
-        return self.voxel_head(rows)
-
     def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
         """Finite points (N, 3), features (N, in_channels), offsets (B + 1) -> (N, num_classes).
 
         Pass survey coordinates as float64: they are centred before anything is rounded.
         """
-        if len(points) == 0:
-            return self.classify(features.new_zeros(0, self.classify.in_features))
-        pyramid = self.pyramid(points, offsets)
-        voxels, parents = self._voxel_features(features, pyramid), pyramid.levels[0].parents
-        if self.point_head is None:
-            return ops.sum_pool(self.classify(voxels.relu()), parents)
-        own = torch.cat([features, 4 * pyramid.within_voxel], dim=1)
-        if not is_inference(self, own):
-            return self.classify(ops.sum_pool(voxels, parents).add_(self.point_head(own)).relu_())
-        logits = own.new_empty(len(own), self.classify.out_features)
-        for piece in pieces(own, voxels.shape[1]):
-            hidden = ops.sum_pool(voxels, parents.table[piece])
-            logits[piece] = self.classify(
-                hidden.addmm_(own[piece], self.point_head.weight.T).relu_()
-            )
-        return logits
+        return super().forward(points, features, offsets)
+
+    def folded(self) -> nn.Module:
+        """The same function of the present weights, faster, for inference in full precision."""
+        # A subclass may compute something else, which the folded network would leave out.
+        return FoldedNet(self) if type(self) is FlexConvNet else self

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .. import ops
-from ..ops import _checks
+from .._building import Rebuildable
+from ..ops import checks
 from ..ops.bilateral import enhance_pixels
 from ..ops.reference.bilateral import smoothed, tone_curve
 from .guides import CurvesGuide, PointwiseGuide
@@ -28,7 +29,7 @@ def _log_odds(means: Tensor) -> Tensor:
     return (means / (1 - means)).log()
 
 
-class HDRNet(nn.Module):
+class HDRNet(nn.Module, Rebuildable):
     """Enhances photos of any size.
 
     Args:
@@ -63,11 +64,11 @@ class HDRNet(nn.Module):
         denoise: float = 0.0,
     ) -> None:
         super().__init__()
-        _checks.one_of("guide", guide, *_GUIDES)
+        checks.one_of("guide", guide, *_GUIDES)
         sizes = {"levels": levels, "channel_multiplier": channel_multiplier, "depth": depth}
         for name, value in sizes.items():
-            _checks.count(name, value, least=1)
-        _checks.count("grid_size", grid_size, least=4)
+            checks.count(name, value, least=1)
+        checks.count("grid_size", grid_size, least=4)
         halvings = round(math.log2(max(thumbnail_size, 1) / grid_size))
         if halvings < 1 or grid_size << halvings != thumbnail_size:
             raise ValueError(
@@ -134,9 +135,9 @@ class HDRNet(nn.Module):
         return grids, gain if self.auto_exposure else torch.ones_like(gain)
 
     def _prepare(self, images: Tensor, thumbnail: Tensor | None) -> tuple[Tensor, Tensor]:
-        _checks.shape("images", images, "B", 3, "H", "W")
+        checks.shape("images", images, "B", 3, "H", "W")
         if thumbnail is None:
-            with _checks.full_precision(images):
+            with checks.full_precision(images):
                 thumbnail = thumbnail_of(images, self.thumbnail_size)
         grids, gain = self.predict_grids(thumbnail)
         if self.denoise and not self.training:
@@ -157,7 +158,7 @@ class HDRNet(nn.Module):
         result = None
         for level in reversed(range(len(sizes))):
             pixels = sizes[level].permute(0, 2, 3, 1).contiguous()
-            with _checks.full_precision(pixels):  # half precision would band the guide
+            with checks.full_precision(pixels):  # half precision would band the guide
                 part = apply(grids[level], self.guides[level](pixels), pixels).permute(0, 3, 1, 2)
             if result is not None:
                 part = part + F.interpolate(result, part.shape[2:], mode="bilinear")
@@ -182,7 +183,7 @@ class HDRNet(nn.Module):
         """The fused path, from uint8 or uint16 `pixels` (H, W, 3) to `out`, which may be them."""
         if not self.is_fused:
             raise ValueError("A pyramid has no fused path. Call the model on a float image.")
-        with _checks.full_precision(pixels):
+        with checks.full_precision(pixels):
             thumbnail = thumbnail_of_integers(pixels, self.thumbnail_size)
         grids, gain = self.predict_grids(thumbnail)
         guide: Any = self.guides[0]

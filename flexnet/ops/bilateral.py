@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _checks, reference
+from . import checks, reference
 from ._library import define
 from ._native import backend_for, has_kernels
 
@@ -67,13 +67,13 @@ def _enhance(
     gain: float,
     strength: float,
 ) -> None:
-    _checks.one_of("dtype of pixels", pixels.dtype, torch.uint8, torch.uint16)
-    _checks.shape("pixels", pixels, "H", "W", 3)
-    _checks.shape("out", out, *pixels.shape)
-    _checks.shape("grid", grid, 1, "Gh", "Gw", "D", 3, 4)
-    _checks.shape("units", units, "U", 5)
+    checks.one_of("dtype of pixels", pixels.dtype, torch.uint8, torch.uint16)
+    checks.shape("pixels", pixels, "H", "W", 3)
+    checks.shape("out", out, *pixels.shape)
+    checks.shape("grid", grid, 1, "Gh", "Gw", "D", 3, 4)
+    checks.shape("units", units, "U", 5)
     for name, value in {"out": out, "grid": grid, "units": units}.items():
-        _checks.same_device(name, value, pixels)
+        checks.same_device(name, value, pixels)
     if out.dtype != pixels.dtype or not out.is_contiguous() or grid.numel() == 0:
         raise ValueError(
             f"out: expected a contiguous {pixels.dtype} tensor, and a grid with cells."
@@ -111,12 +111,12 @@ enhance_pixels = define(
 
 
 def _check_grid(grid: Tensor, guide: Tensor) -> None:
-    _checks.shape(
+    checks.shape(
         "grid", grid, "B", "Gh", "Gw", "D", *(("n_out", "n_in") if grid.dim() > 5 else "C")
     )
     if any(size == 0 for size in grid.shape[1:4]):
         raise ValueError(f"grid: expected at least one cell, got shape {tuple(grid.shape)}.")
-    _checks.shape("guide", guide, grid.shape[0], "H", "W")
+    checks.shape("guide", guide, grid.shape[0], "H", "W")
 
 
 def bilateral_slice(grid: Tensor, guide: Tensor, align_corners: bool = False) -> Tensor:
@@ -130,7 +130,7 @@ def bilateral_slice(grid: Tensor, guide: Tensor, align_corners: bool = False) ->
     Returns:
         (B, H, W, C) or (B, H, W, n_out, n_in).
     """
-    grid, guide = _checks.floats(grid=grid, guide=guide)
+    grid, guide = checks.floats(grid=grid, guide=guide)
     _check_grid(grid, guide)
     if not has_kernels(grid.device.type):
         return reference.bilateral_slice(grid, guide, align_corners)
@@ -153,9 +153,9 @@ def bilateral_slice_apply(
     Returns:
         (B, H, W, Cout).
     """
-    grid, guide, pixels = _checks.floats(grid=grid, guide=guide, input=input)
+    grid, guide, pixels = checks.floats(grid=grid, guide=guide, input=input)
     _check_grid(grid, guide)
-    _checks.shape("input", pixels, *guide.shape, "Cin")
+    checks.shape("input", pixels, *guide.shape, "Cin")
     terms = pixels.shape[3] + bool(has_offset)
     if terms == 0 or (grid.shape[4] % terms if grid.dim() == 5 else grid.shape[5] != terms):
         raise ValueError(

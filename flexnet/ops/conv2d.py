@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from . import _checks
+from . import checks
 
 Ints = int | Sequence[int]
 
@@ -19,19 +19,19 @@ def _pair(name: str, value: Ints) -> tuple[int, int]:
     values = value if isinstance(value, Sequence) else (value, value)
     if len(values) != 2:
         raise ValueError(f"{name}: expected an integer or a pair, got {value!r}.")
-    return _checks.count(name, values[0], least=1), _checks.count(name, values[1], least=1)
+    return checks.count(name, values[0], least=1), checks.count(name, values[1], least=1)
 
 
 def _padding(padding: Ints | str, height: int, width: int) -> list[int]:
     """(top, left, bottom, right), for a dilated kernel of this size."""
     if isinstance(padding, str):
-        _checks.one_of("padding", padding, "SAME", "VALID")
+        checks.one_of("padding", padding, "SAME", "VALID")
         same = [height // 2, width // 2, (height - 1) // 2, (width - 1) // 2]
         return same if padding == "SAME" else [0] * 4
     values = list(padding) if isinstance(padding, Sequence) else [padding] * 2
     if len(values) not in (2, 4):
         raise ValueError(f"padding: expected 1, 2 or 4 integers, SAME or VALID, got {padding!r}.")
-    return [_checks.count("padding", value) for value in values] * (4 // len(values))
+    return [checks.count("padding", value) for value in values] * (4 // len(values))
 
 
 def conv2d_hwcn(
@@ -47,9 +47,9 @@ def conv2d_hwcn(
     `padding` is an integer, (vertical, horizontal), (top, left, bottom, right), "VALID", or "SAME",
     which pads the dilated kernel size minus 1 in all, the larger half first, whatever the stride.
     """
-    images, weights = _checks.floats(input=input, filter=filter)
-    _checks.shape("input", images, "H", "W", "Cin", "N")
-    _checks.shape("filter", weights, "Kh", "Kw", images.shape[2], "Cout")
+    images, weights = checks.floats(input=input, filter=filter)
+    checks.shape("input", images, "H", "W", "Cin", "N")
+    checks.shape("filter", weights, "Kh", "Kw", images.shape[2], "Cout")
     taps = _pair("filter height and width", tuple(weights.shape[:2]))
     strides, dilations = _pair("stride", stride), _pair("dilation", dilation)
     spans = [(taps[axis] - 1) * dilations[axis] + 1 for axis in (0, 1)]
@@ -61,7 +61,7 @@ def conv2d_hwcn(
     if top or left or bottom or right:
         images = F.pad(images, (0, 0, 0, 0, left, right, top, bottom))
     if torch.compiler.is_compiling():  # Inductor's backward of unfold corrupts memory in torch 2.13
-        with _checks.full_precision(images):
+        with checks.full_precision(images):
             planes, kernels = images.permute(2, 3, 0, 1), weights.permute(3, 2, 0, 1)
             out = F.conv2d(planes, kernels, None, strides, 0, dilations)
         return (out.relu() if relu else out).permute(2, 3, 1, 0).contiguous()
@@ -73,7 +73,7 @@ def conv2d_hwcn(
         budget = _BAND_VALUES.get(images.device.type, _GPU_BAND_VALUES)
         bands = max(1, -(-patches.numel() // budget))
         rows = -(-rows // bands)
-    with _checks.full_precision(images):
+    with checks.full_precision(images):
         matrix = weights.flatten(0, 2)
         parts = [band.flatten(3) @ matrix for band in patches.split(rows)]
     out = (parts[0] if len(parts) == 1 else torch.cat(parts)).transpose(2, 3).contiguous()

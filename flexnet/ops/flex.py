@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _checks, reference
+from . import checks, reference
 from ._library import define
 from ._native import Backend, backend_for, has_kernels
 from .neighborhood import (
@@ -87,9 +87,9 @@ def _convolve(
 
 
 def _convolve_fake(
-    _: Tensor, __: Tensor, centers: Tensor, weights: Tensor, *rest: Any
+    _features: Tensor, _positions: Tensor, centers: Tensor, weights: Tensor, *arguments: Any
 ) -> tuple[Tensor, Tensor]:
-    partner, with_output = rest[-2:]
+    *_, partner, with_output = arguments
     return (
         weights.new_empty((centers.shape[0], weights.shape[-1]) if with_output else (0,)),
         weights.new_empty((0,) if partner is None else weights.shape),
@@ -104,7 +104,7 @@ def _mirror(weights: Tensor) -> Tensor:
 
 def _along_axes(left: Tensor, theta: Tensor, right: Tensor) -> Tensor:
     """left[n] . theta[d] . right[n], as (n, Dp)."""
-    with _checks.full_precision(left):
+    with checks.full_precision(left):
         if theta.dim() == 2:
             return (left * right) @ theta.T
         return torch.stack([(left @ axis * right).sum(1) for axis in theta], dim=1)
@@ -163,27 +163,27 @@ def _flex(
     transposed: bool,
 ) -> Tensor:
     center_name = "positions (the default centers)" if centers is None else "centers"
-    features, positions, centers, theta, bias = _checks.floats(
+    features, positions, centers, theta, bias = checks.floats(
         features=features,
         positions=positions,
         centers=positions if centers is None else centers,
         theta=theta,
         bias=bias,
     )
-    _checks.coordinates("positions", positions, "N", "Dp")
+    checks.coordinates("positions", positions, "N", "Dp")
     points, dims = positions.shape
     graph: Neighborhood = as_neighborhood(neighbors, features, points)
-    _checks.shape("features", features, graph.targets if transposed else points, "Cin")
-    _checks.shape(center_name, centers, graph.targets, dims)
-    _checks.shape("theta", theta, dims, features.shape[1], *(() if theta.dim() == 2 else ("Cout",)))
-    _checks.shape("bias", bias, *theta.shape[1:])
+    checks.shape("features", features, graph.targets if transposed else points, "Cin")
+    checks.shape(center_name, centers, graph.targets, dims)
+    checks.shape("theta", theta, dims, features.shape[1], *(() if theta.dim() == 2 else ("Cout",)))
+    checks.shape("bias", bias, *theta.shape[1:])
     if transposed:
         graph, positions, centers, theta = graph.transpose(), centers, positions, -theta
     if has_kernels(features.device.type):
         weights = torch.cat([theta, bias[None]])
         graphs = graph_arguments(graph, features, positions)
         return _conv_op(features, positions, centers, weights, *graphs)
-    with _checks.full_precision(features):
+    with checks.full_precision(features):
         if graph.is_transposed:
             return reference.flex_conv_transpose(
                 features, centers, graph.table, -theta, bias, positions

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from . import _checks
+from . import checks
 from .flex import flex_conv, flex_conv_transpose
 from .neighborhood import Neighborhood
 from .pooling import max_pool_with_indices, sum_pool
@@ -25,12 +25,12 @@ def _cloud_starts(like: Tensor) -> Tensor:
 
 def _table(features: Tensor, neighborhoods: Tensor) -> Tensor:
     """(B, K, N) indices within each cloud, as (B N, K) packed rows."""
-    _checks.floats(features=features)
-    _checks.indices("neighborhoods", neighborhoods)
-    _checks.shape("features", features, "B", "Din", "N")
+    checks.floats(features=features)
+    checks.indices("neighborhoods", neighborhoods)
+    checks.shape("features", features, "B", "Din", "N")
     clouds, _, points = features.shape
-    _checks.shape("neighborhoods", neighborhoods, clouds, "K", points)
-    _checks.same_device("neighborhoods", neighborhoods, features)
+    checks.shape("neighborhoods", neighborhoods, clouds, "K", points)
+    checks.same_device("neighborhoods", neighborhoods, features)
     beyond = neighborhoods >= points
     if features.is_cpu and not torch.compiler.is_compiling() and beyond.any():
         raise IndexError(
@@ -49,12 +49,12 @@ def _convolve(
     transposed: bool,
 ) -> Tensor:
     table = _table(features, neighborhoods)
-    _checks.floats(features=features, positions=positions, theta=theta, bias=bias)
-    _checks.shape("positions", positions, features.shape[0], "Dp", features.shape[2])
-    _checks.count("K of neighborhoods", neighborhoods.shape[1], least=1)
+    checks.floats(features=features, positions=positions, theta=theta, bias=bias)
+    checks.shape("positions", positions, features.shape[0], "Dp", features.shape[2])
+    checks.count("K of neighborhoods", neighborhoods.shape[1], least=1)
     if theta.dim() == 4 and theta.shape[0] == 1:
         theta = theta[0]
-    _checks.shape("theta", theta, positions.shape[1], features.shape[1], "Dout")
+    checks.shape("theta", theta, positions.shape[1], features.shape[1], "Dout")
     first = Neighborhood(table[:, :1], table.shape[0])
     packed, points = _pack(features), _pack(positions)
     centers = sum_pool(points, first)
@@ -93,10 +93,10 @@ def flex_pooling(features: Tensor, neighborhoods: Tensor) -> tuple[Tensor, Tenso
 
 def knn_bruteforce(positions: Tensor, k: int) -> Tensor:
     """The neighborhoods (B, k, N), int32, of positions (B, Dp, N). -1 pads a cloud of under k."""
-    _checks.floats(positions=positions)
-    _checks.shape("positions", positions, "B", "Dp", "N")
+    checks.floats(positions=positions)
+    checks.shape("positions", positions, "B", "Dp", "N")
     points = positions.detach().transpose(1, 2)
-    idx = knn_points(points, points, K=_checks.count("k", k)).idx
+    idx = knn_points(points, points, K=checks.count("k", k)).idx
     finite = points.isfinite().all(2)
     counts = finite * finite.sum(1, keepdim=True)
     missing = torch.arange(k, device=idx.device) >= counts[..., None]

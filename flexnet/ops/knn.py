@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _checks, _search, reference
+from . import _search, checks, reference
 from ._library import define
 from ._native import has_kernels
 from ._search import Found, Tree
 
 
 def _build(points: Tensor, offsets: Tensor | None) -> tuple[Tensor, ...]:
-    return tuple(_search.build_tree(points, _checks.offset_values("offsets", offsets, points)))
+    return tuple(_search.build_tree(points, checks.offset_values("offsets", offsets, points)))
 
 
 def _build_fake(points: Tensor, offsets: Tensor | None) -> tuple[Tensor, ...]:
@@ -30,7 +30,7 @@ def _build_fake(points: Tensor, offsets: Tensor | None) -> tuple[Tensor, ...]:
 def _both_offsets(
     queries: Tensor, points: Tensor, query_offsets: Tensor | None, offsets: Tensor | None
 ) -> tuple[Tensor, Tensor]:
-    offsets = _checks.offset_values("offsets", offsets, points)
+    offsets = checks.offset_values("offsets", offsets, points)
     if query_offsets is None and len(offsets) != 2:
         if not _search.same_bits(queries, points):
             raise ValueError(
@@ -38,7 +38,7 @@ def _both_offsets(
                 f"index's {len(offsets) - 1} clouds, got None."
             )
         return offsets, offsets
-    return _checks.offset_values("offsets", query_offsets, queries), offsets
+    return checks.offset_values("offsets", query_offsets, queries), offsets
 
 
 def _query(
@@ -46,19 +46,25 @@ def _query(
     points: Tensor,
     query_offsets: Tensor | None,
     offsets: Tensor | None,
-    *rest: Any,
+    coords: Tensor | None,
+    order: Tensor,
+    boxes: Tensor,
+    firsts: Tensor,
+    k: int,
+    radius: float,
+    norm: int,
 ) -> Found:
-    *parts, k, radius, norm = rest
     query_offsets, offsets = _both_offsets(queries, points, query_offsets, offsets)
-    tree = None if parts[0] is None else Tree(*parts)
+    tree = None if coords is None else Tree(coords, order, boxes, firsts)
     limit = _search.distance_limit(radius, norm, points.dtype)
     return _search.nearest(
         queries, query_offsets, points, offsets, tree, k, norm, limit, torch.int32
     )
 
 
-def _query_fake(queries: Tensor, *rest: Any) -> Found:
-    size = (queries.shape[0], rest[-3])
+def _query_fake(queries: Tensor, *arguments: Any) -> Found:
+    *_, k, _radius, _norm = arguments
+    size = (queries.shape[0], k)
     indices = queries.new_empty(size, dtype=torch.int32)
     return queries.new_empty(size), indices, indices.new_empty(size[0])
 
@@ -77,13 +83,27 @@ def _backward(ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, ..
     return grads[0] if wanted[0] else None, grads[1] if wanted[1] else None, *(None,) * 9
 
 
-def _gradients(grad: Tensor, queries: Tensor, points: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    query_offsets, offsets = _both_offsets(queries, points, *rest[:2])
-    return _search.distance_gradients(grad, queries, query_offsets, points, offsets, *rest[2:])
+def _gradients(
+    grad: Tensor,
+    queries: Tensor,
+    points: Tensor,
+    query_offsets: Tensor | None,
+    offsets: Tensor | None,
+    indices: Tensor,
+    counts: Tensor,
+    norm: int,
+    wanted: list[bool],
+) -> tuple[Tensor, Tensor]:
+    query_offsets, offsets = _both_offsets(queries, points, query_offsets, offsets)
+    return _search.distance_gradients(
+        grad, queries, query_offsets, points, offsets, indices, counts, norm, wanted
+    )
 
 
-def gradients_fake(_: Tensor, queries: Tensor, points: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    wanted = rest[-1]
+def gradients_fake(
+    _grad: Tensor, queries: Tensor, points: Tensor, *arguments: Any
+) -> tuple[Tensor, Tensor]:
+    *_, wanted = arguments
     return (
         queries.new_empty(queries.shape if wanted[0] else (0,)),
         points.new_empty(points.shape if wanted[1] else (0,)),
@@ -138,10 +158,10 @@ class KnnIndex:
     """
 
     def __init__(self, points: Any, offsets: Any = None, *, method: str = "auto") -> None:
-        (points,) = _checks.floats(points=as_tensor("points", points))
-        _checks.coordinates("points", points, "N", "D")
-        _checks.one_of("method", method, "auto", "tree", "brute")
-        offsets = _checks.sizes("offsets", offsets, points, "B + 1")
+        (points,) = checks.floats(points=as_tensor("points", points))
+        checks.coordinates("points", points, "N", "D")
+        checks.one_of("method", method, "auto", "tree", "brute")
+        offsets = checks.sizes("offsets", offsets, points, "B + 1")
         self._points = points.clone(memory_format=torch.contiguous_format)
         self._offsets = None if offsets is None else offsets.clone()
         self._clouds = 1 if offsets is None else offsets.shape[0] - 1
@@ -153,7 +173,7 @@ class KnnIndex:
         if method == "tree" and has_kernels(points.device.type):
             self._tree = _build_op(self._points.detach(), self._offsets)
         elif not (torch.compiler.is_compiling() or points.is_meta or offsets is None):
-            _checks.offset_values("offsets", offsets, points)
+            checks.offset_values("offsets", offsets, points)
 
     def query(
         self,
@@ -177,12 +197,12 @@ class KnnIndex:
             distances (M, k), padded with inf and differentiable for queries and points;
             indices (M, k), int32 rows of `points`, padded with -1; and counts (M), int32.
         """
-        points, queries = _checks.floats(points=self._points, queries=as_tensor("queries", queries))
-        _checks.coordinates("queries", queries, "M", points.shape[1])
-        _checks.one_of("norm", norm, 1, 2)
-        k = _checks.count("k", k)
-        radius = math.inf if radius is None else _checks.distance("radius", radius)
-        offsets = _checks.sizes("offsets", offsets, queries, self._clouds + 1)
+        points, queries = checks.floats(points=self._points, queries=as_tensor("queries", queries))
+        checks.coordinates("queries", queries, "M", points.shape[1])
+        checks.one_of("norm", norm, 1, 2)
+        k = checks.count("k", k)
+        radius = math.inf if radius is None else checks.distance("radius", radius)
+        offsets = checks.sizes("offsets", offsets, queries, self._clouds + 1)
         if has_kernels(points.device.type):
             return _query_op(queries, points, offsets, self._offsets, *self._tree, k, radius, norm)
         both = _both_offsets(queries, points, offsets, self._offsets)

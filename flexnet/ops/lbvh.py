@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _checks
+from . import checks
 from .knn import KnnIndex, as_tensor
 
 
@@ -38,7 +38,7 @@ class LBVHIndex:
         compact: bool = True,
         shrink_to_fit: bool = False,
     ) -> None:
-        self.leaf_size = _checks.count("leaf_size", leaf_size, least=1)
+        self.leaf_size = checks.count("leaf_size", leaf_size, least=1)
         self.sort_queries, self.compact, self.shrink_to_fit = sort_queries, compact, shrink_to_fit
         self._index: KnnIndex | None = None
         self._k: int | None = None
@@ -50,8 +50,8 @@ class LBVHIndex:
 
     def prepare_knn_default(self, k: int, radius: float | None = None) -> None:
         """Set how many neighbours to find, and an inclusive radius."""
-        self._k = _checks.count("k", k, least=1)
-        self._radius = None if radius is None else _checks.distance("radius", radius)
+        self._k = checks.count("k", k, least=1)
+        self._radius = None if radius is None else checks.distance("radius", radius)
 
     def query_knn(self, queries: Any) -> tuple[Any, Any, Any]:
         """Indices (M, k) uint32, squared distances (M, k) and counts (M) uint32.

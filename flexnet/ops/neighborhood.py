@@ -5,7 +5,7 @@ import os
 import torch
 from torch import Tensor
 
-from . import _checks
+from . import checks
 from ._library import define
 from ._native import backend_for
 from ._search import edges_by_source
@@ -70,10 +70,10 @@ class Neighborhood:
     """
 
     def __init__(self, table: Tensor, num_points: int) -> None:
-        _checks.indices("neighbors", table)
-        _checks.shape("neighbors", table, "M", "K")
+        checks.indices("neighbors", table)
+        checks.shape("neighbors", table, "M", "K")
         self.table = _narrow(table).contiguous()
-        self.num_points = _checks.count("num_points", num_points)
+        self.num_points = checks.count("num_points", num_points)
         self.is_transposed = False
         self._reverse: list[Graph] = []  # shared with its transposes
 
@@ -106,7 +106,7 @@ Neighbors = Tensor | Neighborhood
 def as_neighborhood(neighbors: Neighbors, features: Tensor, sources: int) -> Neighborhood:
     if not isinstance(neighbors, Neighborhood):
         neighbors = Neighborhood(neighbors, sources)
-    _checks.same_device("neighbors", neighbors.table, features)
+    checks.same_device("neighbors", neighbors.table, features)
     if neighbors.sources != sources:
         raise ValueError(
             f"neighbors: expected a table over {sources} points, got one over {neighbors.sources}."

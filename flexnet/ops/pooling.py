@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _checks, reference
+from . import checks, reference
 from ._library import define
 from ._native import backend_for, has_kernels
 from .neighborhood import (
@@ -26,9 +26,14 @@ def _size(features: Tensor, indices: Tensor, starts: Tensor | None) -> tuple[int
 
 
 def _max(
-    features: Tensor, indices: Tensor, starts: Tensor | None, *rest: Any
+    features: Tensor,
+    indices: Tensor,
+    starts: Tensor | None,
+    _back: Any,
+    _back_starts: Any,
+    with_argmax: bool,
 ) -> tuple[Tensor, Tensor]:
-    backend, size, with_argmax = backend_for(features), _size(features, indices, starts), rest[-1]
+    backend, size = backend_for(features), _size(features, indices, starts)
     out = backend.empty(features, size)
     argmax = backend.empty(features, size if with_argmax else (0,), torch.int32)
     indices = checked(indices, starts, len(features))
@@ -37,10 +42,17 @@ def _max(
 
 
 def _max_fake(
-    features: Tensor, indices: Tensor, starts: Tensor | None, *rest: Any
+    features: Tensor,
+    indices: Tensor,
+    starts: Tensor | None,
+    _back: Any,
+    _back_starts: Any,
+    with_argmax: bool,
 ) -> tuple[Tensor, Tensor]:
     size = _size(features, indices, starts)
-    return features.new_empty(size), features.new_empty(size if rest[-1] else 0, dtype=torch.int32)
+    return features.new_empty(size), features.new_empty(
+        size if with_argmax else 0, dtype=torch.int32
+    )
 
 
 def _max_save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
@@ -63,11 +75,18 @@ def _max_gradient(grad: Tensor, argmax: Tensor, indices: Tensor, starts: Tensor 
     return out
 
 
-def _sum(features: Tensor, indices: Tensor, starts: Tensor | None, *rest: Any) -> Tensor:
+def _sum(
+    features: Tensor,
+    indices: Tensor,
+    starts: Tensor | None,
+    _back: Any,
+    _back_starts: Any,
+    mean: bool,
+) -> Tensor:
     backend = backend_for(features)
     out = backend.empty(features, _size(features, indices, starts))
     indices = checked(indices, starts, len(features))
-    backend.run("sum_pool", features, indices, starts, rest[-1], out)
+    backend.run("sum_pool", features, indices, starts, mean, out)
     return out
 
 
@@ -120,8 +139,8 @@ _geometry_op = define(
 
 
 def _arguments(features: Tensor, neighbors: Neighbors) -> tuple[Tensor, Neighborhood]:
-    (features,) = _checks.floats(features=features)
-    _checks.shape("features", features, "N", "C")
+    (features,) = checks.floats(features=features)
+    checks.shape("features", features, "N", "C")
     return features, as_neighborhood(neighbors, features, features.shape[0])
 
 

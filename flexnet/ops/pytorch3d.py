@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from . import _checks, _search, reference
+from . import _search, checks, reference
 from ._library import define
 from ._native import backend_for, has_kernels
 from ._search import Found
@@ -26,7 +26,7 @@ def _offsets(batch: Tensor) -> Tensor:
 
 def _hide_padding(name: str, batch: Tensor, lengths: Tensor | None) -> Tensor:
     """Padding becomes NaN, which every kernel leaves out."""
-    if lengths is None or not _checks.length_values(name, lengths, batch.shape[1]):
+    if lengths is None or not checks.length_values(name, lengths, batch.shape[1]):
         return batch
     padding = torch.arange(batch.shape[1], device=batch.device) >= lengths[:, None]
     return batch.masked_fill(padding[..., None], math.nan)
@@ -62,8 +62,10 @@ def _padded_search(
     return found[0].view(*size, k), found[1].view(*size, k), found[2].view(size)
 
 
-def _padded_search_fake(p1: Tensor, *rest: Any) -> Found:
-    size = (*p1.shape[:2], rest[3])
+def _padded_search_fake(
+    p1: Tensor, _p2: Tensor, _lengths1: Any, _lengths2: Any, k: int, *_: Any
+) -> Found:
+    size = (*p1.shape[:2], k)
     indices = p1.new_empty(size, dtype=torch.int64)
     return p1.new_empty(size), indices, indices.new_empty(size[:2], dtype=torch.int32)
 
@@ -152,12 +154,12 @@ def _neighbors(
     ball_radius: float | None,
     return_nn: bool,
 ) -> Neighbors:
-    p1, p2 = _checks.floats(p1=p1, p2=p2)
-    _checks.coordinates("p1", p1, "N", "P1", "D")
-    _checks.coordinates("p2", p2, p1.shape[0], "P2", p1.shape[2])
-    lengths1 = _checks.sizes("lengths1", lengths[0], p1, p1.shape[0])
-    lengths2 = _checks.sizes("lengths2", lengths[1], p1, p1.shape[0])
-    k = _checks.count("K", k)
+    p1, p2 = checks.floats(p1=p1, p2=p2)
+    checks.coordinates("p1", p1, "N", "P1", "D")
+    checks.coordinates("p2", p2, p1.shape[0], "P2", p1.shape[2])
+    lengths1 = checks.sizes("lengths1", lengths[0], p1, p1.shape[0])
+    lengths2 = checks.sizes("lengths2", lengths[1], p1, p1.shape[0])
+    k = checks.count("K", k)
     search = _search_op if has_kernels(p1.device.type) else _padded_search
     dists, idx, counts = search(p1, p2, lengths1, lengths2, k, norm, ball_radius)
     if not return_nn:
@@ -186,22 +188,22 @@ def knn_points(
     `knn` (N, P1, K, D). Slots past `lengths2` and rows past `lengths1` have index and distance 0.
     Results are always sorted, and `version` changes nothing.
     """
-    _checks.one_of("norm", norm, 1, 2)
-    _checks.one_of("version", version, -1, 0, 1, 2, 3)
+    checks.one_of("norm", norm, 1, 2)
+    checks.one_of("version", version, -1, 0, 1, 2, 3)
     return _neighbors(p1, p2, (lengths1, lengths2), K, norm, None, return_nn)
 
 
 def knn_gather(x: Tensor, idx: Tensor, lengths: Tensor | None = None) -> Tensor:
     """x (N, M, U) at idx (N, L, K), as (N, L, K, U). Zero where k >= lengths[n], or k >= M."""
-    _checks.indices("idx", idx)
-    _checks.shape("x", x, "N", "M", "U")
-    _checks.shape("idx", idx, x.shape[0], "L", "K")
-    _checks.same_device("idx", idx, x)
-    lengths = _checks.sizes("lengths", lengths, x, x.shape[0])
+    checks.indices("idx", idx)
+    checks.shape("x", x, "N", "M", "U")
+    checks.shape("idx", idx, x.shape[0], "L", "K")
+    checks.same_device("idx", idx, x)
+    lengths = checks.sizes("lengths", lengths, x, x.shape[0])
     if lengths is None and idx.shape[2] <= x.shape[1]:
         return _gather(x, idx, None)
     if x.is_cpu and not torch.compiler.is_compiling():
-        _checks.length_values("lengths", lengths, x.shape[1])
+        checks.length_values("lengths", lengths, x.shape[1])
     limit = x.shape[1] if lengths is None else lengths[:, None, None]
     return _gather(x, idx, (torch.arange(idx.shape[2], device=x.device) < limit).expand_as(idx))
 
@@ -221,7 +223,7 @@ def ball_query(
     Shapes are those of `knn_points`. Padding is index -1, distance 0 and a neighbour of zeros.
     `skip_points_outside_cube` changes nothing.
     """
-    radius = _checks.distance("radius", radius)
+    radius = checks.distance("radius", radius)
     return _neighbors(p1, p2, (lengths1, lengths2), K, 2, radius, return_nn)
 
 
@@ -236,16 +238,16 @@ def sample_farthest_points(
     K is one number, or one per cloud. Returns the points (N, max K, D), padded with zeros, and
     their indices (N, max K), padded with -1. No index is picked twice.
     """
-    (cloud,) = _checks.floats(points=points)
-    _checks.coordinates("points", cloud, "N", "P", "D")
+    (cloud,) = checks.floats(points=points)
+    checks.coordinates("points", cloud, "N", "P", "D")
     clouds, size = cloud.shape[:2]
-    lengths = _checks.sizes("lengths", lengths, cloud, clouds)
+    lengths = checks.sizes("lengths", lengths, cloud, clouds)
     if isinstance(K, Sequence) or getattr(K, "ndim", 0) > 0:
-        wanted = _checks.sizes("K", K, cloud, clouds)
-        each = [_checks.count("K", k) for k in (K.tolist() if isinstance(K, Tensor) else K)]  # type: ignore[union-attr]
+        wanted = checks.sizes("K", K, cloud, clouds)
+        each = [checks.count("K", k) for k in (K.tolist() if isinstance(K, Tensor) else K)]  # type: ignore[union-attr]
         most = max([0, *each])
     else:
-        most = _checks.count("K", K)
+        most = checks.count("K", K)
         wanted = cloud.new_full((clouds,), most, dtype=torch.int64)
     starts = cloud.new_zeros(clouds, dtype=torch.int64)
     if random_start_point:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from . import _checks, reference
+from . import checks, reference
 from ._library import define
 from ._native import backend_for, has_kernels
 from ._search import cloud_of_rows
@@ -22,7 +22,7 @@ class Voxels(NamedTuple):
 
 
 def _clusters(points: Tensor, size: float, offsets: Tensor | None) -> tuple[Tensor, Tensor]:
-    offsets = _checks.offset_values("offsets", offsets, points)
+    offsets = checks.offset_values("offsets", offsets, points)
     if not points.is_cpu or backend_for(points).gpu:
         return reference.voxel_clusters(points, size, offsets)  # sorts, which GPUs do well
     backend = backend_for(points)
@@ -42,9 +42,9 @@ _clusters_op = define(
 
 
 def _packed(points: Tensor, offsets: Any) -> tuple[Tensor, Tensor | None]:
-    (points,) = _checks.floats(points=points)
-    _checks.coordinates("points", points, "N", "D")
-    return points, _checks.sizes("offsets", offsets, points, "B + 1")
+    (points,) = checks.floats(points=points)
+    checks.coordinates("points", points, "N", "D")
+    return points, checks.sizes("offsets", offsets, points, "B + 1")
 
 
 def voxel_clusters(points: Tensor, size: float, offsets: Any = None) -> tuple[Tensor, Tensor]:
@@ -65,7 +65,6 @@ def voxel_sample(points: Tensor, size: float, offsets: Any = None) -> Voxels:
     clusters, cell_offsets = voxel_clusters(points, size, offsets)
     # The meta device has no values, so there every point counts as a voxel of its own.
     cells = points.shape[0] if points.is_meta else cell_offsets[-1].item()
-    torch._check(cells >= 0)
     parents = Neighborhood(clusters[:, None], cells)  # type: ignore[arg-type]
     return Voxels(sum_pool(points, parents.transpose(), mean=True), cell_offsets, parents)
 
@@ -89,7 +88,7 @@ def idiss_sample(
     points, rows = points.detach(), points.shape[0]
     if offsets is None:
         offsets = torch.arange(2, device=points.device) * rows
-    k = _checks.count("k", k, least=1)
+    k = checks.count("k", k, least=1)
     distances, _, counts = KnnIndex(points, offsets).query(points, k + 1, offsets=offsets)
     weights = distances.nan_to_num(posinf=0).sqrt().sum(1)
     # The largest weight / Exp(1) values are a weighted draw without replacement.

@@ -1,12 +1,12 @@
 """A quick comparison of each kernel family with its float64 reference."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from . import reference
+from . import _native, reference
 from .bilateral import bilateral_slice_apply
 from .flex import flex_conv
 from .knn import KnnIndex
@@ -61,3 +61,28 @@ def disagreements(device: str) -> list[str]:
         ):
             wrong.append(name)
     return wrong
+
+
+class BackendState(NamedTuple):
+    name: str
+    state: str
+    is_wrong: bool = False
+
+
+def check_backends() -> list[BackendState]:
+    """Every backend that this machine could run, each compared with the references."""
+    backends = [(f"CPU, {backend.name}", backend, "cpu") for backend in _native.cpu_backends()]
+    if _native.cuda_backend() and torch.cuda.is_available():
+        backends.append((f"CUDA, {torch.cuda.get_device_name()}", backends[0][1], "cuda"))
+    states = []
+    for name, backend, device in backends:
+        with _native.use(backend):
+            wrong = disagreements(device)
+        in_use = device == "cpu" and backend == _native.backend_for(torch.empty(0))
+        verdict = f"DISAGREES in {', '.join(wrong)}" if wrong else "agrees with the reference"
+        states.append(BackendState(name + " (in use)" * in_use, verdict, bool(wrong)))
+    if not _native.cuda_backend():
+        states.append(BackendState("CUDA", "not built; reinstall with nvcc on the PATH"))
+    elif not torch.cuda.is_available():
+        states.append(BackendState("CUDA", "built, not checked: torch finds no GPU"))
+    return states

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from .._lazy import lazy_exports
+from .evaluation import Evaluation, Example
 
 if TYPE_CHECKING:
     from .loggers import CsvLogger, TensorBoardLogger
@@ -13,4 +14,4 @@ __getattr__ = lazy_exports(
     {"CsvLogger": ".loggers", "TensorBoardLogger": ".loggers", "WandbLogger": ".wandb_logger"},
 )
 
-__all__ = ["CsvLogger", "TensorBoardLogger", "WandbLogger"]
+__all__ = ["CsvLogger", "Evaluation", "Example", "TensorBoardLogger", "WandbLogger"]

@@ -5,35 +5,24 @@ from typing import Any
 
 import numpy as np
 
+History = dict[int, dict[str, float]]  # what was logged at each step
+
 _EXAMPLES = 3
-# How each score is named and rounded for people.
-SCORE_FORMATS = {
-    "miou": ("mIoU, %", ".1f"),
-    "val_miou": ("Validation mIoU, %", ".1f"),
-    "val_psnr": ("Validation PSNR, dB", ".2f"),
-    "category_miou": ("mIoU over categories, %", ".1f"),
-    "accuracy": ("Accuracy, %", ".1f"),
-    "iou": ("IoU, %", ".1f"),
-    "precision": ("Precision, %", ".1f"),
-    "recall": ("Recall, %", ".1f"),
-    "points": ("Points", ","),
-    "psnr": ("PSNR, dB", ".2f"),
-    "ssim": ("SSIM", ".3f"),
-    "ciede2000": ("CIEDE2000", ".2f"),
-    "input_psnr": ("Input PSNR, dB", ".2f"),
-    "input_ssim": ("Input SSIM", ".3f"),
-    "input_ciede2000": ("Input CIEDE2000", ".2f"),
-}
+# How each score is named and rounded for people. The table of tasks fills it.
+SCORE_FORMATS: dict[str, tuple[str, str]] = {}
 
 
 def title_of(key: str) -> str:
+    if key.startswith("val_"):
+        return f"Validation {title_of(key.removeprefix('val_'))}"
     return SCORE_FORMATS.get(key, (key.capitalize() if key.isalpha() else key,))[0]
 
 
 def formatted(key: str, value: Any) -> str:
     if value is None:
         return "absent"
-    return format(value, SCORE_FORMATS[key][1]) if key in SCORE_FORMATS else str(value)
+    known = SCORE_FORMATS.get(key.removeprefix("val_"))
+    return format(value, known[1]) if known else str(value)
 
 
 def as_table(rows: list[dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
@@ -43,27 +32,35 @@ def as_table(rows: list[dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
 
 
 @dataclass
-class ScanExample:
+class Example:
+    """One file, to be shown. A task's subclass draws it, and only when a report asks."""
+
     name: str
     score: float
-    xyz: np.ndarray  # (N, 3), a sample of the scan
-    truth: np.ndarray  # (N) class indices, -1 where ignored
-    prediction: np.ndarray  # (N)
 
+    def images(self) -> dict[str, np.ndarray]:
+        """Pictures to show side by side, by title, as uint8 (H, W, 3)."""
+        return {}
 
-@dataclass
-class PhotoExample:
-    name: str
-    score: float
-    pictures: dict[str, np.ndarray]  # input, output, target and guide, as small uint8 (H, W, 3)
+    def legend(self) -> dict[str, np.ndarray]:
+        """The colours in those pictures, by name."""
+        return {}
+
+    def clouds(self) -> dict[str, np.ndarray]:
+        """For dashboards that show 3-D: (N, 6) of x, y, z and a colour in 0..255, by title."""
+        return {}
+
+    def before_and_after(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Two pictures to compare with a slider."""
+        return None
 
 
 @dataclass
 class Evaluation:
-    scores: dict[str, float]  # the first one ranks models; higher is better
-    files: list[dict[str, Any]]
-    protocol: dict[str, Any]
-    examples: list[Any]  # the worst files, worst first
+    scores: dict[str, float]
+    files: list[dict[str, Any]]  # one row each, with its name under "file"
+    protocol: dict[str, Any] = field(default_factory=dict)
+    examples: list[Any] = field(default_factory=list)  # the worst files, worst first
     classes: list[dict[str, Any]] = field(default_factory=list)
     confusion: list[list[int]] = field(default_factory=list)  # truth by prediction
 

@@ -2,13 +2,15 @@
 
 import csv
 import io
+import logging
 from pathlib import Path
 from typing import Any
 
-from .._files import atomic, write_json, write_text
-from .evaluation import Evaluation
-from .page import render
-from .pictures import encoded, example_picture
+from .._files import write_bytes, write_json, write_text
+from .._terminal import print_table
+from .evaluation import Evaluation, History, as_table
+
+log = logging.getLogger(__name__)
 
 
 def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
@@ -23,15 +25,26 @@ def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
     write_text(path, text.getvalue())
 
 
-def write_results(evaluation: Evaluation, folder: Path, extra: dict[str, Any]) -> Path:
-    """Returns the folder of the pictures. metrics.json comes last, as the mark of completion."""
-    pictures = [example_picture(example, evaluation) for example in evaluation.examples]
+def write_results(
+    evaluation: Evaluation, primary: str, folder: Path, extra: dict[str, Any], history: History
+) -> None:
+    """metrics.json comes last, as the mark of completion. `primary` is the score of an example."""
+    from .page import render
+    from .pictures import curves_picture, encoded, example_picture
+
+    pictures = [example_picture(example) for example in evaluation.examples]
     for number, picture in enumerate(pictures, 1):
-        with atomic(folder / "pictures" / f"worst_{number}.png") as partial:
-            partial.write_bytes(encoded(picture))
-    write_text(folder / "report.html", render(evaluation, pictures))
+        write_bytes(folder / "pictures" / f"worst_{number}.png", encoded(picture))
+    shown = {"primary": primary, "pictures": pictures, "curves": curves_picture(history)}
+    write_text(folder / "report.html", render("evaluation.html", evaluation=evaluation, **shown))
     write_csv(folder / "scores.csv", evaluation.files)
     by_class = {"classes": evaluation.classes, "confusion": evaluation.confusion}
     details = {"protocol": evaluation.protocol, **(by_class if evaluation.classes else {})}
     write_json(folder / "metrics.json", evaluation.scores | extra | details)
-    return folder / "pictures"
+    if evaluation.classes:
+        print_table("Classes", *as_table(evaluation.classes))
+    scored = f"{evaluation.protocol['split']}, {len(evaluation.files)} files"
+    print_table(f"Scores ({scored})", *as_table([evaluation.scores]))
+    log.info(f"Report: {folder / 'report.html'}")
+    if pictures:
+        log.info(f"Pictures: {folder / 'pictures'}")

@@ -12,9 +12,9 @@ from typing import Any
 from pytorch_lightning import loggers
 from pytorch_lightning.utilities import rank_zero_only
 
-from .evaluation import Evaluation, as_table
+from ..ranks import is_first_rank
+from .evaluation import Evaluation, History, as_table
 from .files import write_csv
-from .pictures import confusion_picture, example_picture
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,10 @@ class Dashboard(loggers.Logger):
     def log_evaluation(self, split: str, evaluation: Evaluation, step: int) -> None:
         """With an evaluation's tables and pictures."""
 
+    def log_outcome(self, config: dict[str, Any], scores: dict[str, float], step: int) -> None:
+        """With the settings and the final scores."""
+        self.log_metrics(scores, step)
+
     def log_checkpoint(self, path: Path) -> None:
         """With the best checkpoint."""
 
@@ -38,9 +42,13 @@ class Dashboard(loggers.Logger):
         """At the very end."""
 
 
+def dashboards_among(all_loggers: Sequence[Any]) -> list[Dashboard]:
+    return [each for each in all_loggers if isinstance(each, Dashboard) and is_first_rank()]
+
+
 @contextlib.contextmanager
 def opened(all_loggers: Sequence[Any], config: dict[str, Any]) -> Iterator[list[Dashboard]]:
-    dashboards, failed = [each for each in all_loggers if isinstance(each, Dashboard)], True
+    dashboards, failed = dashboards_among(all_loggers), True
     try:
         for dashboard in dashboards:
             dashboard.open(config)
@@ -60,7 +68,7 @@ class CsvLogger(Dashboard):
     def __init__(self, folder: str) -> None:
         super().__init__()
         self.path = Path(folder) / "history.csv"
-        self.rows: dict[int, dict[str, Any]] = {}
+        self.rows: History = {}
 
     def open(self, config: dict[str, Any]) -> None:
         if self.path.exists():
@@ -80,6 +88,9 @@ class CsvLogger(Dashboard):
         if self.rows:
             write_csv(self.path, [{"step": step, **self.rows[step]} for step in sorted(self.rows)])
 
+    def finalize(self, status: str) -> None:
+        self.flush()
+
     def close(self, failed: bool) -> None:
         self.flush()
 
@@ -92,8 +103,10 @@ class TensorBoardLogger(loggers.TensorBoardLogger, Dashboard):
         log.info(f"Dashboard: tensorboard --logdir {shlex.quote(self.log_dir)}")
 
     def log_evaluation(self, split: str, evaluation: Evaluation, step: int) -> None:
+        from .pictures import confusion_picture, example_picture
+
         pictures = {
-            f"worst_{number}": example_picture(example, evaluation)
+            f"worst_{number}": example_picture(example)
             for number, example in enumerate(evaluation.examples, 1)
         }
         if evaluation.classes:
@@ -104,6 +117,9 @@ class TensorBoardLogger(loggers.TensorBoardLogger, Dashboard):
         cells = [[html.escape(cell).replace("|", "&#124;") for cell in row] for row in rows]
         lines = ("|" + "|".join(row) + "|" for row in [header, ["---"] * len(header), *cells])
         self.experiment.add_text(f"{split}/scores", "\n".join(lines), step)
+
+    def log_outcome(self, config: dict[str, Any], scores: dict[str, float], step: int) -> None:
+        self.log_hyperparams(config, scores, step)
 
     def flush(self) -> None:
         self.experiment.flush()

@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import numpy as np
 from pytorch_lightning.utilities import rank_zero_only
 
 from .._files import write_text
-from .evaluation import Evaluation, PhotoExample
+from .evaluation import Evaluation
 from .loggers import Dashboard
-from .pictures import confusion_picture, scan_colorings
+from .pictures import confusion_picture
 
 log = logging.getLogger(__name__)
 
@@ -91,6 +90,8 @@ class WandbLogger(Dashboard):
 
     @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        if self.run is None:  # under a plain Trainer
+            self.open({})
         self.run.log({**metrics, "step": step})
 
     def log_evaluation(self, split: str, evaluation: Evaluation, step: int) -> None:
@@ -107,20 +108,10 @@ class WandbLogger(Dashboard):
                 ["(truth)", *names], [[n, *c] for n, c in counts]
             )
             media["confusion"] = wandb.Image(confusion_picture(evaluation))
-        views: dict[str, Any]
         for example in evaluation.examples:
-            if isinstance(example, PhotoExample):
-                views = {
-                    k: wandb.Image(v, caption=example.name) for k, v in example.pictures.items()
-                }
-            else:
-                xyz = (example.xyz - np.median(example.xyz, axis=0)).round(3)
-                views = {
-                    key: wandb.Object3D(
-                        np.hstack([xyz, colors])[:: 1 + len(xyz) // 50_000], caption=example.name
-                    )
-                    for key, colors in scan_colorings(example, names).items()
-                }
+            clouds, name = example.clouds(), example.name
+            views: dict[str, Any] = {k: wandb.Object3D(v, caption=name) for k, v in clouds.items()}
+            views = views or {k: wandb.Image(v, caption=name) for k, v in example.images().items()}
             for key, view in views.items():
                 media.setdefault(key, []).append(view)
         self.run.log({f"{split}/{key}": value for key, value in media.items()} | {"step": step})

@@ -1,25 +1,43 @@
-"""Training, whole-scan and whole-photo inference, and checkpoints."""
+"""Training, scoring, predicting and exporting. `table` lists the tasks."""
 
 from typing import TYPE_CHECKING
 
 from .._lazy import lazy_exports
-from .checkpoint import Checkpoint, load_checkpoint
-from .enhancing import PhotoEnhancer
-from .export import export_onnx
-from .labelling import ScanLabeller
 
 if TYPE_CHECKING:
+    from .base import Task
     from .callbacks import Checkpoints, Progress
-    from .enhancement import Enhancement
-    from .segmentation import Segmentation
+    from .checkpoint import Checkpoint, load_checkpoint
+    from .enhancement import Enhancement, PhotoEnhancer, export_onnx
+    from .evaluation import evaluate
+    from .jobs import Summary
+    from .loading import export_model
+    from .predictor import Predictor
+    from .segmentation import Labels, ScanLabeller, Segmentation
+    from .table import TaskEntry, register_task
+    from .training import train
 
 __getattr__ = lazy_exports(
     __name__,
     {
+        "Checkpoint": ".checkpoint",
         "Checkpoints": ".callbacks",
-        "Progress": ".callbacks",
         "Enhancement": ".enhancement",
+        "Labels": ".segmentation",
+        "PhotoEnhancer": ".enhancement",
+        "Predictor": ".predictor",
+        "Progress": ".callbacks",
+        "ScanLabeller": ".segmentation",
         "Segmentation": ".segmentation",
+        "Summary": ".jobs",
+        "Task": ".base",
+        "TaskEntry": ".table",
+        "evaluate": ".evaluation",
+        "export_model": ".loading",
+        "export_onnx": ".enhancement",
+        "load_checkpoint": ".checkpoint",
+        "register_task": ".table",
+        "train": ".training",
     },
 )
 
@@ -27,10 +45,19 @@ __all__ = [
     "Checkpoint",
     "Checkpoints",
     "Enhancement",
+    "Labels",
     "PhotoEnhancer",
+    "Predictor",
     "Progress",
     "ScanLabeller",
     "Segmentation",
+    "Summary",
+    "Task",
+    "TaskEntry",
+    "evaluate",
+    "export_model",
     "export_onnx",
     "load_checkpoint",
+    "register_task",
+    "train",
 ]

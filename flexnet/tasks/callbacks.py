@@ -9,16 +9,29 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_lightning import Trainer
+from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import Checkpoint as CheckpointCallback
 from pytorch_lightning.plugins import TorchCheckpointIO
 
-from .._files import atomic
+from .._files import write_bytes
 from .._terminal import progress_bar
 from ..report.evaluation import formatted, title_of
 from .checkpoint import read_checkpoint_file
 
 log = logging.getLogger(__name__)
+
+
+class _WatchesValidation(Callback):
+    """Has the primary score of the present epoch, if that has been validated."""
+
+    score: float | None = None
+
+    def on_validation_end(self, trainer: Trainer, task: Any) -> None:
+        logged = trainer.callback_metrics.get(f"val/{task.primary_metric}")
+        self.score = None if logged is None else float(logged)
+
+    def on_train_epoch_start(self, trainer: Trainer, task: Any) -> None:
+        self.score = None
 
 
 class AtomicCheckpointIO(TorchCheckpointIO):
@@ -27,14 +40,13 @@ class AtomicCheckpointIO(TorchCheckpointIO):
     def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
         buffer = io.BytesIO()  # torch's own file writer hides why a write failed
         torch.save(checkpoint, buffer)
-        with atomic(path) as partial:
-            partial.write_bytes(buffer.getbuffer())
+        write_bytes(path, buffer.getbuffer())
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
         return read_checkpoint_file(path)
 
 
-class Checkpoints(CheckpointCallback):
+class Checkpoints(_WatchesValidation, CheckpointCallback):
     """After each epoch, writes last.ckpt, and best.ckpt if validation has improved."""
 
     def __init__(self) -> None:
@@ -46,24 +58,28 @@ class Checkpoints(CheckpointCallback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.best = state_dict["best"]
 
+    def on_train_batch_end(self, trainer: Trainer, task: Any, *_: Any) -> None:
+        if trainer.global_step >= task.total_steps:  # the final weights are validated in any case
+            trainer.check_val_every_n_epoch, trainer.should_stop = 1, True
+
     def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
         folder = Path(trainer.default_root_dir) / "checkpoints"
-        score = next(iter(task.latest.scores.values())) if task.latest else None
-        if score is not None and score >= self.best:
-            self.best = score
+        if self.score is not None and self.score >= self.best:
+            self.best = self.score
             trainer.save_checkpoint(folder / "best.ckpt", weights_only=False)
         for dashboard in task.dashboards:
             dashboard.flush()
         trainer.save_checkpoint(folder / "last.ckpt", weights_only=False)
 
 
-class Progress(CheckpointCallback):  # of that kind so that it runs after the task's validation
+class Progress(_WatchesValidation):
     """A bar during each epoch and a line after it. Also logs the throughput."""
 
     def __init__(self) -> None:
         self.bars = contextlib.ExitStack()
 
     def on_train_epoch_start(self, trainer: Trainer, task: Any) -> None:
+        super().on_train_epoch_start(trainer, task)
         self.title = f"Epoch {trainer.current_epoch + 1}/{trainer.max_epochs}"
         total = int(trainer.num_training_batches)
         self.advance = self.bars.enter_context(progress_bar(self.title, total))
@@ -77,7 +93,9 @@ class Progress(CheckpointCallback):  # of that kind so that it runs after the ta
         self.losses.append(float(outputs["loss"]) * trainer.accumulate_grad_batches)
         self.rate = self.items / (time.perf_counter() - self.start)
         self.advance(f"loss {self.losses[-1]:.3f}")
-        task.log(f"train/{self.unit}_per_second", self.rate, batch_size=1)
+        task.log(
+            f"train/{self.unit}_per_second", self.rate, logger=bool(trainer.loggers), batch_size=1
+        )
         if trainer.is_last_batch:
             self.bars.close()
 
@@ -86,8 +104,11 @@ class Progress(CheckpointCallback):  # of that kind so that it runs after the ta
         if not self.losses:
             return
         parts = [f"loss {sum(self.losses) / len(self.losses):.3f}"]
-        for key, value in list(task.latest.scores.items())[:1] if task.latest else ():
-            parts.append(f"validation {title_of(key).partition(',')[0]} {formatted(key, value)}")
+        if self.score is not None:
+            key = task.primary_metric
+            parts.append(
+                f"validation {title_of(key).partition(',')[0]} {formatted(key, self.score)}"
+            )
         parts += [f"{self.rate:,.0f} {self.unit}/s", f"{time.perf_counter() - self.start:.0f} s"]
         log.info(f"{self.title}: {', '.join(parts)}")
 

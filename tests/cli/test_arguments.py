@@ -41,6 +41,10 @@ def test_a_tilde_is_the_home_folder(photo_model, pairs, tmp_path, monkeypatch):
     ("argument", "message"),
     [
         ("data.rot=x", "data.rot is not a setting. Did you mean data.root?"),
+        (
+            "data.augmnt.scale=0",
+            "data.augmnt.scale is not a setting. Did you mean data.augment.scale?",
+        ),
         ("max_epochs=3", "Did you mean trainer.max_epochs?"),
         ("experiment=lidar", "Did you mean lidarhd?"),
         ("model.conv=dens", "Did you mean dense?"),
@@ -72,15 +76,26 @@ def test_a_missing_setting_is_asked_for():
     assert "ckpt is needed" in run("predict", status=1)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_yaml_as_people_save_it(tmp_path, encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("start", ["", "---\r\n", "# My site\r\n\r\n"])
+def test_yaml_as_people_save_it(tmp_path, encoding, start):
     (tmp_path / "experiment").mkdir()
-    text = "# @package _global_\r\n# Relevé\r\ndata:\r\n  classes: {végétation: [65]}\r\n"
+    text = start + "# @package _global_\r\n# Relevé\r\ndata:\r\n  classes: {végétation: [65]}\r\n"
     (tmp_path / "experiment/mine.yaml").write_bytes(text.encode(encoding))
     shown = yaml.safe_load(
         run("train", "--config-dir", tmp_path, "experiment=mine", "--cfg", "job")
     )
     assert shown["data"]["classes"] == {"végétation": [65]}
+
+
+def test_a_windows_byte_is_harmless_in_a_comment_and_refused_in_a_name(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    arguments = "train", "--config-dir", tmp_path, "experiment=mine", "--cfg", "job"
+    text = "# @package _global_\nseed: 7 # Relevé\n"
+    (tmp_path / "experiment/mine.yaml").write_bytes(text.encode("cp1252"))
+    assert yaml.safe_load(run(*arguments))["seed"] == 7
+    (tmp_path / "experiment/mine.yaml").write_bytes(f"{text}output_dir: é".encode("cp1252"))
+    assert "Save it as UTF-8" in run(*arguments, status=1)
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,9 @@ def test_two_nodes_through_torchrun(scans, tmp_path):
         tmp_path,
     )
     (folder,) = (tmp_path / "outputs").iterdir()
-    assert last_checkpoint(folder)["global_step"] == 3 and metrics(folder)["miou"] > 0
+    assert last_checkpoint(folder)["global_step"] == 3
+    run("evaluate", f"ckpt={folder}", f"output_dir={tmp_path}/alone")
+    assert metrics(folder)["confusion"] == metrics(tmp_path / "alone")["confusion"]
 
 
 def test_no_two_ranks_or_epochs_draw_the_same_sample():

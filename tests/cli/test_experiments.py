@@ -9,6 +9,8 @@ import pytest
 
 from flexnet.data import read_cloud
 from flexnet.data.scans.layouts import SHAPENET_PARTS
+from flexnet.models.guides import CurvesGuide, PointwiseGuide
+from flexnet.tasks import load_checkpoint
 from tests.commands import PHOTOS, SHORT, last_checkpoint, metrics, run
 
 RANDOM = np.random.default_rng(0)
@@ -59,10 +61,21 @@ def test_lol(real_data, tmp_path):
     assert metrics(tmp_path)["input_psnr"] == pytest.approx(7.77, abs=0.01)
 
 
-@pytest.mark.parametrize("preset", ["experiment=paper", "model=hdrnet_pointwise"])
-def test_the_published_forms(pairs, tmp_path, preset):
-    run("train", *PHOTOS, preset, f"data.root={pairs}", f"output_dir={tmp_path}")
-    assert last_checkpoint(tmp_path)["model"]["identity_start"] is False
+@pytest.mark.parametrize(
+    ("preset", "guide"),
+    [("experiment=paper", CurvesGuide), ("model=hdrnet_pointwise", PointwiseGuide)],
+)
+def test_the_published_forms(pairs, tmp_path, preset, guide):
+    scores = []
+    for steps in (1, 80):
+        schedule = f"data.steps_per_epoch={steps}", "data.sample_size=32", "task.lr=0.002"
+        folder = tmp_path / str(steps)
+        run("train", *PHOTOS, preset, *schedule, f"data.root={pairs}", f"output_dir={folder}")
+        scores.append(metrics(folder)["psnr"])
+    model = load_checkpoint(folder).build_model()
+    assert type(model.guides[0]) is guide and model.brightness is None
+    # They start from random matrices, so worse than the input, and have to learn everything.
+    assert scores[0] < metrics(folder)["input_psnr"] < scores[1] - 3
 
 
 def test_s3dis(tmp_path):

@@ -7,7 +7,7 @@ import PIL.Image
 import pytest
 import yaml
 
-from flexnet.report.pictures import WRONG
+from flexnet.tasks.segmentation.pictures import WRONG
 from tests.commands import FIXTURES, ROOT, SCANS, run
 
 LABELLED = f"input={FIXTURES}/labelled.ply"

@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import errno
 import json
@@ -47,7 +48,7 @@ def straight(scans, tmp_path_factory):
 
 def test_a_run_folder_is_complete_and_never_overwritten(straight, scans):
     names = "config.yaml versions.json train.log metrics.json history.csv report.html scores.csv"
-    names += " tensorboard"
+    names += " tensorboard model.safetensors"
     assert all((straight / name).exists() for name in [*names.split(), "checkpoints/best.ckpt"])
     assert yaml.safe_load((straight / "config.yaml").read_text())["trainer"]["max_epochs"] == 4
     assert json.loads((straight / "versions.json").read_text())["torch"] == torch.__version__
@@ -161,72 +162,78 @@ def test_fine_tuning_with_other_classes(scan_model, scans, tmp_path):
     torch.testing.assert_close(after["enter.2.linear.weight"], before["enter.2.linear.weight"])
 
 
-@pytest.mark.parametrize("task", ["segmentation", "enhancement"])
-def test_mixed_precision_with_accumulation(scans, pairs, tmp_path, task):
-    data = (
-        [*SCANS, f"data.root={scans}"]
-        if task == "segmentation"
-        else [*PHOTOS, f"data.root={pairs}"]
-    )
-    run(
-        "train",
-        *data,
-        "trainer.precision=bf16-mixed",
-        "trainer.accumulate_grad_batches=2",
-        f"output_dir={tmp_path}/run",
-    )
-    loop = last_checkpoint(tmp_path / "run")["loops"]["fit_loop"]
-    assert loop["epoch_loop.batch_progress"]["total"]["completed"] == 6
-    run(
-        "evaluate",
-        f"ckpt={tmp_path}/run/checkpoints/last.ckpt",
-        "trainer.precision=bf16-mixed",
-        f"output_dir={tmp_path}/eval",
-    )
-    key = "miou" if task == "segmentation" else "psnr"
-    assert metrics(tmp_path / "eval")[key] == pytest.approx(
-        metrics(tmp_path / "run")[key], rel=0.05
-    )
+@pytest.fixture(params=["segmentation", "enhancement"])
+def either_task(request, scans, pairs):
+    """The arguments of a short run, and the name of its last layer."""
+    if request.param == "segmentation":
+        return [*SCANS, f"data.root={scans}", "logger=csv"], "classify"
+    return [*PHOTOS, f"data.root={pairs}", "logger=csv"], "matrices"
 
 
-@pytest.mark.parametrize("task", ["segmentation", "enhancement"])
-def test_compiling_changes_only_rounding(scans, pairs, tmp_path, monkeypatch, task):
+@contextlib.contextmanager
+def product_types():
+    """The dtypes that linear layers return, in training and otherwise."""
+    seen = {True: set(), False: set()}
+
+    def note(module, _, output):
+        if isinstance(module, torch.nn.Linear) and module.out_features > 1:
+            seen[module.training].add(output.dtype)
+
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        yield seen
+
+
+def test_mixed_precision_with_accumulation(either_task, tmp_path):
+    mixed = "trainer.precision=bf16-mixed"
+    with product_types() as seen:
+        run(
+            "train",
+            *either_task[0],
+            mixed,
+            "trainer.accumulate_grad_batches=2",
+            f"output_dir={tmp_path}/run",
+        )
+    assert seen == {True: {torch.bfloat16}, False: {torch.float32}}  # scores are in full precision
+    checkpoint = last_checkpoint(tmp_path / "run")
+    batches = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]["total"]["completed"]
+    assert (batches, checkpoint["global_step"]) == (6, 3)
+    with product_types() as seen:
+        run("evaluate", f"ckpt={tmp_path}/run", mixed, f"output_dir={tmp_path}/eval")
+    assert seen[False] == {torch.bfloat16}
+    key = "miou" if checkpoint["task"] == "segmentation" else "psnr"
+    full, half = (metrics(tmp_path / name)[key] for name in ("run", "eval"))
+    assert half != full and half == pytest.approx(full, rel=0.05)
+
+
+def test_compiling_changes_only_rounding(either_task, tmp_path, monkeypatch):
     # Inductor's code for the ops has its own test; here it would add minutes of compiling.
-    graphs, compile = [], torch.compile
+    graphs, compile, (arguments, layer) = [], torch.compile, either_task
     monkeypatch.setattr(
         torch, "compile", lambda f, **k: compile(f, **k, backend=lambda g, _: graphs.append(g) or g)
     )
-    data = (
-        [*SCANS, f"data.root={scans}"]
-        if task == "segmentation"
-        else [*PHOTOS, f"data.root={pairs}"]
-    )
-    for flag in ("true", "false"):
-        run("train", *data, f"task.compile={flag}", f"output_dir={tmp_path}/{flag}")
+    weights = {}
+    for name in ("compile=true", "compile=false", "lr=0"):
+        run("train", *arguments, f"task.{name}", f"output_dir={tmp_path}/{name}")
+        weights[name] = last_checkpoint(tmp_path / name)["weights"][f"{layer}.weight"]
     assert 0 < len(graphs) < 30
-    torch.testing.assert_close(
-        *(last_checkpoint(tmp_path / f)["weights"] for f in ("true", "false")), rtol=0, atol=0.02
-    )
+    learnt = (weights["compile=false"] - weights["lr=0"]).norm()
+    assert (weights["compile=true"] - weights["compile=false"]).norm() < 0.01 * learnt
 
 
 def test_tiny_scans_train(tmp_path):
     cloud = street(0)
     for count in (0, 1, 2, 11):
-        write_cloud(
-            tmp_path / f"scans/{count}.ply",
-            Cloud(cloud.xyz[:count], None, {"label": torch.arange(count).numpy() % 2}),
-        )
-    run(
-        "train",
-        *SCANS,
-        f"data.root={tmp_path}/scans",
-        "trainer.max_steps=2",
-        f"output_dir={tmp_path}/run",
-    )
-    assert (
-        last_checkpoint(tmp_path / "run")["global_step"] == 2
-        and metrics(tmp_path / "run")["miou"] >= 0
-    )
+        labels = {"label": torch.arange(count).numpy() % 2}
+        write_cloud(tmp_path / f"scans/{count}.ply", Cloud(cloud.xyz[:count], None, labels))
+    arguments = f"data.root={tmp_path}/scans", "trainer.max_steps=2", f"output_dir={tmp_path}/run"
+    run("train", *SCANS, *arguments)
+    checkpoint = last_checkpoint(tmp_path / "run")
+    assert checkpoint["global_step"] == 2
+    assert all(weights.isfinite().all() for weights in checkpoint["weights"].values())
+    assert "validation mIoU" in (tmp_path / "run/train.log").read_text()
+    scored = sum(map(sum, metrics(tmp_path / "run")["confusion"]))
+    held_out = json.loads((tmp_path / "run/split.json").read_text())["test"]
+    assert 0 < scored < 14 and len(held_out) == 1
 
 
 def test_a_sweep_gives_a_folder_per_value_and_a_table(pairs, tmp_path):

@@ -7,10 +7,10 @@ import plyfile
 import pytest
 
 from flexnet.data import Cloud, read_cloud, write_cloud
-from flexnet.data.cloud_files import base, fields
-from flexnet.data.cloud_files.reading import open_cloud
-from flexnet.data.cloud_files.writing import check_labelling, write_labelled
 from flexnet.errors import InputError
+from flexnet.formats.clouds import base, fields
+from flexnet.formats.clouds.reading import open_cloud
+from flexnet.formats.clouds.writing import check_labelling, write_labelled
 
 XYZ = np.array(
     [[627285.25, 4841948.5, 10.125], [627286.5, 4841949.75, 11], [627287, 4841950, -2.5]]

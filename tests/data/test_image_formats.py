@@ -10,9 +10,9 @@ import tifffile
 from PIL import ImageCms, ImageOps
 
 from flexnet.data import Image, read_image, write_image
-from flexnet.data.image_files import color
-from flexnet.data.image_files.image import as_floats
 from flexnet.errors import InputError
+from flexnet.formats.images import color
+from flexnet.formats.images.image import as_floats
 
 pillow_heif.register_heif_opener()
 RANDOM = np.random.default_rng(0)

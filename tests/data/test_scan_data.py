@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from flexnet.data import Cloud, CloudData, write_cloud
-from flexnet.data.cloud_files import base
 from flexnet.data.scans import store
 from flexnet.data.scans.scene import plan_tiles
 from flexnet.data.scans.streets import street_scene
 from flexnet.errors import InputError
+from flexnet.formats.clouds import base
 
 
 def field(path, count=20_000, side=100, **extra):

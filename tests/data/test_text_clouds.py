@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 
 from flexnet.data import read_cloud
-from flexnet.data.cloud_files.finding import clouds_among
-from flexnet.data.cloud_files.reading import open_cloud
-from flexnet.data.cloud_files.writing import write_labelled
 from flexnet.errors import InputError
+from flexnet.formats.clouds.reading import clouds_among, open_cloud
+from flexnet.formats.clouds.writing import write_labelled
 
 POINTS = [[1.5, 2, -3.25], [4, 5.5, 6]]
 FORMS = {
@@ -89,3 +88,13 @@ def test_notes_beside_scans_are_skipped_aloud(tmp_path, warnings_logged):
     (tmp_path / "scan.txt").write_text("1 2 3\n")
     assert clouds_among(sorted(tmp_path.iterdir())) == [tmp_path / "scan.txt"]
     assert "README.txt" in warnings_logged[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("header", ["", "x,y,z\r\n"])
+def test_a_byte_order_mark_is_read_and_kept(tmp_path, encoding, header):
+    (tmp_path / "a.csv").write_bytes(f"\ufeff{header}1,2,3\r\n4,5,6\r\n".encode(encoding))
+    write_labelled(open_cloud(tmp_path / "a.csv"), tmp_path / "b.csv", np.int32([7, 8]))
+    text, out = (tmp_path / "b.csv").read_bytes().decode(encoding), read_cloud(tmp_path / "b.csv")
+    assert text.rfind("\ufeff") == 0
+    assert out.xyz.tolist() == [[1, 2, 3], [4, 5, 6]] and out.prediction.tolist() == [7, 8]

@@ -24,11 +24,20 @@ def warmed_up(**settings):
 
 
 @variants
-def test_the_inference_path_equals_the_training_path(settings):
+def test_the_folded_network_equals_its_source(settings):
     model, (points, features) = warmed_up(**settings), cloud(30_000)
-    with torch.no_grad():
-        folded = model(points, features)
+    assert not any(isinstance(m, torch.nn.BatchNorm1d) for m in model.folded().modules())
+    folded = model.folded()(points, features)
     torch.testing.assert_close(folded, model(points, features), rtol=1e-4, atol=1e-4)
+
+
+def test_a_subclass_is_not_folded_into_its_base():
+    class Doubled(FlexConvNet):
+        def forward(self, *inputs):
+            return 2 * super().forward(*inputs)
+
+    model, inputs = Doubled(2, 3, 0.5).eval(), cloud(200)
+    torch.testing.assert_close(model.folded()(*inputs), model(*inputs))
 
 
 def test_packed_clouds_do_not_see_each_other():

@@ -61,8 +61,9 @@ def test_ball_query(device, dtype, dims):
     p1, lengths1 = padded(2, 37, dims, [37, 20], dtype)
     p2, lengths2 = padded(2, 75, dims, [75, 40], dtype)
     radius = 0.2 if dims == 2 else 1.55
+    p2[0, -6:], p1[0, 1] = p1[0, 0], 9  # whatever the seed, one ball is full and one is empty
     found = ops.ball_query(p1, p2, lengths1, lengths2, K=6, radius=radius)
-    assert {0, 1} == set((found.idx[0, :, -1] < 0).tolist())  # some are full, some are not
+    assert (found.idx[0, 0] >= 0).all() and (found.idx[0, 1] < 0).all()
     for n in range(2):
         for row in range(37):
             squares = (p2[n] - p1[n, row]).square().sum(1)

@@ -74,4 +74,8 @@ def test_idiss_favours_sparse_regions(device):
     rows, offsets = ops.idiss_sample(points, 0.2, [0, 600, 607])
     assert offsets.tolist() == [0, 120, 122] and len(rows.unique()) == 122
     assert (rows[120:] >= 600).all()
-    assert 0.8 < (rows[:120] >= 300).float().mean() < 0.98  # ten times the weight each
+    # Ten times the weight each. Drawn without replacement, the share s of a class that is left
+    # obeys s_sparse = s_dense ** 10, and the two add up to 1.6: so 89.3% of those drawn are sparse.
+    points = torch.cat([points[:300], points[:300] * 10 + 5])
+    drawn = torch.cat([ops.idiss_sample(points, 0.2)[0] for _ in range(12)])
+    assert (drawn >= 300).float().mean() == pytest.approx(0.893, abs=0.04)  # five deviations

@@ -55,7 +55,7 @@ def members(kind):
 
 
 def describe_member(kind, name):
-    member = getattr(kind, name)
+    member = getattr(kind, "__dataclass_fields__", {}).get(name) or getattr(kind, name)
     return parameters(member) if inspect.isfunction(member) or inspect.ismethod(member) else None
 
 

@@ -55,6 +55,14 @@ def test_names_and_signatures(path):
         assert parameters is None or not breaks(parameters, now), member
 
 
+def test_a_moved_module_is_the_same_under_both_names():
+    from flexnet.data.cloud_files import base as old
+
+    from flexnet.formats.clouds import base as new
+
+    assert old is new and new.__name__ == "flexnet.formats.clouds.base"
+
+
 def test_commands():
     scripts = importlib.metadata.distribution("flexnet").entry_points
     assert RELEASED["scripts"].items() <= {each.name: each.value for each in scripts}.items()

@@ -3,6 +3,7 @@ import signal
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from wandb.proto import wandb_internal_pb2
 
 from flexnet.report import wandb_logger
@@ -93,3 +94,17 @@ def test_tensorboard_has_curves_and_pictures(scan_run):
     assert len(events.Scalars("train/loss")) == 6
     assert events.Scalars("best/test_miou")[0].value == pytest.approx(metrics(scan_run)["miou"])
     assert {"test/confusion", "test/worst_1"} <= set(events.Tags()["images"])
+
+
+def test_tensorboards_hparams_have_the_settings_and_the_final_scores(scan_run):
+    events = EventAccumulator(str(scan_run / "tensorboard")).Reload()
+    parts = [HParamsPluginData.FromString(c) for c in events.PluginTagToContent("hparams").values()]
+    (settings,) = [
+        part.session_start_info.hparams for part in parts if part.HasField("session_start_info")
+    ]
+    assert (
+        settings["task/lr"].number_value == 0.012
+        and settings["data/crop_points"].number_value == 1500
+    )
+    (experiment,) = [part.experiment for part in parts if part.HasField("experiment")]
+    assert "best/test_miou" in [metric.name.tag for metric in experiment.metric_infos]

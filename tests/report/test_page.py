@@ -10,6 +10,7 @@ import subprocess
 
 import pytest
 
+from flexnet.report.pictures import curves_picture
 from tests.commands import metrics, run
 
 NAME = '=1+1, <b>"é"<img src=x onerror=alert(1)> $x^$'
@@ -86,3 +87,13 @@ def test_the_photo_report_and_its_slider(photo_model, pairs, tmp_path):
     run("evaluate", f"ckpt={photo_model}", f"data.root={tmp_path}/pairs", f"output_dir={tmp_path}")
     seen = opened(tmp_path)
     assert len(seen["widths"]) == 3 and "80%" in seen["clips"][0] and "20%" in seen["clips"][1]
+
+
+def test_a_runs_report_has_its_curves(scan_run):
+    assert "The loss and the validation scores" in (scan_run / "report.html").read_text()
+    falling, rising = (
+        curves_picture({step: {"train/loss": sign * step, "val/miou": 5} for step in range(9)})
+        for sign in (-1, 1)
+    )
+    half = falling.shape[1] // 2
+    assert (falling != rising)[:, :half].any(2).mean() > 0.01 and curves_picture({}) is None

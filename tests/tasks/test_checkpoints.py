@@ -48,7 +48,7 @@ class Payload:
 def test_newer_foreign_and_damaged_files(scan_model, tmp_path):
     content, path = torch.load(scan_model, weights_only=True), tmp_path / "odd.ckpt"
     for other, message in [
-        (content | {"format_version": 2}, "newer than this flexnet"),
+        (content | {"format_version": 3}, "newer than this flexnet"),
         ({"state_dict": content["state_dict"]}, "not a flexnet checkpoint"),
         (torch.zeros(3), "not a flexnet checkpoint"),
         (content | {"extra": Payload(tmp_path / "ran")}, "not a flexnet checkpoint"),
@@ -64,14 +64,15 @@ def test_newer_foreign_and_damaged_files(scan_model, tmp_path):
 
 
 @pytest.mark.parametrize("section", ["model", "data"])
-@pytest.mark.parametrize("form", ["plain", "through flexnet", "nested"])
+@pytest.mark.parametrize("form", ["plain", "through flexnet", "nested", "in a list"])
 def test_a_checkpoint_cannot_name_code_to_run(scan_model, tmp_path, section, form):
     content = torch.load(scan_model, weights_only=True)
     call = {
         "_target_": "os.makedirs" if form != "through flexnet" else "flexnet._files.os.makedirs",
         "name": str(tmp_path / "ran"),
     }
-    content[section] = content[section] | {"voxel_size": call} if form == "nested" else call
+    inner = {"nested": call, "in a list": [[call]]}.get(form)
+    content[section] = content[section] | {"voxel_size": inner} if inner else call
     torch.save(content, tmp_path / "odd.ckpt")
     assert "trust=true" in run(
         "evaluate", f"ckpt={tmp_path}/odd.ckpt", f"output_dir={tmp_path}/out", status=1

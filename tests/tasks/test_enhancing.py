@@ -8,9 +8,10 @@ import skimage
 import torch
 
 from flexnet.data import Image, read_image, write_image
-from flexnet.data.image_files import color, image
-from flexnet.data.image_files.image import as_floats
-from flexnet.tasks import PhotoEnhancer, export_onnx, load_checkpoint, photo_scores
+from flexnet.formats.images import color, image
+from flexnet.formats.images.image import as_floats
+from flexnet.tasks import PhotoEnhancer, export_onnx, load_checkpoint
+from flexnet.tasks.enhancement import scores as photo_scores
 from tests.commands import PHOTOS, metrics, run
 
 ONNX_CHECK = """

@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from flexnet.data import Cloud, read_cloud, write_cloud
-from flexnet.data.cloud_files import base
 from flexnet.errors import InputError
+from flexnet.formats.clouds import base
 from flexnet.tasks import ScanLabeller, load_checkpoint
-from flexnet.tasks.scan_scores import class_ious, confusion_matrix, summary
 from flexnet.tasks.segmentation import Segmentation, lovasz_loss
+from flexnet.tasks.segmentation.scores import class_ious, confusion_matrix, summary
 from tests.commands import metrics, run, street
 
 

@@ -6,9 +6,9 @@ from collections import Counter
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from ..._files import files_below, split_folders, subfolder
+from ..._files import decoded, files_below, split_folders, subfolder
 from ...errors import InputError
-from ..image_files.files import WRITERS
+from ...formats.table import by_suffix
 
 _SIDES = {
     "input": ("input", "inputs", "low", "before", "source", "original", "originals", "raw"),
@@ -40,23 +40,25 @@ def _side(folder: Path, side: str, chosen: str | None) -> Path:
 def _key(name: str) -> str:
     """Without the suffix, letter case, and macOS's way of storing accents."""
     path = PurePosixPath(name.replace("\\", "/"))
-    stem = path.with_suffix("") if path.suffix.lower() in WRITERS else path
+    stem = path.with_suffix("") if path.suffix.lower() in by_suffix("image") else path
     return unicodedata.normalize("NFC", str(stem)).casefold()
 
 
 def _by_key(folder: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
-    for path in files_below(folder, WRITERS):
+    for path in files_below(folder, by_suffix("image")):
         if (key := _key(path.relative_to(folder).as_posix())) in found:
             raise InputError(f"{found[key]} and {path} have the same stem. Remove or rename one.")
         found[key] = path
     if not found:
-        raise InputError(f"{folder} has no photos. Their names must end in {', '.join(WRITERS)}.")
+        raise InputError(
+            f"{folder} has no photos. Their names must end in {', '.join(by_suffix('image'))}."
+        )
     return found
 
 
 def _listed(path: Path) -> list[str]:
-    lines = path.read_text(encoding="utf-8-sig", errors="surrogateescape").splitlines()
+    lines = decoded(path.read_bytes())[0].splitlines()
     return [_key(line.strip()) for line in lines if line.strip()]
 
 

@@ -1,23 +1,22 @@
 """The data module for before/after photos."""
 
-import io
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from filelock import FileLock
-from PIL import ImageCms
 
 from ... import ops
-from ..._files import cache_folder, existing_file
+from ..._files import cache_folder, content_hash, existing_file
 from ..._terminal import track
 from ...errors import InputError
-from ..image_files.color import profile_space, same_space
-from ..image_files.files import read_image
-from ..steps import StepData, at_least, augmentation_from, default_split
+from ...formats.images.color import profile_name, profile_space, same_space
+from ...formats.images.files import read_image
+from ..splits import Entry, select
+from ..steps import StepData, Transform, at_least, augmentation_from
 from .finding import Pair, find_pairs
 from .samples import Augmentation, PairSamples, cached_pair, fingerprint, stack
 from .spec import PhotoSpec
@@ -52,14 +51,17 @@ class ImagePairs(StepData):
         color_space: str | None = None,
         sample_size: int = 96,
         thumbnail_size: int = 256,
-        augment: Mapping[str, Any] | None = None,
+        augment: Mapping[str, Any] | Augmentation | bool | None = None,
         batch_size: int = 8,
         steps_per_epoch: int = 100,
         num_workers: int = 0,
         cache_dir: str | None = None,
         seed: int = 0,
+        transforms: Sequence[Transform] | None = None,
     ) -> None:
-        super().__init__(root, batch_size, steps_per_epoch, num_workers, cache_dir, seed)
+        super().__init__(
+            root, batch_size, steps_per_epoch, num_workers, cache_dir, seed, transforms
+        )
         at_least(2, sample_size=sample_size, thumbnail_size=thumbnail_size)
         self.input_folder, self.target_folder = input_folder, target_folder
         self.color_space = color_space
@@ -104,11 +106,14 @@ class ImagePairs(StepData):
         self.samples = PairSamples(
             paths, self.sample_size, self.thumbnail_size, self.augmentation, self.seed
         )
-        space = ImageCms.getProfileDescription(io.BytesIO(profile)).strip() if profile else "sRGB"
+        space = profile_name(profile)
         self.choices.append(("Colour space", space, "data.color_space=srgb, or an .icc file"))
 
+    def _entry(self, pair: Pair) -> Entry:
+        return {"file": pair.name, "sha256": content_hash(pair.input, cache_folder(self.cache_dir))}
+
     def _complete_splits(self, pairs: list[Pair], paths: list[Path]) -> list[Path]:
-        how = "as given"
+        how, self.carved = "as given", {}
         if "val" not in self.held_out:
             scenes = _scenes(paths)
             if len(set(scenes)) < 5:  # one set-up throughout, where only the files differ
@@ -127,6 +132,10 @@ class ImagePairs(StepData):
             if kept.all():
                 self.held_out["val"] = [p._replace(name=f"{p.name} (training data)") for p in pairs]
                 how = "too few to split, so validation scores the training data"
+            else:
+                parts = {"train": [pairs[at] for at in kept.nonzero()[0]]}
+                parts |= {split: self.held_out[split] for split in wanted}
+                self.carved = {split: list(map(self._entry, part)) for split, part in parts.items()}
             paths = [paths[at] for at in kept.nonzero()[0]]
         sizes = ", ".join(f"{s} {len(v)}" for s, v in {"train": paths, **self.held_out}.items())
         self.choices = [("Split", f"{how}; pairs: {sizes}", "train/, val/ and test/ folders")]
@@ -138,5 +147,5 @@ class ImagePairs(StepData):
 
     def to_score(self, preprocessing: dict[str, Any], split: str | None) -> tuple[str, list[Pair]]:
         found = self.files()
-        split = split or default_split(found)
-        return split, self._split(found, split)
+        split, parts = select(found, self.carved, split, self._entry)
+        return split, [pair for pair, _ in parts] or self._split(found, split)

@@ -13,9 +13,9 @@ from torch.utils.data import Dataset
 
 from ..._files import atomic, content_hash
 from ...errors import InputError
-from ..image_files.color import in_space
-from ..image_files.files import read_image
-from ..image_files.image import Image, as_floats, at_depth
+from ...formats.images.color import in_space
+from ...formats.images.files import read_image
+from ...formats.images.image import Image, as_floats, at_depth
 from .finding import Pair
 
 _LAYOUT_VERSION = 1  # part of the cache key
@@ -86,6 +86,10 @@ class Augmentation:
     crop: float = 0.3
     exposure: float = 0.0
     noise: float = 0.0
+
+    @classmethod
+    def none(cls) -> "Augmentation":
+        return cls(flip=False, crop=0)
 
 
 class PairSamples(Dataset[dict[str, Tensor]]):

@@ -6,8 +6,8 @@ import numpy as np
 import skimage
 
 from ..._files import cache_folder
-from ..image_files.files import write_image
-from ..image_files.image import Image
+from ...formats.images.files import write_image
+from ...formats.images.image import Image
 from .module import ImagePairs
 
 # All public domain or CC0. No photo is in two splits.

@@ -9,16 +9,16 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from .labels import LabelMap
+from .points import take_records
 from .scene import Scene, cells_of
 from .spec import ScanSpec
-from .splitting import class_counts
 
 Random = np.random.Generator
 
 
 def _chosen(records: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """As plain bytes, which NumPy copies far faster than fields."""
-    return records.view(f"V{records.itemsize}").take(np.flatnonzero(mask)).view(records.dtype)
+    return take_records(records, np.flatnonzero(mask))
 
 
 @dataclass
@@ -33,6 +33,10 @@ class Augmentation:
     double: float = 0.0
     jitter: float = 0.08
     gain: float = 0.4
+
+    @classmethod
+    def none(cls) -> "Augmentation":
+        return cls(rotate=False, scale=0, stretch=0, slope=0, thin=0, jitter=0, gain=0)
 
     def _factor(self, random: Random, amount: float) -> float:
         return (1 + amount) ** random.uniform(-1, 1)
@@ -80,16 +84,20 @@ class Crops(Dataset[dict[str, Tensor]]):
     ) -> None:
         self.scenes, self.spec, self.points, self.seed = scenes, spec, points, seed
         self.augmentation, self.input_dropout = augmentation, input_dropout
-        self.counts = np.array([class_counts(scene, spec) for scene in scenes], np.float64)
+        self.counts = np.array([scene.weight * scene.class_counts for scene in scenes])
+        self.has_sets = any(self._labels(scene).has_sets for scene in scenes)
         self._known_runs: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
         totals = self.counts.sum(0)
         # A class with a handful of points must not fill a large share of the crops.
         even = np.minimum(totals, 0.005 * totals.sum())
         self.class_odds = (1 - rare_share) * totals / totals.sum() + rare_share * even / even.sum()
 
+    def _labels(self, scene: Scene) -> LabelMap:
+        return scene.labels or self.spec.label_map
+
     def _runs_with(self, scene: Scene, wanted: int) -> tuple[np.ndarray, np.ndarray]:
         tallies = scene.tallies
-        tallies = tallies[self.spec.class_indices(tallies["code"]) == wanted]
+        tallies = tallies[self._labels(scene).candidates(tallies["code"])[:, wanted]]
         return tallies, tallies["count"].cumsum()
 
     def _center(self, random: Random) -> tuple[Scene, np.ndarray]:
@@ -151,11 +159,15 @@ class Crops(Dataset[dict[str, Tensor]]):
             elif kind == "normals":
                 turned = values @ np.linalg.inv(matrix)
                 values[:] = turned / np.linalg.norm(turned, axis=1, keepdims=True).clip(1e-9)
-        return {
-            "points": torch.from_numpy(xyz.astype(np.float32)),
-            "features": torch.from_numpy(features),
-            "labels": torch.from_numpy(self.spec.class_indices(records["code"])),
+        labels, codes = self._labels(scene), records["code"]
+        sample = {
+            "points": xyz.astype(np.float32),
+            "features": features,
+            "labels": labels.indices(codes),
         }
+        if self.has_sets:
+            sample["candidates"] = labels.candidates(codes)
+        return {name: torch.from_numpy(values) for name, values in sample.items()}
 
 
 def pack(samples: list[dict[str, Tensor]]) -> dict[str, Tensor]:

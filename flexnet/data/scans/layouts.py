@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..._files import existing_file
+from ..._files import decoded, existing_file
 from ...errors import InputError
-from ..cloud_files.base import AXES, CloudFile
-from ..cloud_files.benchmarks import S3DIS_CLASSES
-from ..cloud_files.text import TextFile
+from ...formats.clouds.base import AXES, CloudFile
+from ...formats.clouds.s3dis import S3DIS_CLASSES
+from ...formats.clouds.text import TextFile
 from .module import CloudData
 
 SHAPENET_PARTS = {
@@ -41,7 +41,9 @@ class ShapeNetPart(CloudData):
         self.classes = {name: [code] for code, name in enumerate(names)}
 
     def files(self) -> dict[str, list[Path]]:
-        words = existing_file(self.folder / "synsetoffset2category.txt").read_text().split()
+        words = decoded(existing_file(self.folder / "synsetoffset2category.txt").read_bytes())[
+            0
+        ].split()
         folders, first = dict(zip(words[::2], words[1::2], strict=False)), 0
         for name, parts in SHAPENET_PARTS.items():
             classes = list(range(first, first := first + parts))
@@ -54,6 +56,7 @@ class ShapeNetPart(CloudData):
         return found
 
     def open(self, path: Path) -> CloudFile:
-        file = TextFile(existing_file(path))
-        file.fields = [*AXES, "nx", "ny", "nz", "label"]
+        file = super().open(path)
+        if isinstance(file, TextFile) and file.header_line is None and len(file.fields) in (6, 7):
+            file.fields = [*AXES, "nx", "ny", "nz", "label"][: len(file.fields)]
         return file

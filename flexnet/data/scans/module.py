@@ -1,28 +1,48 @@
 """The data module for labelled scans."""
 
+import copy
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._files import SPLIT_FOLDERS, cache_folder, files_below, split_folders
+from ..._files import cache_folder, files_below, split_folders
 from ..._terminal import track
 from ...errors import InputError
-from ..cloud_files import fields
-from ..cloud_files.base import CloudFile
-from ..cloud_files.finding import clouds_among
-from ..cloud_files.las import LasFile
-from ..cloud_files.reading import FORMATS, open_cloud
-from ..steps import StepData, at_least, augmentation_from, default_split
-from . import survey
+from ...formats.clouds import fields
+from ...formats.clouds.base import CloudFile
+from ...formats.clouds.reading import clouds_among, open_cloud
+from ...formats.table import by_suffix
+from ..splits import Entry, select
+from ..steps import StepData, Transform, at_least, augmentation_from
+from . import defaults, labels
 from .crops import Augmentation, Crops, pack
+from .labels import LabelMap
 from .scene import Scene
+from .sources import given_sources, matching
 from .spec import ScanSpec
-from .splitting import carve, class_counts
-from .store import cached_store
+from .splitting import carve
+from .store import cached_store, fingerprint
+
+log = logging.getLogger(__name__)
+
+
+class _Listed(NamedTuple):
+    source: "CloudData"  # the data module itself, or its copy for one of its `sources`
+    path: Path
+
+    @property
+    def name(self) -> str:
+        root = self.source.folder
+        inner = self.path.name if root.is_file() else self.path.relative_to(root)
+        return str(Path(self.source.source_name, inner))
+
+    def open(self) -> CloudFile:
+        return self.source.open(self.path)
 
 
 class CloudData(StepData):
@@ -34,27 +54,34 @@ class CloudData(StepData):
     task = "segmentation"
     collate = staticmethod(pack)
     up_axis = "z"
+    source_name, weight = "", 1.0
 
     def __init__(
         self,
         root: str | None = None,
         splits: Mapping[str, Sequence[str]] | None = None,
         label_field: str | None = None,
-        classes: Mapping[str, Any] | None = None,
+        classes: Mapping[str, Any] | Sequence[str] | None = None,
         ignore: Sequence[int] | None = None,
         inputs: Sequence[str] | None = None,
         voxel_size: float | None = None,
         crop_points: int = 12288,
         rare_share: float = 0.5,
         input_dropout: float = 0.15,
-        augment: Mapping[str, Any] | None = None,
+        augment: Mapping[str, Any] | Augmentation | bool | None = None,
         batch_size: int = 3,
         steps_per_epoch: int = 100,
         num_workers: int = 0,
         cache_dir: str | None = None,
         seed: int = 0,
+        transforms: Sequence[Transform] | None = None,
+        label_map: Mapping[Any, Any] | None = None,
+        output_codes: Mapping[str, int] | None = None,
+        sources: Mapping[str, Any] | None = None,
     ) -> None:
-        super().__init__(root, batch_size, steps_per_epoch, num_workers, cache_dir, seed)
+        super().__init__(
+            root, batch_size, steps_per_epoch, num_workers, cache_dir, seed, transforms
+        )
         at_least(1, crop_points=crop_points)
         at_least(1e-9, voxel_size=1 if voxel_size is None else voxel_size)
         self.splits, self.input_dropout = splits, input_dropout
@@ -64,6 +91,9 @@ class CloudData(StepData):
         self.crop_points, self.rare_share = crop_points, rare_share
         self.augmentation = augmentation_from(Augmentation, augment)
         self.categories: dict[str, dict[str, Any]] = {}
+        self.label_map, self.output_codes = label_map, output_codes
+        self.sources = given_sources(sources)
+        self._suffixes: list[str] = []  # of the training files
 
     def files(self) -> dict[str, list[Path]]:
         """The scans of "train", "val" and "test", where they exist, or else of "all"."""
@@ -71,31 +101,52 @@ class CloudData(StepData):
         if root.is_file():
             return {"all": [root]}
         if self.splits:
-            patterns = {s: [p] if isinstance(p, str) else p for s, p in self.splits.items()}
-            for split, each in patterns.items():
-                if split not in SPLIT_FOLDERS or not all(
-                    p and not Path(p).is_absolute() for p in each
-                ):
-                    raise InputError(
-                        f"data.splits: expected train, val or test, with patterns relative to "
-                        f"data.root, got {split}: {each}."
-                    )
-            return {
-                s: sorted({f for p in each for f in root.glob(p)}) for s, each in patterns.items()
-            }
-        folders = split_folders(root) or {"all": root}
-        return {split: clouds_among(files_below(path, FORMATS)) for split, path in folders.items()}
+            return matching(root, self.splits)
+        folders, suffixes = split_folders(root) or {"all": root}, by_suffix("cloud")
+        return {split: clouds_among(files_below(path, suffixes)) for split, path in folders.items()}
 
     def open(self, path: Path) -> CloudFile:
         return open_cloud(path)
 
-    def _opened(self, found: dict[str, list[Path]], split: str) -> list[CloudFile]:
+    @property
+    def reader(self) -> dict[str, Any]:
+        return {} if type(self).open is CloudData.open else {"suffixes": self._suffixes}
+
+    def _each_source(self) -> list["CloudData"]:
+        """A copy of this data module for each source, so that overridden methods apply to all."""
+        copies = []
+        for name, source in self.sources.items():
+            one = copy.copy(self)
+            one.sources, one.source_name, one.weight = {}, name, source.weight
+            one.root = str(Path(self.root or "", Path(source.root or "").expanduser()))
+            one.splits = source.splits or self.splits
+            one.label_field = source.label_field or self.label_field
+            one.label_map = source.label_map or self.label_map
+            copies.append(one)
+        return copies or [self]
+
+    def _found(self) -> dict[str, list[_Listed]]:
+        found: dict[str, list[_Listed]] = {}
+        for source in self._each_source():
+            files = source.files()
+            if self.sources and not any(files.values()):
+                raise source._no_scans("all")
+            for split, paths in files.items():
+                found.setdefault(split, []).extend(_Listed(source, path) for path in paths)
+        if "all" in found and len(found) > 1:  # beside sources with splits, it is for training
+            found["train"] = found.pop("all") + found.get("train", [])
+        return found
+
+    def _no_scans(self, split: str) -> InputError:
+        which = "" if split == "all" else f" for the {split} split"
+        patterns = (self.splits or {}).get(split)
+        where = f"match {patterns}" if patterns else "end in " + ", ".join(by_suffix("cloud"))
+        return InputError(f"{self.location} has no scans{which}. Their names must {where}.")
+
+    def _split(self, found: dict[str, list[_Listed]], split: str) -> list[_Listed]:
         if not found.get(split):
-            which = "" if split == "all" else f" for the {split} split"
-            patterns = (self.splits or {}).get(split)
-            where = f"match {patterns}" if patterns else "end in " + ", ".join(FORMATS)
-            raise InputError(f"{self.folder} has no scans{which}. Their names must {where}.")
-        return [self.open(path) for path in found[split]]
+            raise self._each_source()[0]._no_scans(split)
+        return found[split]
 
     def _label(self, file: CloudFile, learnt: str | None = None) -> str:
         known = learnt and fields.find(file.fields, learnt)
@@ -104,29 +155,49 @@ class CloudData(StepData):
             return unnamed[0]  # a text file without a header, such as x y z label
         return fields.label_field(file, self.label_field or known)
 
-    def _scenes(self, files: list[CloudFile], spec: ScanSpec, thin: bool) -> list[Scene]:
-        cache, scenes = cache_folder(self.cache_dir), []
-        labels = [self._label(file, spec.label_field) for file in files]
+    def _entry(self, scan: _Listed) -> Entry:
+        return {"file": scan.name, "sha256": fingerprint(scan.open(), cache_folder(self.cache_dir))}
+
+    def _scenes(self, scans: list[_Listed], spec: ScanSpec, thin: bool) -> list[Scene]:
+        cache, scenes, files = cache_folder(self.cache_dir), [], [scan.open() for scan in scans]
+        named = [s.source._label(f, spec.label_field) for s, f in zip(scans, files, strict=True)]
         folders = {entry["folder"]: name for name, entry in spec.categories.items()}
-        for file, label in track(list(zip(files, labels, strict=True)), "Reading scans"):
-            name = file.path.name if self.folder.is_file() else file.path.relative_to(self.folder)
-            store = cached_store(file, spec, cache, label, thin)
-            scenes.append(Scene(str(name), store, category=folders.get(file.path.parent.name)))
-            scenes[-1].check_inputs(spec, warn=False)
+        reader = self.as_config() if self.reader else None
+        for scan, file, label in track(
+            list(zip(scans, files, named, strict=True)), "Reading scans"
+        ):
+            store = cached_store(file, spec, cache, label, thin, reader)
+            scene = Scene(scan.name, store, category=folders.get(file.path.parent.name))
+            scene.weight, scene.sha256 = scan.source.weight, fingerprint(file, cache)
+            scene.check_inputs(spec, warn=False)
+            scenes.append(scene)
         return scenes
 
-    def _settle_inputs(self, files: list[CloudFile], earlier: ScanSpec | None) -> ScanSpec:
-        label = [self._label(file) for file in files][0]  # noqa: RUF015 (every file is checked)
+    def _own_label_map(self, spec: ScanSpec) -> LabelMap:
+        if self.label_map is None:
+            return spec.label_map
+        key = f"data.sources.{self.source_name}" if self.source_name else "data"
+        codes = self.label_map, spec.class_names, self.ignore or ()
+        return LabelMap(labels.mapped_classes(f"{key}.label_map", *codes))
+
+    @staticmethod
+    def _labelled(scenes: list[Scene], scans: list[_Listed], spec: ScanSpec) -> list[Scene]:
+        maps = {source: source._own_label_map(spec) for source in {scan.source for scan in scans}}
+        return [replace(s, labels=maps[scan.source]) for s, scan in zip(scenes, scans, strict=True)]
+
+    def _settle_inputs(self, scans: list[_Listed], earlier: ScanSpec | None) -> ScanSpec:
+        files = [scan.open() for scan in scans]
+        named = [scan.source._label(file) for scan, file in zip(scans, files, strict=True)]
         inputs = earlier.inputs if earlier else self.inputs
         if inputs is None:
-            inputs = survey.usable_inputs(files, label)
+            inputs = defaults.usable_inputs(files, named)
         elif not earlier:
-            survey.check_inputs(inputs, files, label)
+            defaults.check_inputs(inputs, files, named)
         size = self.voxel_size or (earlier and earlier.voxel_size)
         return ScanSpec(
-            voxel_size=float(size or survey.voxel_size(files, self.up_axis)),
+            voxel_size=float(size or defaults.voxel_size(files, self.up_axis)),
             classes={},
-            label_field=label,
+            label_field=named[0],
             inputs=list(inputs),
             inputs_optional=self.input_dropout > 0,
             field_scales=dict(earlier.field_scales) if earlier else {},
@@ -134,58 +205,76 @@ class CloudData(StepData):
             categories=self.categories,
         )
 
-    def _settle_classes(self, spec: ScanSpec, scenes: list[Scene], asprs: bool) -> None:
-        counts = Counter[int]()
-        for scene in scenes:
-            counts.update(scene.code_counts)
-        if self.classes is None:
-            spec.classes = survey.found_classes(counts, self.ignore, asprs)
-        else:
-            spec.classes = survey.given_classes(self.classes, self.ignore or ())
-        used = {code for codes in spec.classes.values() for code in codes}
-        seen = sorted(set(counts) - {fields.UNLABELLED})
-        if not (2 <= len(spec.classes) <= survey.MAX_CLASSES and used & set(seen)):
+    def _default_codes(self, counts: Counter[int], asprs: bool) -> labels.Codes:
+        """Every class, with its codes in the scans that have no label map of their own."""
+        maps = [source.label_map for source in self._each_source()]
+        if isinstance(self.classes, Mapping):
+            return labels.given_classes(self.classes, self.ignore or ())
+        if self.classes is None and not any(maps):
+            return labels.found_classes(counts, self.ignore, asprs)
+        if not all(maps):
             raise InputError(
-                f"Training needs 2 to {survey.MAX_CLASSES} classes, with points. The field "
-                f"{spec.label_field} in {self.folder} has {len(seen)} codes: {seen[:20]}. "
+                "The classes have names but no codes. Pass data.classes={ground:[2],trees:[4,5]}, "
+                "or give data.label_map, or each source a label_map."
+            )
+        mentioned = [name for each in maps for name in labels.names_in(each or {})]
+        return {str(name): [] for name in self.classes or mentioned}
+
+    def _settle_classes(self, spec: ScanSpec, scenes: list[Scene], asprs: bool) -> None:
+        counts = sum((scene.code_counts for scene in scenes), Counter[int]())
+        spec.classes = self._default_codes(counts, asprs)
+        spec.class_names, seen = list(spec.classes), sorted(set(counts) - {fields.UNLABELLED})
+        maps = [source._own_label_map(spec) for source in (self, *self._each_source())]
+        used = {code for each in maps for codes in each.codes.values() for code in codes}
+        if not (2 <= len(spec.classes) <= labels.MAX_CLASSES and used & set(seen)):
+            raise InputError(
+                f"Training needs 2 to {labels.MAX_CLASSES} classes, with points. The field "
+                f"{spec.label_field} in {self.location} has {len(seen)} codes: {seen[:20]}. "
                 "Check data.label_field, data.classes and data.ignore."
             )
+        spec.output_codes = labels.output_codes(spec.class_names, maps, self.output_codes or {})
+        written = {n: [c] for n, c in zip(spec.class_names, spec.output_codes, strict=True)}
+        spec.classes = maps[0].codes if any(maps[0].codes.values()) else written
         listed = ", ".join(f"{name} {codes}" for name, codes in spec.classes.items())
         self.choices += [
             ("Classes", listed, "data.classes={ground:[2],trees:[4,5]}"),
+            ("Written as", str(spec.output_codes), "data.output_codes={ground:2}"),
             ("Ignored codes", str([c for c in seen if c not in used] or "none"), "data.ignore=[7]"),
         ]
 
     def prepare(self, earlier: dict[str, Any] | None = None) -> None:
-        found = self.files()
-        files = self._opened(found, "all" if "all" in found else "train")
-        held_out = {s: self._opened(found, s) for s in ("val", "test") if s in found}
-        self.spec = spec = self._settle_inputs(files, ScanSpec(**earlier) if earlier else None)
+        found = self._found()
+        scans = self._split(found, "all" if "all" in found else "train")
+        held_out = {s: self._split(found, s) for s in ("val", "test") if s in found}
+        self._suffixes = sorted({scan.path.suffix.lower() for scan in scans} - {""})
+        self.spec = spec = self._settle_inputs(scans, ScanSpec(**earlier) if earlier else None)
         self.choices = [
             ("Label field", str(spec.label_field), "data.label_field=NAME"),
             ("Inputs", ", ".join(["xyz", *spec.inputs]), "data.inputs=[intensity,returns]"),
             ("Voxel size", f"{spec.voxel_size:g}", "data.voxel_size=0.3"),
         ]
-        train = self._scenes(files, spec, thin=True)
-        self._settle_classes(spec, train, all(isinstance(file, LasFile) for file in files))
+        train = self._scenes(scans, spec, thin=True)
+        self._settle_classes(spec, train, all(scan.open().has_asprs_codes for scan in scans))
         for kind in set(spec.inputs) - {*fields.INPUT_KINDS, *spec.field_scales}:
             scales = [scene.store.scales[kind] for scene in train if kind in scene.store.scales]
             spec.field_scales[kind] = np.median(scales or [[0, 1]], axis=0).tolist()
-        self.held_out = {split: self._scenes(f, spec, thin=False) for split, f in held_out.items()}
-        train = self._complete_splits(train)
-        self.class_counts = np.sum([class_counts(scene, spec) for scene in train], axis=0)
+        self.held_out = {split: self._to_score(each, spec) for split, each in held_out.items()}
+        train = self._complete_splits(self._labelled(train, scans, spec))
+        self.class_counts = np.sum([scene.weight * scene.class_counts for scene in train], axis=0)
         odds = self.rare_share, self.input_dropout
         self.samples = Crops(train, spec, self.crop_points, self.augmentation, *odds, self.seed)
 
     def _complete_splits(self, train: list[Scene]) -> list[Scene]:
         wanted = [] if "val" in self.held_out else ["val"] if self.held_out else ["val", "test"]
-        how = "as given"
-        if wanted and (carved := carve(train, self.spec, wanted)):
-            train, how = (
-                carved.pop("train"),
-                f"a tenth of the area set aside for {' and for '.join(wanted)}",
-            )
-            self.held_out |= carved
+        how, self.carved = "as given", {}
+        if wanted and (parts := carve(train, wanted)):
+            self.carved = {
+                split: [{"file": s.name, "sha256": s.sha256, "boxes": s.boxes} for s in scenes]
+                for split, scenes in parts.items()
+            }
+            how = f"a tenth of the area set aside for {' and for '.join(wanted)}"
+            train = parts.pop("train")
+            self.held_out |= parts
         elif wanted:
             self.held_out["val"] = [replace(s, name=f"{s.name} (training data)") for s in train]
             how = "too small to split, so validation scores the training data"
@@ -195,15 +284,31 @@ class CloudData(StepData):
 
     @property
     def model_arguments(self) -> dict[str, Any]:
+        if not self.is_prepared:
+            self.prepare()
         return {
             "in_channels": self.spec.in_channels,
-            "num_classes": len(self.spec.classes),
+            "num_classes": len(self.spec.class_names),
             "voxel_size": self.spec.voxel_size,
         }
 
+    def _to_score(self, scans: list[_Listed], spec: ScanSpec, thin: bool = False) -> list[Scene]:
+        return self._labelled(self._scenes(scans, spec, thin), scans, spec)
+
+    def fit_to_new_root(self) -> None:
+        if self.sources and not any(Path(str(one.root)).exists() for one in self._each_source()):
+            log.warning(f"{self.root} has none of the training sources' folders. Ignoring them.")
+            self.sources = {}
+        if self.splits and not self.sources and not any(self.files().values()):
+            log.warning(
+                f"Nothing in {self.root} matches the training splits, {self.splits}. Ignoring them."
+            )
+            self.splits = None
+
     def to_score(self, preprocessing: dict[str, Any], split: str | None) -> tuple[str, list[Scene]]:
-        found = self.files()
-        split = split or default_split(found)
-        return split, self._scenes(
-            self._opened(found, split), ScanSpec(**preprocessing), thin=False
-        )
+        found = self._found()
+        split, parts = select(found, self.carved, split, self._entry)
+        scans = [scan for scan, _ in parts] or self._split(found, split)
+        # A carved part was scored from the training store, which is already in the cache.
+        scenes = self._to_score(scans, ScanSpec(**preprocessing), thin=bool(parts[0][1]))
+        return split, [s.within(e.get("boxes")) for s, (_, e) in zip(scenes, parts, strict=True)]

@@ -4,11 +4,12 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...errors import InputError
+from .labels import LabelMap
 from .spec import ScanSpec
 from .store import CELL_VOXELS, Store, count_codes
 
@@ -24,6 +25,10 @@ class Scene:
     store: Store
     own: np.ndarray | None = None  # for each run, whether it belongs to this part of the scan
     category: str | None = None
+    labels: LabelMap | None = None  # what its codes mean, if it is labelled
+    weight: float = 1.0  # how much more often training visits its points
+    boxes: list[list[float]] | None = None  # [x0, y0, x1, y1] around the runs that are its own
+    sha256: str = ""
 
     def owns(self, runs: np.ndarray) -> np.ndarray:
         return np.ones(len(runs), bool) if self.own is None else self.own[runs]
@@ -36,6 +41,19 @@ class Scene:
     @property
     def code_counts(self) -> Counter[int]:
         return Counter(self.store.code_counts) if self.own is None else count_codes(self.tallies)
+
+    @property
+    def class_counts(self) -> np.ndarray:
+        assert self.labels is not None
+        return self.labels.class_counts(self.code_counts)
+
+    def within(self, boxes: list[list[float]] | None) -> "Scene":
+        """The part whose cells have their centres in `boxes`. None stands for all of it."""
+        if boxes is None:
+            return self
+        centers = self.store.ground_places(cells_of(self.store.runs) + 0.5)
+        inside = [((centers > box[:2]) & (centers < box[2:])).all(1) for box in boxes]
+        return replace(self, own=np.any(inside, axis=0), boxes=boxes)
 
     def features(self, spec: ScanSpec, records: np.ndarray) -> np.ndarray:
         return spec.features(records["values"], self.store.scales, self.category)

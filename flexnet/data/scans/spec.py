@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
-IGNORED = -1
+from .labels import IGNORED, Codes, LabelMap
+
+__all__ = ["IGNORED", "ScanSpec"]
+
 _FIELD_COUNTS = {"color": 3, "intensity": 1, "returns": 2, "normals": 3}
 _CHANNEL_COUNTS = {**_FIELD_COUNTS, "returns": 3}
 
@@ -17,7 +20,7 @@ def field_count(kind: str) -> int:
 @dataclass
 class ScanSpec:
     voxel_size: float
-    classes: dict[str, list[int]]  # name -> the user's codes; the first one is written
+    classes: Codes  # the label map of scans that come with none of their own
     label_field: str | None = None
     inputs: list[str] = field(default_factory=list)
     inputs_optional: bool = False  # trained to do without any of them
@@ -25,10 +28,16 @@ class ScanSpec:
     up_axis: str = "z"
     # Kinds of object, as in ShapeNetPart: name -> {"folder": str, "classes": [index, ...]}.
     categories: dict[str, dict[str, Any]] = field(default_factory=dict)
+    class_names: list[str] = field(default_factory=list)  # in the order of the network's outputs
+    output_codes: list[int] = field(default_factory=list)  # what each class is written as
+
+    def __post_init__(self) -> None:
+        self.class_names = self.class_names or list(self.classes)
+        self.output_codes = self.output_codes or [codes[0] for codes in self.classes.values()]
 
     @property
-    def output_codes(self) -> list[int]:
-        return [codes[0] for codes in self.classes.values()]
+    def label_map(self) -> LabelMap:
+        return LabelMap(self.classes)
 
     @property
     def channels(self) -> dict[str, slice]:
@@ -44,12 +53,7 @@ class ScanSpec:
 
     def class_indices(self, codes: np.ndarray) -> np.ndarray:
         """int64, with IGNORED for a code of no class."""
-        pairs = sorted(
-            (code, at) for at, group in enumerate(self.classes.values()) for code in group
-        )
-        known, indices = np.array(pairs).T
-        places = np.searchsorted(known, codes).clip(max=len(known) - 1)
-        return np.where(known[places] == codes, indices[places], IGNORED)
+        return self.label_map.indices(codes)
 
     def features(
         self, values: np.ndarray, scales: dict[str, list[float]], category: str | None

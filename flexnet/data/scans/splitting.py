@@ -2,20 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from .scene import Scene, cells_of, cut
-from .spec import ScanSpec
 
 _BLOCKS = 30
 _HELD_OUT_SHARE = 0.1
-
-
-def class_counts(scene: Scene, spec: ScanSpec) -> np.ndarray:
-    counts = scene.code_counts
-    return np.array([sum(counts[code] for code in codes) for codes in spec.classes.values()])
 
 
 def _blocks(scene: Scene, pieces: int) -> Iterator[Scene]:
@@ -27,7 +20,8 @@ def _blocks(scene: Scene, pieces: int) -> Iterator[Scene]:
     while waiting:
         runs, count = waiting.pop()
         if count == 1 or not np.ptp(cells[runs], axis=0).any():
-            yield replace(scene, own=np.isin(np.arange(len(cells)), runs))
+            corners = np.stack([cells[runs].min(0), cells[runs].max(0) + 1])
+            yield scene.within([scene.store.ground_places(corners).ravel().tolist()])
             continue
         before = cut(cells[runs], weights[runs], count // 2 / count)
         waiting += [(runs[before], count // 2), (runs[~before], count - count // 2)]
@@ -37,27 +31,25 @@ def _joined(blocks: list[Scene]) -> list[Scene]:
     scenes: dict[str, Scene] = {}
     for block in blocks:
         earlier = scenes.get(block.name)
-        if earlier and earlier.own is not None and block.own is not None:
-            block = replace(block, own=earlier.own | block.own)
+        if earlier and earlier.boxes and block.boxes:
+            block = block.within(earlier.boxes + block.boxes)
         scenes[block.name] = block
     return list(scenes.values())
 
 
-def carve(
-    scenes: list[Scene], spec: ScanSpec, held_out: list[str]
-) -> dict[str, list[Scene]] | None:
+def carve(scenes: list[Scene], held_out: list[str]) -> dict[str, list[Scene]] | None:
     """Moves a tenth of `scenes` to each of the `held_out` splits. None if they are too small.
 
     Of many draws of blocks, the one whose classes are shared out most evenly wins. The draws do not
     depend on the run's seed, so runs can be compared.
     """
-    sizes = np.array([class_counts(scene, spec).sum() for scene in scenes])
+    sizes = np.array([scene.class_counts.sum() for scene in scenes])
     pieces = np.round(sizes / max(sizes.sum(), 1) * _BLOCKS).astype(int)
     blocks = [block for scene, n in zip(scenes, pieces, strict=True) for block in _blocks(scene, n)]
-    blocks = [block for block in blocks if class_counts(block, spec).any()]
+    blocks = [block for block in blocks if block.class_counts.any()]
     if len(blocks) < 2 * len(held_out) + 2:
         return None
-    counts = np.array([class_counts(block, spec) for block in blocks])
+    counts = np.array([block.class_counts for block in blocks])
     shares = counts / np.maximum(counts.sum(0), 1)
     each, random = math.ceil(_HELD_OUT_SHARE * len(blocks)), np.random.default_rng(0)
 

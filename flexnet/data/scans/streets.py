@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..._files import cache_folder
-from ..cloud_files.reading import Cloud
-from ..cloud_files.writing import write_cloud
+from ...formats.clouds.reading import Cloud
+from ...formats.clouds.writing import write_cloud
 from .module import CloudData
 
 CLASSES = {"ground": 1, "building": 2, "vegetation": 3, "car": 4, "pole": 5}
@@ -116,7 +116,7 @@ class StreetScenes(CloudData):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        if self.root is None and self.classes is None:
+        if self.root is None and not (self.classes or self.label_map or self.sources):
             self.classes = CLASSES
 
     @property

@@ -1,0 +1,119 @@
+"""What each command does with its config: one call into the library, and its messages."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from .. import ranks, tasks
+from .._building import import_plugins
+from .._terminal import print_table
+from ..errors import InputError
+from ..tasks import hardware
+from .failures import reported
+from .settings import Config, given_keys
+
+
+def _as_rank(job: Callable[..., Any], config: Config, *more: Any) -> Any:
+    with reported():
+        import_plugins(config.get("plugins"))
+        return job(config, *more)
+
+
+def _on_every_rank(job: Callable[..., Any], config: Config, *more: Any) -> list[Any]:
+    ranks.adopt_slurm()
+    count = len(hardware.local_devices(config["trainer"]))
+    return ranks.launch(functools.partial(_as_rank, job, config, *more), count)
+
+
+def _model_and_settings(config: Config) -> tuple[Any, dict[str, Any]]:
+    """The checkpoint, and those keys of the config that its kind of model takes."""
+    from ..tasks.table import resolved
+
+    checkpoint, trainer = tasks.load_checkpoint(config["ckpt"], config["trust"]), config["trainer"]
+    offered = config | {"precision": hardware.checked_precision(trainer["precision"])}
+    names = resolved(checkpoint.entry.predictor).setting_names()
+    settings = {name: offered[name] for name in names if name in offered}
+    return checkpoint, settings | {"device": hardware.own_device(trainer)}
+
+
+def _train(config: Config) -> None:
+    from ..tasks.training import run_settled
+
+    run_settled(config)
+
+
+def train(config: Config) -> None:
+    from ..tasks.run_config import settled
+
+    # Settled here, because a resumed run may ask for other ranks than this command line does.
+    _on_every_rank(_train, settled(config, given_keys()))
+
+
+def _evaluate(config: Config) -> None:
+    checkpoint, settings = _model_and_settings(config)
+    chosen = {key: config[key] for key in ("data", "split", "output_dir", "overwrite")}
+    tasks.evaluate(checkpoint, **chosen, **settings)
+
+
+def _predict(config: Config) -> list[str]:
+    from ..tasks.loading import load
+
+    checkpoint, settings = _model_and_settings(config)
+    paths = config["input"], config["output"]
+    summary = load(checkpoint, **settings).predict_files(*paths, config["overwrite"])
+    rank, count = ranks.world()
+    print(f"{f'Rank {rank}: ' if count > 1 else ''}{summary}: {config['output']}")
+    return list(summary.failed.values())
+
+
+def predict(config: Config) -> None:
+    # Failures are returned, not raised, so that one rank's do not stop the others.
+    failures = [cause for causes in _on_every_rank(_predict, config) for cause in causes]
+    if failures:
+        raise InputError("\n  ".join(["These files failed:", *sorted(failures)]))
+
+
+def export(config: Config) -> None:
+    import_plugins(config["plugins"])
+    tasks.export_model(config["ckpt"], config["output"], config["trust"])
+
+
+def view(config: Config) -> None:
+    from ..tasks.segmentation import viewer
+
+    import_plugins(config["plugins"])
+    keys = "input", "color", "output", "truth", "label_field", "ckpt", "max_points"
+    viewer.view(**{key: config[key] for key in keys})
+
+
+def info(_config: Config) -> None:
+    import torch
+
+    from ..ops.selfcheck import check_backends
+    from ..tasks.run_folder import versions
+
+    threads = {"threads": torch.get_num_threads()}
+    print_table("Versions", ["Package", "Version"], (versions() | threads).items())
+    states = check_backends()
+    print_table("Kernels", ["Backend", "State"], [(each.name, each.state) for each in states])
+    if any(each.is_wrong for each in states):
+        raise InputError(
+            "A backend gives wrong results. FLEXNET_ISA=baseline picks the plainest one."
+        )
+
+
+def download(config: Config) -> None:
+    from ..data import download
+
+    download.download(config["dataset"], config["mirror"], config["output"])
+
+
+COMMANDS: dict[str, Callable[[Config], Any]] = {
+    "train": train,
+    "eval": functools.partial(_on_every_rank, _evaluate),
+    "predict": predict,
+    "export": export,
+    "view": view,
+    "info": info,
+    "download": download,
+}

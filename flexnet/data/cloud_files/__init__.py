@@ -1,1 +1,0 @@
-"""Point cloud file formats. The public names are those of `flexnet.data`."""

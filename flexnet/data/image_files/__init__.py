@@ -1,1 +1,0 @@
-"""Photo file formats. The public names are those of `flexnet.data`."""

@@ -1,0 +1,72 @@
+"""Works out from the training files the settings that the user left open."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from ... import ops
+from ...errors import InputError
+from ...formats.clouds import fields
+from ...formats.clouds.base import CloudFile
+from .points import UP_AXES
+
+T = TypeVar("T")
+_NEIGHBORS = 24
+
+
+def some(files: Sequence[T], count: int) -> list[T]:
+    return list(files[:: math.ceil(len(files) / count)])
+
+
+def _suitable_voxel(file: CloudFile, up_axis: str) -> float | None:
+    chunks = (file.coordinates(columns) for columns in file.chunks())
+    clouds = (xyz[np.isfinite(xyz).all(1)] for xyz in chunks)
+    first = next(clouds)
+    probes = torch.from_numpy(np.unique(first[:: 1 + len(first) // 400], axis=0))
+    nearest = probes.new_zeros(len(probes), 0)
+    for xyz in chain([first], clouds):  # a file in no spatial order shows its density only in full
+        found = ops.KnnIndex(xyz).query(probes, _NEIGHBORS)[0]
+        nearest = torch.cat([nearest, found], 1).sort().values[:, :_NEIGHBORS]
+    areas = math.pi * nearest[:, -1]
+    areas = areas[(areas > 0) & areas.isfinite()]
+    if len(areas) == 0:
+        return None
+    spacing = float((areas.quantile(0.3) / _NEIGHBORS).sqrt())
+    # In a very dense scan, voxels at the spacing would leave a crop too small to hold an object.
+    height = np.ptp(np.percentile(first[:, UP_AXES[up_axis][2]], [1, 99]))
+    return max(1.6 * spacing, min(height / 80, 0.25))
+
+
+def voxel_size(files: Sequence[CloudFile], up_axis: str) -> float:
+    sizes = [size for file in some(files, 5) if (size := _suitable_voxel(file, up_axis))]
+    return float(f"{np.median(sizes):.2g}") if sizes else 1.0
+
+
+def usable_inputs(files: Sequence[CloudFile], label_fields: Sequence[str]) -> list[str]:
+    """The kinds of input that vary within at least half of the files."""
+    sample, votes = some(list(zip(files, label_fields, strict=True)), 8), Counter[str]()
+    for file, label in sample:
+        columns = next(file.chunks())
+        for kind in fields.INPUT_KINDS:
+            names = fields.input_fields(file.fields, kind) or []
+            values = [columns[n] for n in names if fields.plain(n) != fields.plain(label)]
+            votes[kind] += any(len(v) and np.nanmax(v) > np.nanmin(v) for v in values)
+    return [kind for kind in fields.INPUT_KINDS if 2 * votes[kind] >= len(sample)]
+
+
+def check_inputs(
+    inputs: Sequence[str], files: Sequence[CloudFile], label_fields: Sequence[str]
+) -> None:
+    for kind in inputs:
+        if fields.is_label_like(kind) or fields.find(label_fields, kind):
+            raise InputError(f"data.inputs: {kind} would give the labels away. Leave it out.")
+        if not any(fields.input_fields(file.fields, kind) for file in files):
+            raise InputError(
+                f"data.inputs: no training file has {kind}. Choose from "
+                f"{', '.join(fields.INPUT_KINDS)}, or a field: {', '.join(files[0].fields[3:])}."
+            )

@@ -1,0 +1,99 @@
+"""What a field means, told from its name."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ...errors import InputError, suggestion
+from .base import CloudFile
+
+UNLABELLED = np.iinfo(np.int32).min
+COLORS = ("red", "green", "blue")
+
+_LABEL_NAMES = {
+    *("label", "labels", "class", "classes", "classification", "classid", "labelid", "category"),
+    *("semclass", "semantic", "semanticlabel", "semanticclass", "semlabel", "semantics"),
+}
+_NEVER_INPUT = re.compile(r"label|class|pred|confid|prob|sem|instance|seg|truth|categ|entropy|^gt")
+# For each kind of input, the sets of fields that can supply it.
+_INPUT_FIELDS: dict[str, list[tuple[str, ...]]] = {
+    "color": [
+        COLORS,
+        ("r", "g", "b"),
+        ("diffusered", "diffusegreen", "diffuseblue"),
+        ("rf", "gf", "bf"),
+    ],
+    "intensity": [("intensity",), ("reflectance",), ("remission",), ("reflectivity",), ("i",)],
+    "returns": [("returnnumber", "numberofreturns")],
+    "normals": [("nx", "ny", "nz"), ("normalx", "normaly", "normalz")],
+}
+INPUT_KINDS = tuple(_INPUT_FIELDS)
+
+
+def plain(name: str) -> str:
+    """Without letter case, separators and CloudCompare's prefix."""
+    return re.sub(r"[\W_]", "", name.lower().removeprefix("scalar_"))
+
+
+def find(names: Iterable[str], wanted: str) -> str | None:
+    names = list(names)
+    return (
+        wanted if wanted in names else next((n for n in names if plain(n) == plain(wanted)), None)
+    )
+
+
+def input_fields(names: Sequence[str], kind: str) -> list[str] | None:
+    """The fields that supply an input: one of INPUT_KINDS, or else a field's own name."""
+    for wanted in _INPUT_FIELDS.get(kind, [(kind,)]):
+        found = [name for name in (find(names, each) for each in wanted) if name]
+        if len(found) == len(wanted):
+            return found
+    return None
+
+
+def is_label_like(name: str) -> bool:
+    return bool(_NEVER_INPUT.search(plain(name)))
+
+
+def label_field(file: CloudFile, chosen: str | None = None) -> str:
+    listed = f"It has: {', '.join(file.fields)}."
+    if chosen:
+        if name := find(file.fields, chosen):
+            return name
+        nearest = suggestion(chosen, file.fields)
+        raise InputError(
+            f"{file.path} has no field {chosen}. {listed} Set data.label_field. {nearest}"
+        )
+    likely = [name for name in file.fields if plain(name) in _LABEL_NAMES]
+    if len(likely) == 1:
+        return likely[0]
+    guesses = likely or [name for name in file.fields if is_label_like(name)] or file.fields[3:]
+    cause = f"has {len(likely)} fields that could be the label" if likely else "has no label field"
+    remedy = f"Pass data.label_field={guesses[-1]}." if guesses else "Use labelled scans."
+    raise InputError(f"{file.path} {cause}. {listed} {remedy}")
+
+
+def class_codes(file: CloudFile, name: str, values: np.ndarray) -> np.ndarray:
+    """As int32, with UNLABELLED for NaN."""
+    if values.dtype.kind not in "iuf" or values.ndim != 1:
+        raise InputError(f"{file.path}: its label field {name} does not hold one number per point.")
+    if values.dtype.kind != "f" and values.dtype.itemsize < 4:
+        return values.astype(np.int32)
+    if values.dtype == np.uint32:
+        return values.astype(np.int32)  # 2**32 - 1, PCL's "no label", becomes -1
+    values = np.where(np.isnan(values), UNLABELLED, values)
+    wrong = (values != values.round()) | (np.abs(values) > 2**31)
+    if wrong.any():
+        raise InputError(
+            f"{file.path}: its label field {name} holds {values[wrong][0]:g}, which is no class "
+            "code. Pass data.label_field to name another field, or correct the file."
+        )
+    return values.astype(np.int32)
+
+
+def color_scale(peak: float, dtype: np.dtype) -> float:
+    """The value that stands for full brightness in a file whose colours reach `peak`."""
+    if peak <= 1 and dtype.kind == "f":
+        return 1.0
+    return 255.0 if peak <= 255 else max(65535.0, peak)

@@ -1,0 +1,39 @@
+"""The scans of SemanticKITTI, which keeps their labels in other files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ...errors import InputError
+from .base import AXES, CloudFile, Columns
+
+
+class KittiScan(CloudFile):
+    """`velodyne/N.bin`, with the classes of `labels/N.label` where that exists."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.labels = path.absolute().parent.parent / "labels" / f"{path.stem}.label"
+        self.fields = [*AXES, "intensity", *["label"] * self.labels.exists()]
+        with path.open("rb") as file:
+            if file.read(3) == b"CCB":
+                raise InputError(f"{path} is a CloudCompare project. Export it as LAS or PLY.")
+        if path.stat().st_size % 16:
+            raise self.damaged("it is not a whole number of KITTI points, of 4 float32 each")
+
+    @classmethod
+    def is_scan(cls, path: Path) -> bool:
+        return path.absolute().parent.name == "velodyne"
+
+    @property
+    def sources(self) -> list[Path]:
+        return [self.path, *[self.labels] * ("label" in self.fields)]
+
+    def chunks(self) -> Iterator[Columns]:
+        columns = list(np.fromfile(self.path, "<f4").reshape(-1, 4).T)
+        if "label" in self.fields:
+            columns.append((np.fromfile(self.labels, "<u4") & 0xFFFF).astype(np.uint16))
+            if len(columns[4]) != len(columns[0]):
+                raise self.damaged(f"it has {len(columns[0])} points, {self.labels} another number")
+        yield dict(zip(self.fields, columns, strict=True))

@@ -1,0 +1,82 @@
+"""Opening a point cloud file of any format."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..._files import PathLike, existing_file
+from ...errors import InputError
+from ..table import by_suffix, handler_for
+from .base import AXES, CloudFile
+from .fields import color_scale, find, input_fields
+from .s3dis import S3disRoom
+
+log = logging.getLogger(__name__)
+
+
+def open_cloud(path: PathLike) -> CloudFile:
+    """Reads the header only."""
+    if Path(path).name == "Annotations" and Path(path).is_dir():
+        return S3disRoom(Path(path))
+    path = existing_file(path)
+    if (kind := handler_for("cloud", path)) is None:
+        known = ", ".join(by_suffix("cloud"))
+        raise InputError(f"{path} is no point cloud that flexnet reads. Use {known}.")
+    return kind(path)
+
+
+def clouds_among(paths: list[Path]) -> list[Path]:
+    """Tells the scans in a folder from the notes and tables that lie beside them."""
+    scans = []
+    for path in paths:
+        kind = handler_for("cloud", path)
+        if kind and kind.is_scan(path):
+            scans.append(path)
+        else:
+            log.warning(f"Skipping {path}, which is no scan.")
+    return scans
+
+
+@dataclass
+class Cloud:
+    """`cloud["label"]` and `cloud.label` find a field in any letter case, with or without
+    CloudCompare's `scalar_` prefix."""
+
+    xyz: np.ndarray  # (N, 3) float64
+    rgb: np.ndarray | None  # (N, 3) float32 in 0..1
+    fields: dict[str, np.ndarray]  # all but the coordinates, as the file names and stores them
+
+    def __len__(self) -> int:
+        return len(self.xyz)
+
+    def __contains__(self, name: str) -> bool:
+        return find(self.fields, name) is not None
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name in AXES:
+            return self.xyz[:, AXES.index(name)]
+        if name not in self:
+            raise KeyError(f"There is no field {name}. The fields are: {', '.join(self.fields)}.")
+        return self.fields[find(self.fields, name) or name]
+
+    def __getattr__(self, name: str) -> np.ndarray:
+        if name.startswith("_") or name == "fields" or not (name in AXES or name in self):
+            raise AttributeError(name)
+        return self[name]
+
+
+def read_cloud(path: PathLike) -> Cloud:
+    """Read a whole PLY, LAS, LAZ, PCD or text file into memory."""
+    file = open_cloud(path)
+    chunks = list(file.chunks())
+    xyz = np.concatenate([file.coordinates(columns) for columns in chunks])
+    names = [name for name in file.fields if name not in AXES]
+    fields = {name: np.concatenate([columns[name] for columns in chunks]) for name in names}
+    rgb = None
+    if channels := input_fields(names, "color"):
+        raw = np.stack([fields[name] for name in channels], axis=1)
+        scale = color_scale(float(np.nanmax(raw, initial=0)), raw.dtype)
+        rgb = (raw.astype(np.float32) / np.float32(scale)).clip(0, 1)
+    return Cloud(xyz, rgb, fields)

@@ -1,0 +1,85 @@
+"""A decoded photo."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+
+MAX_PIXELS = 250_000_000
+COLOR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"cICP")  # PNG's, which describe the colour space
+_BAND_PIXELS = 1 << 17
+
+
+@dataclass
+class Image:
+    """Upright, in the file's own colour space. Grey and palette files are expanded to RGB."""
+
+    data: np.ndarray  # (H, W, 3), uint8 or uint16
+    alpha: np.ndarray | None = None  # (H, W), of the same dtype, not premultiplied
+    icc_profile: bytes | None = None  # None stands for sRGB
+    exif: bytes | None = None  # a TIFF structure, without JPEG's "Exif" prefix
+    xmp: bytes | None = None
+    iptc: bytes | None = None
+    comment: bytes | None = None
+    dpi: tuple[float, float] | None = None
+    lossy: bool = False  # whether the file was
+    png_chunks: list[tuple[bytes, bytes]] = field(default_factory=list)  # texts, gamma and so on
+
+    @property
+    def bit_depth(self) -> int:
+        return 8 * self.data.itemsize
+
+    @property
+    def pixels(self) -> np.ndarray:
+        """float32 (H, W, 3) in 0..1."""
+        return as_floats(self.data)
+
+    def with_alpha(self) -> np.ndarray:
+        return self.data if self.alpha is None else np.dstack([self.data, self.alpha])
+
+
+def as_floats(data: np.ndarray) -> np.ndarray:
+    return np.divide(data, np.iinfo(data.dtype).max, dtype=np.float32)
+
+
+def bands(data: np.ndarray) -> Iterator[slice]:
+    """Rows in pieces small enough that floats of them stay in cache."""
+    step = max(1, _BAND_PIXELS // data.shape[1])
+    return (slice(top, top + step) for top in range(0, len(data), step))
+
+
+def at_depth(data: np.ndarray, dtype: Any, top: int | None = None) -> np.ndarray:
+    """Integers from 0 to `top`, by default their dtype's maximum, rescaled to all of `dtype`."""
+    top, new_top = top or np.iinfo(data.dtype).max, np.iinfo(dtype).max
+    if top == new_top:
+        return data.astype(dtype, copy=False)
+    table = (np.arange(top + 1) * (new_top / top)).round().astype(dtype)
+    result = np.empty(data.shape, dtype)
+    for rows in bands(data):
+        np.take(table, data[rows], out=result[rows], mode="clip")
+    return result
+
+
+def split_channels(array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Grey or RGB, each with or without alpha, as RGB and alpha."""
+    array = array.reshape(*array.shape[:2], -1)
+    alpha = array[..., -1].copy() if array.shape[2] in (2, 4) else None
+    color = array[..., :3] if array.shape[2] > 2 else array[..., :1].repeat(3, axis=2)
+    return np.ascontiguousarray(color), alpha
+
+
+def check_size(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise InputError(
+            f"{path} has {width} x {height} pixels, above the limit of {MAX_PIXELS // 10**6} "
+            "megapixels. Scale it down, or cut it into parts."
+        )
+
+
+def check_single(path: Path, frames: int) -> None:
+    if frames > 1:
+        raise InputError(f"{path} has {frames} frames or pages. Save each as a file of its own.")

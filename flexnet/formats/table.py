@@ -1,0 +1,73 @@
+"""The table of file formats. A format's module, and its library, are imported on first use."""
+
+import pkgutil
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Format:
+    """One row of the table.
+
+    Args:
+        kind: "cloud", "image", or a word of your own for the files of your own task.
+        suffixes: in lower case, with the dot.
+        handler: for a cloud, a subclass of `CloudFile`. For an image, anything that has
+            `read(path) -> Image` and `write(target, image, quality)`. Or its importable name.
+        signature: a regular expression for an image's first bytes, since photos are often misnamed.
+    """
+
+    name: str
+    kind: str
+    suffixes: tuple[str, ...]
+    handler: Any
+    signature: bytes | None = None
+
+    def load(self) -> Any:
+        return pkgutil.resolve_name(self.handler) if isinstance(self.handler, str) else self.handler
+
+    def matches(self, head: bytes) -> bool:
+        return bool(self.signature and re.match(self.signature, head, re.DOTALL))
+
+
+_CLOUDS, _IMAGES = "flexnet.formats.clouds", "flexnet.formats.images"
+_FORMATS = [
+    Format("LAS", "cloud", (".las", ".laz"), f"{_CLOUDS}.las:LasFile"),
+    Format("PLY", "cloud", (".ply",), f"{_CLOUDS}.ply:PlyFile"),
+    Format("PCD", "cloud", (".pcd",), f"{_CLOUDS}.pcd:PcdFile"),
+    Format(
+        "text",
+        "cloud",
+        (".xyz", ".txt", ".csv", ".pts", ".asc", ".tsv"),
+        f"{_CLOUDS}.text:TextFile",
+    ),
+    Format("KITTI", "cloud", (".bin",), f"{_CLOUDS}.kitti:KittiScan"),
+    Format("JPEG", "image", (".jpg", ".jpeg", ".jpe", ".jfif"), f"{_IMAGES}.jpeg", rb"\xff\xd8"),
+    Format("PNG", "image", (".png",), f"{_IMAGES}.png", rb"\x89PNG"),
+    Format("TIFF", "image", (".tif", ".tiff"), f"{_IMAGES}.tiff", rb"II[*+]|MM\0[*+]"),
+    Format("WebP", "image", (".webp",), f"{_IMAGES}.webp", rb".{8}WEBP"),
+    Format("HEIC", "image", (".heic", ".heif"), f"{_IMAGES}.heic", rb".{4}ftyp"),
+]
+
+
+def register_format(entry: Format) -> None:
+    """Adds a format. It takes over the suffixes that it shares with an earlier one."""
+    if not all(suffix.startswith(".") and suffix == suffix.lower() for suffix in entry.suffixes):
+        raise ValueError(f"suffixes: expected a tuple like ('.abc',), got {entry.suffixes!r}.")
+    _FORMATS.append(entry)
+
+
+def formats_of(kind: str) -> list[Format]:
+    return [entry for entry in _FORMATS if entry.kind == kind]
+
+
+def by_suffix(kind: str) -> dict[str, Format]:
+    return {suffix: entry for entry in formats_of(kind) for suffix in entry.suffixes}
+
+
+def handler_for(kind: str, path: Path) -> Any:
+    """The handler of the format that the suffix of `path` names, or None."""
+    entry = by_suffix(kind).get(path.suffix.lower())
+    return entry and entry.load()

@@ -1,0 +1,46 @@
+"""What a model may offer beside `forward`. Each is optional, and is used where it is found."""
+
+from collections.abc import Callable
+from typing import Protocol, runtime_checkable
+
+from torch import Tensor, nn
+
+
+@runtime_checkable
+class Foldable(Protocol):
+    def folded(self) -> nn.Module:
+        """A faster network that computes the same in evaluation."""
+
+
+@runtime_checkable
+class KnowsItsMemory(Protocol):
+    bytes_per_point: int  # at the peak of inference
+
+
+@runtime_checkable
+class Calibrated(Protocol):
+    def calibrate(self, input_means: Tensor, target_means: Tensor) -> None:
+        """Called before training, with the mean values (N) of training pairs."""
+
+
+@runtime_checkable
+class Guided(Protocol):
+    def guide_map(self, images: Tensor) -> Tensor:
+        """(B, 3, H, W) -> (B, H, W) in 0..1, which reports show."""
+
+
+@runtime_checkable
+class Fused(Protocol):
+    @property
+    def is_fused(self) -> bool: ...
+
+    def enhance_integers(self, pixels: Tensor, out: Tensor, strength: float = 1.0) -> None:
+        """From uint8 or uint16 (H, W, 3) to the same, if `is_fused`."""
+
+
+@runtime_checkable
+class Sliced(Protocol):
+    def render(
+        self, images: Tensor, thumbnail: Tensor | None, apply: Callable[..., Tensor]
+    ) -> Tensor:
+        """`forward`, with `apply` in the place of `ops.bilateral_slice_apply`, for export."""

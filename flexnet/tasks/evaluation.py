@@ -1,0 +1,68 @@
+"""Scores a stored model on labelled data."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import ranks
+from .._files import PathLike
+from ..errors import InputError
+from ..report.evaluation import Evaluation
+from ..report.files import write_results
+from . import hardware
+from .checkpoint import Checkpoint, load_checkpoint
+from .loading import load
+from .run_folder import holds_results
+from .table import resolved
+
+
+def _check_output(folder: Path, overwrite: bool) -> None:
+    if (folder / "checkpoints").exists():
+        raise InputError(f"{folder} holds a run, with its own results. Pick another output_dir.")
+    if holds_results(folder) and not overwrite:
+        raise InputError(
+            f"{folder} holds results. Pick another output_dir, or pass overwrite=true."
+        )
+
+
+def evaluate(
+    model: PathLike | Checkpoint,
+    data: Mapping[str, Any] | None = None,
+    split: str | None = None,
+    output_dir: PathLike | None = None,
+    overwrite: bool = False,
+    device: str | torch.device = "auto",
+    trust: bool = False,
+    **settings: Any,
+) -> Evaluation:
+    """What flexnet-eval does. Ranks share the files.
+
+    Args:
+        data: changes to the settings of the run's data module, such as `{"root": "scans"}`.
+        split: by default test, else val, else all. A split that the run carved is found again.
+        output_dir: where to write the report, if anywhere.
+        settings: as for `flexnet.load`.
+    """
+    hardware.reuse_freed_memory()
+    with ranks.process_group(hardware.chosen_device(device)):
+        folder = ranks.decided_once(lambda: None if output_dir is None else Path(output_dir))
+        if folder:
+            ranks.decided_once(lambda: _check_output(folder, overwrite))
+        checkpoint = model if isinstance(model, Checkpoint) else load_checkpoint(model, trust)
+        predictor = load(checkpoint, device, **settings)
+        changes = {key: value for key, value in (data or {}).items() if value is not None}
+        module = checkpoint.build_data(**changes)
+        if "root" in changes:
+            module.fit_to_new_root()
+        split, items = module.to_score(checkpoint.preprocessing, split)
+        evaluation = resolved(checkpoint.entry.score)(predictor, items)
+        evaluation.protocol |= {
+            "split": split,
+            "checkpoint": str(checkpoint.path),
+            "data": module.location,
+        }
+        if folder and ranks.is_first_rank():
+            write_results(evaluation, checkpoint.entry.primary_metric, folder, {}, {})
+    return evaluation

@@ -1,0 +1,50 @@
+"""From a stored model to something that answers, or to a file for another program."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .._files import PathLike, refuse_overwrite
+from ..errors import InputError
+from .checkpoint import Checkpoint, load_checkpoint
+from .table import TASKS, resolved
+
+log = logging.getLogger(__name__)
+
+
+def load(
+    model: PathLike | Checkpoint,
+    device: str | torch.device = "auto",
+    trust: bool = False,
+    **settings: Any,
+) -> Any:
+    """A trained model, ready to be called on arrays, or to be given files and folders.
+
+    Args:
+        model: a run's folder, a model file or a checkpoint.
+        device: "auto" takes a GPU if there is one.
+        trust: let the file name classes from outside flexnet, which are then imported and run.
+        settings: those of flexnet-predict for this kind of model, such as `votes` or `strength`.
+
+    Returns:
+        A `ScanLabeller`, a `PhotoEnhancer`, or the `Predictor` of your own task.
+    """
+    checkpoint = model if isinstance(model, Checkpoint) else load_checkpoint(model, trust)
+    return resolved(checkpoint.entry.predictor).from_checkpoint(checkpoint, device, **settings)
+
+
+def export_model(model: PathLike, output: PathLike, trust: bool = False) -> None:
+    """Write a model in the form that the suffix of `output` names."""
+    checkpoint, output = load_checkpoint(model, trust), Path(output)
+    exports = {".safetensors": Checkpoint.save_model, **checkpoint.entry.exports}
+    if (suffix := output.suffix.lower()) not in exports:
+        for other in (entry for entry in TASKS.values() if suffix in entry.exports):
+            checkpoint.expect(other.name)
+        raise InputError(
+            f"output: expected a name that ends in {' or '.join(exports)}, got {output}."
+        )
+    refuse_overwrite(checkpoint.path, output)
+    resolved(exports[suffix])(checkpoint, output)
+    log.info(f"Wrote {output}")

@@ -1,0 +1,83 @@
+"""Settles a run's config: what a resumed or fine-tuned run takes over, and what it is told anew."""
+
+import copy
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from .._building import import_plugins, locate
+from ..errors import InputError
+from ..ranks import is_first_rank
+from . import run_folder
+from .checkpoint import load_checkpoint
+from .run_folder import Config
+
+log = logging.getLogger(__name__)
+
+_FOR_OWN_DATA = {"flexnet.data.StreetScenes": "clouds", "flexnet.data.TonedPhotos": "image_pairs"}
+
+
+def _with_given(config: Config, source: Config, keys: list[str]) -> Config:
+    for key in keys:
+        *sections, name = key.split(".")
+        target, origin = config, source
+        for section in sections:
+            target, origin = target.setdefault(section, {}), origin.get(section, {})
+        if name in origin:
+            target[name] = origin[name]
+    return config
+
+
+def _resumed(config: Config, given: Sequence[str]) -> Config | None:
+    """The run's own config, with the single settings, trainer and logger given now."""
+    folder = Path(config["output_dir"] if config["resume"] is True else config["resume"])
+    folder = folder.parent.parent if folder.suffix == ".ckpt" else folder
+    if config["resume"] is True and not (folder / "config.yaml").exists():
+        return None  # a job that the scheduler may restart, on its first start
+    saved = run_folder.saved_config(folder)
+    moved = "output_dir" in given and Path(config["output_dir"]).resolve() != folder.resolve()
+    if moved or ("seed" in given and config["seed"] != saved["seed"]):
+        raise InputError(
+            f"A resumed run keeps its seed and its folder, {folder}. Use init= to branch off."
+        )
+    keys = [key for key in given if "." in key or key in ("logger", "trust", "plugins")]
+    if "trainer" in given:
+        keys += ["trainer.accelerator", "trainer.devices", "trainer.strategy"]
+    return _with_given(saved, config, keys) | {"output_dir": str(folder), "resume": True}
+
+
+def _fine_tuned(config: Config, given: Sequence[str]) -> Config:
+    """The checkpoint's architecture, unless the command line picks another."""
+    start = load_checkpoint(config["init"], config["trust"])
+    if start.task != locate("task", config["task"]["_target_"]).name:
+        raise InputError(f"{start.path} is a model for {start.task}. Pass task={start.task}.")
+    if "model" in given:
+        return config
+    start.check_trust("model")
+    keys = [key for key in given if key.startswith("model.")]
+    return _with_given(config | {"model": dict(start.model)}, config, keys)
+
+
+def settled(config: Config, given: Sequence[str]) -> Config:
+    """`given` are the keys that were set on purpose, which win over those of a stored run."""
+    config = copy.deepcopy(config)
+    import_plugins(config.get("plugins"))
+    if config["resume"] and (resumed := _resumed(config, given)):
+        config = resumed
+        import_plugins(config.get("plugins"))
+    elif config["init"]:
+        config = _fine_tuned(config, given)
+    if not isinstance(config["seed"], int) or config["seed"] < 0:
+        raise InputError(f"seed: expected a whole number of 0 or more, got {config['seed']!r}.")
+    data = config["data"]
+    paths = [(config, "init"), (data, "root"), (data, "color_space")]
+    if not data.get("root") and isinstance(sources := data.get("sources"), dict):
+        paths += [(source, "root") for source in sources.values() if isinstance(source, dict)]
+    for section, key in paths:
+        if section.get(key) and (key != "color_space" or section[key].lower() != "srgb"):
+            # So that the run resumes from any folder.
+            section[key] = str(Path(section[key]).expanduser().absolute())
+    group = _FOR_OWN_DATA.get(data["_target_"])
+    if group and (data.get("root") or data.get("sources")) and is_first_rank():
+        log.warning(f"This is the demo's short schedule. For a full one, add data={group}.")
+    return config

@@ -1,0 +1,40 @@
+"""The default loss of segmentation."""
+
+import torch
+from torch import Tensor
+
+from ...data.scans.labels import IGNORED
+
+
+def lovasz_loss(probabilities: Tensor, labels: Tensor) -> Tensor:
+    """A convex stand-in for 1 - mIoU (Berman et al., 2018), over the classes in `labels`."""
+    truth = labels == torch.arange(probabilities.shape[1], device=labels.device)[:, None]
+    counted = labels != IGNORED
+    errors, order = ((truth.float() - probabilities.T).abs() * counted).sort(1, descending=True)
+    hits, sizes = truth.gather(1, order), truth.sum(1, keepdim=True)
+    jaccard = 1 - (sizes - hits.cumsum(1)) / (sizes + (~hits).cumsum(1))
+    steps = jaccard.diff(dim=1, prepend=jaccard.new_zeros(len(jaccard), 1))
+    return (errors * steps * (sizes > 0)).sum() / (sizes > 0).sum().clamp(min=1)
+
+
+def cross_entropy(
+    log_probabilities: Tensor,
+    labels: Tensor,
+    candidates: Tensor | None,
+    class_weights: Tensor,
+    smoothing: float,
+) -> Tensor:
+    """Of `log_probabilities` (classes, N). A point with several `candidates` (N, classes) is right
+    in any of them, so their probabilities are summed."""
+    known = labels.clamp(min=0)
+    surprise = -log_probabilities.gather(0, known[None])[0]
+    weights = class_weights[known] * (labels != IGNORED)
+    if candidates is not None:
+        allowed = candidates.T.contiguous()
+        several = allowed.sum(0) > 1
+        summed = log_probabilities.masked_fill(~allowed, -1e4).logsumexp(0)
+        surprise = torch.where(several, -summed, surprise)
+        weights = torch.where(several, class_weights.min(), weights)
+    if smoothing:
+        surprise = surprise.lerp(-log_probabilities.mean(0), smoothing)
+    return (surprise * weights).sum() / weights.sum().clamp(min=1e-6)

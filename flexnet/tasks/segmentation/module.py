@@ -1,0 +1,99 @@
+"""Training a network that labels points."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ...data.scans.labels import IGNORED
+from ...data.scans.scene import Scene
+from ...report.evaluation import Evaluation
+from ..base import Task
+from ..checkpoint import Checkpoint
+from .losses import cross_entropy, lovasz_loss
+from .scores import score_scans
+
+_LOVASZ_POINTS = 8192  # a sample, since sorting every point would cost more than the network
+
+
+class Segmentation(Task):
+    """A batch has packed "points" (N, 3), "features" (N, C), "labels" (N) and "offsets" (B + 1).
+
+    `loss(logits, labels)` replaces the default loss. It gets only the points of one known class.
+    """
+
+    name = "segmentation"
+
+    def __init__(
+        self,
+        class_balance: float = 0.3,
+        label_smoothing: float = 0.0,
+        lovasz: float = 1.0,
+        val_points: int = 1_000_000,
+        loss: Callable[[Tensor, Tensor], Tensor] | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__(**settings)
+        self.label_smoothing, self.lovasz, self.val_points = label_smoothing, lovasz, val_points
+        self.class_balance, self.criterion = class_balance, loss
+
+    @functools.cached_property
+    def class_weights(self) -> Tensor:
+        if self.data is None:
+            return torch.ones(len(self.preprocessing["classes"]))
+        shares = self.data.class_counts / self.data.class_counts.sum()
+        return torch.from_numpy(np.maximum(shares, 1e-3) ** -self.class_balance).float()
+
+    def batch_items(self, batch: dict[str, Tensor]) -> tuple[str, int]:
+        return "points", len(batch["points"])
+
+    def forward(self, batch: dict[str, Tensor]) -> Tensor:
+        """The averaged network's logits (N, classes)."""
+        return self.average(batch["points"], batch["features"], batch["offsets"])
+
+    def loss(self, batch: dict[str, Tensor]) -> Tensor:
+        logits = self.model(batch["points"], batch["features"], batch["offsets"]).float()
+        labels = batch["labels"]
+        if self.criterion is not None:
+            known = labels != IGNORED
+            return self.criterion(logits[known], labels[known]) if known.any() else 0 * logits.sum()
+        self.class_weights = self.class_weights.to(logits.device)
+        # Classes first: torch's softmax is slow along a short last axis.
+        log_probabilities = F.log_softmax(logits.T.contiguous(), dim=0)
+        loss = cross_entropy(
+            log_probabilities,
+            labels,
+            batch.get("candidates"),
+            self.class_weights,
+            self.label_smoothing,
+        )
+        if not self.lovasz:
+            return loss
+        step = 1 + len(labels) // _LOVASZ_POINTS
+        return loss + self.lovasz * lovasz_loss(
+            log_probabilities[:, ::step].exp().T, labels[::step]
+        )
+
+    def evaluate(self, items: list[Scene], final: bool) -> Evaluation:
+        return score_scans(self.predictor(), items, None if final else self.val_points)
+
+    def _adapted(self, checkpoint: Checkpoint) -> dict[str, Tensor]:
+        """A class keeps its output weights if the checkpoint has it by name, or else by codes."""
+        weights, own = dict(checkpoint.weights), self.model.state_dict()
+        before = checkpoint.preprocessing["classes"]
+        names, codes = list(before), list(before.values())
+        for key in {"classify.weight", "classify.bias"} & set(weights) & set(own):
+            if weights[key].shape[1:] != own[key].shape[1:]:
+                continue
+            rows = own[key].clone()
+            for row, (name, group) in enumerate(self.data.spec.classes.items()):
+                if name in names or group in codes:
+                    rows[row] = weights[key][
+                        names.index(name) if name in names else codes.index(group)
+                    ]
+            weights[key] = rows
+        return weights

@@ -1,0 +1,127 @@
+"""Scores labelled scans, over every point that has a class."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import ranks
+from ..._terminal import progress_bar
+from ...data.scans.scene import Scene, Tile
+from ...data.scans.spec import IGNORED, ScanSpec
+from ...errors import InputError
+from ...report.evaluation import Evaluation, worst
+from .labeller import ScanLabeller
+from .pictures import ScanExample
+
+_EXAMPLE_POINTS = 120_000
+
+
+class _Scored(NamedTuple):
+    name: str
+    category: str | None
+    confusion: np.ndarray
+
+
+def confusion_matrix(truth: np.ndarray, prediction: np.ndarray, classes: int) -> np.ndarray:
+    pairs = (truth * classes + prediction)[truth != IGNORED]
+    return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
+
+
+def _percent(part: Any, whole: Any) -> float | None:
+    return float(100 * part / whole) if whole else None
+
+
+def class_ious(confusion: np.ndarray) -> list[float | None]:
+    """In percent. None for a class that is in neither the truth nor the prediction."""
+    hits = confusion.diagonal()
+    return list(map(_percent, hits, confusion.sum(0) + confusion.sum(1) - hits))
+
+
+def summary(confusion: np.ndarray, parts: Sequence[int] | None = None) -> dict[str, Any]:
+    """For one shape, `parts` are its category's classes, and an absent one scores in full."""
+    ious = class_ious(confusion)
+    if parts:
+        ious = [100 if ious[part] is None else ious[part] for part in parts]
+    present = [iou for iou in ious if iou is not None]
+    return {
+        "miou": sum(present) / len(present) if present else None,
+        "accuracy": _percent(confusion.trace(), confusion.sum()),
+    }
+
+
+def _score_scene(
+    labeller: ScanLabeller, scene: Scene, tiles: list[Tile], advance: Any
+) -> tuple[_Scored, ScanExample | None]:
+    names, labels = labeller.spec.class_names, scene.labels or labeller.spec.label_map
+    classes = len(names)
+    confusion, samples = np.zeros((classes, classes), np.int64), []
+    for tile in tiles:
+        records, prediction, _ = labeller.label_tile(scene, tile)
+        truth = labels.truth(records["code"], prediction)
+        confusion += confusion_matrix(truth, prediction, classes)
+        step = 1 + len(records) * len(tiles) // _EXAMPLE_POINTS
+        samples.append([values[::step].copy() for values in (records["xyz"], truth, prediction)])
+        advance()
+    parts = labeller.spec.categories[scene.category]["classes"] if scene.category else None
+    score = summary(confusion, parts)["miou"] if confusion.any() else None
+    columns = map(np.concatenate, zip(*samples, strict=True))
+    example = None if score is None else ScanExample(scene.name, score, names, *columns)
+    return _Scored(scene.name, scene.category, confusion), example
+
+
+def _evaluation(spec: ScanSpec, scored: list[_Scored], examples: list[ScanExample]) -> Evaluation:
+    total = sum((each.confusion for each in scored), np.zeros((len(spec.classes),) * 2, np.int64))
+    if not total.any():
+        raise InputError(
+            f"None of the points to score has one of the model's class codes, {spec.classes}. "
+            "Check data.root and data.label_field."
+        )
+    files, by_category = [], defaultdict(list)
+    for name, category, confusion in scored:
+        parts = spec.categories[category]["classes"] if category else None
+        files.append({"file": name, "points": int(confusion.sum()), **summary(confusion, parts)})
+        by_category[category].append(files[-1]["miou"])
+    scores = summary(total)
+    if spec.categories:
+        scores["miou"] = float(np.mean([row["miou"] for row in files]))
+        scores["category_miou"] = float(np.mean([np.mean(each) for each in by_category.values()]))
+    classes = [
+        {
+            "class": name,
+            "codes": " ".join(map(str, codes)),
+            "iou": iou,
+            "precision": _percent(total[at, at], total[:, at].sum()),
+            "recall": _percent(total[at, at], total[at].sum()),
+            "points": int(total[at].sum()),
+        }
+        for at, ((name, codes), iou) in enumerate(
+            zip(spec.classes.items(), class_ious(total), strict=True)
+        )
+    ]
+    return Evaluation(scores, files, {}, examples, classes, total.tolist())
+
+
+def score_scans(
+    labeller: ScanLabeller, scenes: list[Scene], most_points: int | None = None
+) -> Evaluation:
+    """Each rank scores its own scenes. With `most_points`, only an even sample of them."""
+    skip = 1
+    if most_points:
+        points = sum(scene.code_counts.total() for scene in scenes)
+        skip = math.ceil(max(points, 1) / most_points)
+        labeller.tile_points = most_points // 4 if skip > 1 else labeller.tile_points
+        scenes, skip = scenes[::skip], math.ceil(skip * len(scenes[::skip]) / len(scenes))
+    plans = [(scene, labeller.plan(scene)[::skip]) for scene in ranks.own_share(scenes)]
+    scored, examples = [], list[ScanExample]()
+    with progress_bar("Scoring tiles", sum(len(tiles) for _, tiles in plans)) as advance:
+        for scene, tiles in plans:
+            result, example = _score_scene(labeller, scene, tiles, advance)
+            scored.append(result)
+            examples = worst([*examples, example] if example else examples)
+    scored = sorted(ranks.gathered(scored), key=lambda each: each.name)
+    evaluation = _evaluation(labeller.spec, scored, worst(ranks.gathered(examples)))
+    evaluation.protocol = {"resolution": "every original point", "votes": labeller.votes}
+    return evaluation
