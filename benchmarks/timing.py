@@ -67,18 +67,16 @@ def measure(case: Case, rounds: int) -> Result:
     return Result(case.name, case.target, ours, dict(zip(case.peers, peers, strict=True)))
 
 
-HEADER = (
-    "| Work | flexnet, ms | Fastest peer | Peer, ms | Speed | Target |\n|---|--:|---|--:|--:|--:|"
-)
+HEADER = "| Work | flexnet, ms | Fastest peer | Peer, ms | Speed |\n|---|--:|---|--:|--:|"
 
 
 def row(result: Result) -> str:
-    target = "" if result.target is None else f"{result.target:.2g}x"
-    if result.target is not None and result.ratio < result.target:
-        target += " (missed)"
+    """The table's row. A case that has become slower than its floor is marked."""
+    slow = result.target is not None and result.ratio < result.target
     return (
         f"| {result.name} | {result.seconds * 1e3:.2f} | {result.peer} | "
-        f"{result.peer_seconds[result.peer] * 1e3:.2f} | {result.ratio:.2f}x | {target} |"
+        f"{result.peer_seconds[result.peer] * 1e3:.2f} | {result.ratio:.2f}x"
+        f"{f' (below {result.target:.2g}x)' if slow else ''} |"
     )
 
 
@@ -97,7 +95,9 @@ def data_folder() -> Path | None:
 
 def required_data() -> Path:
     if (folder := data_folder()) is None:
-        raise SystemExit("Set FLEXNET_TEST_DATA to the folder of real data: docs/benchmarks.md.")
+        raise SystemExit(
+            "Set FLEXNET_TEST_DATA to the folder of real data: docs/reference/benchmarks.md."
+        )
     return folder
 
 

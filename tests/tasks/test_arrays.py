@@ -115,7 +115,8 @@ def test_mistakes_with_photos_are_named(photo_run):
 def test_arrays_need_no_format_library_and_no_trainer(scan_run, photo_run):
     script = (
         "import sys, numpy, flexnet\n"
-        "flexnet.load(sys.argv[1])(numpy.eye(3)), flexnet.load(sys.argv[2])(numpy.ones((4, 4, 3)))\n"
+        "flexnet.load(sys.argv[1])(numpy.eye(3))\n"
+        "flexnet.load(sys.argv[2])(numpy.ones((4, 4, 3)))\n"
         "print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, scan_run, photo_run], text=True)

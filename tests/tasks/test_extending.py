@@ -118,7 +118,8 @@ def test_every_part_of_segmentation_is_replaceable(scans, tmp_path):
         "+model={_target_:parts.PerPoint}",
         "task.loss={_target_:torch.nn.CrossEntropyLoss,label_smoothing:1.0}",
         "task.optimizer={_target_:torch.optim.SGD,_partial_:true,lr:0.5,momentum:0.25}",
-        "task.scheduler={_target_:torch.optim.lr_scheduler.StepLR,_partial_:true,step_size:1,gamma:0.5}",
+        "task.scheduler={_target_:torch.optim.lr_scheduler.StepLR,_partial_:true,"
+        "step_size:1,gamma:0.5}",
         "data.transforms=[{_target_:parts.marked,_partial_:true,mark:7}]",
         "data.augment=false",
     ]

@@ -44,8 +44,9 @@ def test_one_run_learns_from_sources_whose_codes_clash(surveys, tmp_path):
     model, cloud = flexnet.load(tmp_path), street_scene(9, 4)
     assert model.spec.class_names == ["ground", "building", "tree", "car"]
     codes = model(cloud.xyz).codes
-    for label, code in [(1, 20), (2, 60), (3, 5)]:
-        assert np.mean(codes[cloud.label == label] == code) > 0.6
+    assert set(codes) == {20, 60, 5, 7}
+    for label, code in [(1, 20), (2, 60)]:  # each survey has the other's code for these two
+        assert np.mean(codes[cloud.label == label] == code) > 0.8
     assert evaluate(tmp_path).confusion == metrics(tmp_path)["confusion"]
     north = {"root": surveys / "north", "label_map": {2: "ground", 6: "building"}}
     assert evaluate(tmp_path, north).scores["accuracy"] > 80

@@ -131,7 +131,7 @@ def output_codes(
             raise InputError(f"data.output_codes: expected a whole code for {name}, got {code!r}.")
     codes = []
     for name in names:
-        own = (code for each in maps if (code := each.sole_code(name)) is not None)
+        own = (sole for each in maps if (sole := each.sole_code(name)) is not None)
         if (chosen := given.get(name, next(own, None))) is None:
             raise InputError(f"No code means {name} alone. Give it one to write, with {example}.")
         codes.append(chosen)

@@ -23,7 +23,7 @@ def _array(values: Any) -> np.ndarray:
     if hasattr(values, "detach"):  # a tensor, on any device
         values = values.detach().cpu()
     if np.ma.isMaskedArray(values):
-        return values.astype(np.float64).filled(np.nan)
+        return np.ma.filled(values.astype(np.float64), np.nan)
     return np.asarray(values)
 
 
@@ -37,7 +37,7 @@ class ArrayCloud(CloudFile):
         xyz = _array(xyz)
         if xyz.ndim != 2 or xyz.shape[1] != 3 or xyz.dtype.kind not in "iuf":
             raise InputError(f"xyz: expected numbers of shape (N, 3), got {xyz.dtype} {xyz.shape}.")
-        self.count, columns = len(xyz), {}
+        self.count, columns = len(xyz), dict[str, np.ndarray]()
         for name, given in fields.items():
             if given is None:
                 continue
