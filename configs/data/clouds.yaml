@@ -9,7 +9,9 @@ output_codes: null # what a class is written as, as in {vegetation: 5}; else the
 sources: null # several folders, each with its root, splits, label_field, label_map and weight
 ignore: null # codes that are neither learnt nor scored
 inputs: null # of color, intensity, returns, normals, and the name of any other field
-voxel_size: null
+units: null # m, ft, us-ft, cm, mm or degrees, or two as in [us-ft, m]; else each file's CRS, else metres
+up_axis: null # z
+voxel_size: null # in metres
 crop_points: 12288
 rare_share: 0.5 # of the crops, those centred on every class alike
 input_dropout: 0.15 # how often a crop lacks each input; above 0, a scan may lack one too

@@ -11,4 +11,5 @@ sampling: voxel # or idiss
 max_branch: true
 drop_path: 0.0
 height_cells: [2, 6, 18] # in voxels
+terrain_cells: [] # the same for heights above the lowest surface, which hold on slopes
 refine: true # label points, not voxels

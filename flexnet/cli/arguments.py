@@ -10,7 +10,7 @@ from hydra.errors import HydraException
 
 from ..errors import InputError
 
-_PATH_KEYS = {"ckpt", "input", "output", "output_dir", "resume", "init", "truth"}
+_PATH_KEYS = {"ckpt", "input", "output", "output_dir", "resume", "init", "truth", "report"}
 _PATH_KEYS |= {"data.root", "data.cache_dir"}
 # These keys of `data` go as text so that names may have accents, and to replace, not merge.
 YAML_KEYS = {

@@ -9,8 +9,11 @@ from .._building import import_plugins
 from .._terminal import print_table
 from ..errors import InputError
 from ..tasks import hardware
-from .failures import reported
+from .failures import log, reported
 from .settings import Config, given_keys
+
+_FOR_ANY_MODEL = {"ckpt", "input", "output", "output_dir", "overwrite", "trust", "plugins"}
+_FOR_ANY_MODEL |= {"trainer", "data", "split"}
 
 
 def _as_rank(job: Callable[..., Any], config: Config, *more: Any) -> Any:
@@ -25,13 +28,15 @@ def _on_every_rank(job: Callable[..., Any], config: Config, *more: Any) -> list[
     return ranks.launch(functools.partial(_as_rank, job, config, *more), count)
 
 
-def _model_and_settings(config: Config) -> tuple[Any, dict[str, Any]]:
+def _model_and_settings(config: Config, given: list[str]) -> tuple[Any, dict[str, Any]]:
     """The checkpoint, and those keys of the config that its kind of model takes."""
     from ..tasks.table import resolved
 
     checkpoint, trainer = tasks.load_checkpoint(config["ckpt"], config["trust"]), config["trainer"]
     offered = config | {"precision": hardware.checked_precision(trainer["precision"])}
     names = resolved(checkpoint.entry.predictor).setting_names()
+    for key in sorted(set(given) & set(config) - set(names) - _FOR_ANY_MODEL):
+        log.warning(f"{key} does not apply to a model for {checkpoint.task}.")
     settings = {name: offered[name] for name in names if name in offered}
     return checkpoint, settings | {"device": hardware.own_device(trainer)}
 
@@ -49,16 +54,16 @@ def train(config: Config) -> None:
     _on_every_rank(_train, settled(config, given_keys()))
 
 
-def _evaluate(config: Config) -> None:
-    checkpoint, settings = _model_and_settings(config)
+def _evaluate(config: Config, given: list[str]) -> None:
+    checkpoint, settings = _model_and_settings(config, given)
     chosen = {key: config[key] for key in ("data", "split", "output_dir", "overwrite")}
     tasks.evaluate(checkpoint, **chosen, **settings)
 
 
-def _predict(config: Config) -> list[str]:
+def _predict(config: Config, given: list[str]) -> list[str]:
     from ..tasks.loading import load
 
-    checkpoint, settings = _model_and_settings(config)
+    checkpoint, settings = _model_and_settings(config, given)
     paths = config["input"], config["output"]
     summary = load(checkpoint, **settings).predict_files(*paths, config["overwrite"])
     rank, count = ranks.world()
@@ -68,7 +73,9 @@ def _predict(config: Config) -> list[str]:
 
 def predict(config: Config) -> None:
     # Failures are returned, not raised, so that one rank's do not stop the others.
-    failures = [cause for causes in _on_every_rank(_predict, config) for cause in causes]
+    failures = [
+        cause for causes in _on_every_rank(_predict, config, given_keys()) for cause in causes
+    ]
     if failures:
         raise InputError("\n  ".join(["These files failed:", *sorted(failures)]))
 
@@ -110,7 +117,7 @@ def download(config: Config) -> None:
 
 COMMANDS: dict[str, Callable[[Config], Any]] = {
     "train": train,
-    "eval": functools.partial(_on_every_rank, _evaluate),
+    "eval": lambda config: _on_every_rank(_evaluate, config, given_keys()),
     "predict": predict,
     "export": export,
     "view": view,

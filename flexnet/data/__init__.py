@@ -7,6 +7,7 @@ from ..formats import Cloud, Image, read_cloud, read_image, write_cloud, write_i
 from .pairs.finding import Pair
 
 if TYPE_CHECKING:
+    from .airborne.module import AirborneSurveys
     from .pairs.module import ImagePairs
     from .pairs.toned import TonedPhotos
     from .scans.layouts import S3DIS, ShapeNetPart
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from .steps import StepData
 
 DATA_MODULES = {
+    "AirborneSurveys": ".airborne.module",
     "CloudData": ".scans.module",
     "S3DIS": ".scans.layouts",
     "ShapeNetPart": ".scans.layouts",
@@ -26,6 +28,7 @@ __getattr__ = lazy_exports(__name__, DATA_MODULES | {"StepData": ".steps"})
 
 __all__ = [
     "S3DIS",
+    "AirborneSurveys",
     "Cloud",
     "CloudData",
     "Image",

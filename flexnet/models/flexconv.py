@@ -11,6 +11,7 @@ from ..ops.pooling import GEOMETRY_CHANNELS
 from .blocks import AddMlp, Dense, FlexBlock, MlpBlock
 from .folded import FoldedNet
 from .pyramid import Pyramid, build_pyramid
+from .terrain import CHANNELS_PER_CELL
 from .unet import UNet
 
 
@@ -29,6 +30,8 @@ class FlexConvNet(UNet, Rebuildable):
         height_cells: cell sizes, in voxels, for the height above the lowest point nearby. Each
             is a multiple of the one before.
         refine: let a point's own features and place in its voxel change its label.
+        terrain_cells: cell sizes like `height_cells`, for each point's height above the lowest
+            surface nearby. Unlike those heights, these do not change with the slope.
     """
 
     def __init__(
@@ -48,6 +51,7 @@ class FlexConvNet(UNet, Rebuildable):
         drop_path: float = 0.0,
         height_cells: Sequence[float] = (2, 6, 18),
         refine: bool = True,
+        terrain_cells: Sequence[float] = (),
     ) -> None:
         super().__init__()
         checks.one_of("decoder", decoder, "flex", "mlp")
@@ -57,7 +61,8 @@ class FlexConvNet(UNet, Rebuildable):
             raise ValueError(f"depths: expected one for each of the widths {widths}, got {depths}.")
         self.voxel_size, self.growth, self.sampling = voxel_size, growth, sampling
         self.neighbors = checks.count("neighbors", neighbors, least=1)
-        self.height_cells = tuple(height_cells)
+        self.height_cells, self.terrain_cells = tuple(height_cells), tuple(terrain_cells)
+        in_channels += CHANNELS_PER_CELL * len(terrain_cells)
         # Measured peak memory of inference, for a scan in which every point has its own voxel.
         shrinking = sum(width / 2**depth for depth, width in enumerate(widths))
         self.bytes_per_point = round(300 + 8 * (in_channels + neighbors + shrinking))
@@ -97,6 +102,7 @@ class FlexConvNet(UNet, Rebuildable):
             neighbors=self.neighbors,
             sampling=self.sampling,
             height_cells=self.height_cells,
+            terrain_cells=self.terrain_cells,
             dtype=self.classify.weight.dtype,
         )
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .. import ops
 from ..ops.pooling import local_geometry
+from .terrain import terrain_features
 
 # In voxels of a level. Bounding it keeps an isolated point from depending on far-away ones.
 NEIGHBOR_RADIUS = 8.0
@@ -25,6 +26,7 @@ class Pyramid:
     levels: list[Level]
     heights: Tensor  # (M0, scales), above the lowest voxel nearby, in voxels
     within_voxel: Tensor  # (N, 3), each point's offset from its voxel's centroid, in voxels
+    terrain: Tensor | None = None  # (N, C), see terrain.py
 
 
 def _idiss(points: Tensor, offsets: Tensor, ratio: float) -> ops.sampling.Voxels:
@@ -61,6 +63,7 @@ def build_pyramid(
     sampling: str,
     height_cells: tuple[float, ...],
     dtype: torch.dtype,
+    terrain_cells: tuple[float, ...] = (),
 ) -> Pyramid:
     """Voxels are cut in the dtype of `points` (N, 3), and only then centred and cast to `dtype`."""
     voxels = ops.voxel_sample(points, voxel_size, offsets)
@@ -80,4 +83,7 @@ def build_pyramid(
         table = index.query(positions, neighbors, NEIGHBOR_RADIUS, voxels.offsets)[1]
         graph = ops.Neighborhood(table, len(positions))
         built.append(Level(positions, graph, local_geometry(positions, table), voxels.parents))
-    return Pyramid(built, heights.to(dtype), within_voxel.to(dtype))
+    pyramid = Pyramid(built, heights.to(dtype), within_voxel.to(dtype))
+    if terrain_cells:
+        pyramid.terrain = terrain_features(points, offsets, voxel_size, terrain_cells).to(dtype)
+    return pyramid

@@ -52,6 +52,8 @@ class UNet(nn.Module):
         if len(points) == 0:
             return self.classify(features.new_zeros(0, self.classify.in_features))
         pyramid = self.pyramid(points, offsets)
+        if pyramid.terrain is not None:
+            features = torch.cat([features, pyramid.terrain], dim=1)
         voxels, parents = self._voxel_features(features, pyramid), pyramid.levels[0].parents
         if self.point_head is None:
             return ops.sum_pool(self.classify(voxels.relu()), parents)

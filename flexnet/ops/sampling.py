@@ -65,7 +65,8 @@ def voxel_sample(points: Tensor, size: float, offsets: Any = None) -> Voxels:
     clusters, cell_offsets = voxel_clusters(points, size, offsets)
     # The meta device has no values, so there every point counts as a voxel of its own.
     cells = points.shape[0] if points.is_meta else cell_offsets[-1].item()
-    parents = Neighborhood(clusters[:, None], cells)  # type: ignore[arg-type]
+    # The maximum tells a compiler that the count is not negative.
+    parents = Neighborhood(clusters[:, None], torch.sym_max(cells, 0))
     return Voxels(sum_pool(points, parents.transpose(), mean=True), cell_offsets, parents)
 
 

@@ -14,7 +14,7 @@ from .evaluation import Evaluation, Example, History, title_of
 Legend = dict[str, np.ndarray]  # name -> colour
 
 
-def _drawn(figure: Figure) -> np.ndarray:
+def drawn(figure: Figure) -> np.ndarray:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return np.asarray(canvas.buffer_rgba())[..., :3].copy()
@@ -41,7 +41,7 @@ def panels(
         figure.legend(
             patches, map(_plain, legend), loc="outside lower center", ncols=6, frameon=False
         )
-    return _drawn(figure)
+    return drawn(figure)
 
 
 def example_picture(example: Example) -> np.ndarray:
@@ -63,7 +63,7 @@ def curves_picture(history: History) -> np.ndarray | None:
             axes.plot([s + 1 for s in steps], [history[s][key] for s in steps], color="C0", **style)
         axes.set(title=_plain(title), xlabel="Step", xlim=(0, None))
         axes.grid(alpha=0.3)
-    return _drawn(figure) if history else None
+    return drawn(figure) if history else None
 
 
 def confusion_picture(evaluation: Evaluation) -> np.ndarray:
@@ -78,7 +78,7 @@ def confusion_picture(evaluation: Evaluation) -> np.ndarray:
     axes.set_xticks(range(len(names)), names, rotation=45, ha="right")
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="Prediction", ylabel="Truth")
-    return _drawn(figure)
+    return drawn(figure)
 
 
 def encoded(picture: np.ndarray, kind: str = "PNG") -> bytes:

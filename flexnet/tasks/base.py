@@ -1,7 +1,7 @@
 """The LightningModule that tasks share: its data, scoring and checkpoints."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any, Self
 
 import torch
@@ -238,8 +238,8 @@ class Task(Learner, Rebuildable):
 
     @staticmethod
     def _changes(preprocessing: dict[str, Any], spec: Any) -> list[str]:
-        now = asdict(spec)
-        return [key for key, value in preprocessing.items() if now.get(key) != value]
+        now, notes = asdict(spec), {each.name for each in fields(spec) if not each.compare}
+        return [k for k, value in preprocessing.items() if k not in notes and now.get(k) != value]
 
     def check_resumable(self, checkpoint: Checkpoint) -> None:
         model = self._config("model")

@@ -16,6 +16,7 @@ from .._files import PathLike, existing_file, write_bytes
 from ..data import DATA_MODULES
 from ..data.splits import Carved
 from ..errors import InputError
+from ..pretrained import ready_model
 from .table import TASKS, TaskEntry
 
 FORMAT_VERSION = 2
@@ -136,9 +137,9 @@ def _read_model_file(path: Path) -> dict[str, Any]:
 
 def _model_in(path: PathLike) -> Path:
     """A run's folder stands for its best model."""
-    folder = Path(path).expanduser()
+    folder = (ready_model(path) or Path(path)).expanduser()
     if not folder.is_dir():
-        return existing_file(path)
+        return existing_file(folder)
     for name in ("checkpoints/best.ckpt", MODEL_FILE, "checkpoints/last.ckpt"):
         if (folder / name).exists():
             return folder / name
@@ -175,7 +176,7 @@ def read_checkpoint_file(path: PathLike) -> dict[str, Any]:
 
 
 def load_checkpoint(path: PathLike, trust: bool = False) -> Checkpoint:
-    """Opens a checkpoint, a model file or a run's folder, and runs no code from it.
+    """Opens a checkpoint, a model file, a run's folder or a ready model, and runs no code from it.
 
     With `trust`, its model and its data module may be classes from outside flexnet.
     """

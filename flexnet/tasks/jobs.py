@@ -93,34 +93,61 @@ def _stamp(path: Path) -> list[int]:
     return [status.st_size, status.st_mtime_ns]
 
 
+def record_path(job: Job) -> Path:
+    """Where what is known of an output is kept: in the cache, to keep output folders clean."""
+    return cache_path() / "outputs" / hashlib.sha256(os.fsencode(job.target.resolve())).hexdigest()
+
+
+class Batch:
+    """The files of one prediction. A subclass may let them depend on each other."""
+
+    def __init__(self, predictor: "Predictor", jobs: list[Job]) -> None:
+        self.predictor, self.jobs = predictor, jobs
+
+    def sources(self, job: Job) -> list[Path]:
+        """The files that the output depends on."""
+        return [job.source]
+
+    def has_all_of(self, job: Job) -> bool:
+        """Whether a finished output is all that this batch needs of its job."""
+        return True
+
+    def run(self, job: Job) -> None:
+        self.predictor.predict_file(*job)
+
+    def finish(self, summary: Summary) -> None:
+        """After this rank's last job."""
+
+    def close(self) -> None:
+        """At the end, whatever happened."""
+
+
 class Ledger:
-    """Remembers how each output was made. It lives in the cache, to keep output folders clean."""
+    """Remembers how each output was made."""
 
-    def __init__(self, recipe: str) -> None:
-        self.recipe, self.folder = recipe, cache_path() / "outputs"
+    def __init__(self, recipe: str, batch: Batch) -> None:
+        self.recipe, self.batch = recipe, batch
 
-    def _entry(self, job: Job) -> Path:
-        return self.folder / hashlib.sha256(os.fsencode(job.target.resolve())).hexdigest()
-
-    def _made_from(self, job: Job) -> list[Any]:
-        return [self.recipe, _stamp(job.source)]
+    def made_from(self, job: Job) -> list[Any]:
+        return [self.recipe, *map(_stamp, self.batch.sources(job))]
 
     def state(self, job: Job) -> str:
         """ "new", "done", "stale" (ours, from another model or input), or "foreign"."""
         if not job.target.exists() or job.target.stat().st_size == 0:
             return "new"
-        entry = self._entry(job)
+        entry = record_path(job)
         record = json.loads(entry.read_text()) if os.access(entry, os.R_OK) else {}
         if record.get("output") != _stamp(job.target) or record["source"] != str(
             job.source.resolve()
         ):
             return "foreign"
-        return "done" if record["made_from"] == self._made_from(job) else "stale"
+        is_current = record["made_from"] == self.made_from(job) and self.batch.has_all_of(job)
+        return "done" if is_current else "stale"
 
-    def record(self, job: Job) -> None:
-        source = {"source": str(job.source.resolve()), "made_from": self._made_from(job)}
+    def record(self, job: Job, made_from: list[Any]) -> None:
+        source = {"source": str(job.source.resolve()), "made_from": made_from}
         with contextlib.suppress(OSError):  # without a record, a rerun leaves the file alone too
-            write_json(self._entry(job), {"output": _stamp(job.target), **source})
+            write_json(record_path(job), {"output": _stamp(job.target), **source})
 
 
 def _each(work: Callable[[Job], None], jobs: list[Job], workers: int) -> Iterator[None]:
@@ -135,10 +162,8 @@ def _each(work: Callable[[Job], None], jobs: list[Job], workers: int) -> Iterato
         pool.shutdown(cancel_futures=True)
 
 
-def run_jobs(
-    predictor: "Predictor", jobs: list[Job], recipe: str, overwrite: bool, single: bool
-) -> Summary:
-    ledger, summary, began = Ledger(recipe), Summary(), time.perf_counter()
+def run_jobs(batch: Batch, recipe: str, overwrite: bool, single: bool) -> Summary:
+    ledger, summary, began = Ledger(recipe, batch), Summary(), time.perf_counter()
 
     def do(job: Job) -> None:
         refuse_overwrite(job.source, job.target)
@@ -151,8 +176,9 @@ def run_jobs(
         if state in ("done", "foreign"):
             summary.skipped.append(job.target)
             return
-        predictor.predict_file(*job)
-        ledger.record(job)
+        made_from = ledger.made_from(job)
+        batch.run(job)
+        ledger.record(job, made_from)
         summary.written.append(job.target)
 
     def attempt(job: Job) -> None:
@@ -165,8 +191,10 @@ def run_jobs(
             )
 
     rank, count = ranks.world()
-    with progress_bar("Files", len(jobs[rank::count])) as advance:
-        for _ in _each(do if single else attempt, jobs[rank::count], predictor.workers):
+    own = batch.jobs[rank::count]
+    with contextlib.closing(batch), progress_bar("Files", len(own)) as advance:
+        for _ in _each(do if single else attempt, own, batch.predictor.workers):
             advance()
+    batch.finish(summary)
     summary.seconds = time.perf_counter() - began
     return summary

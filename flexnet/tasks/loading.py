@@ -23,7 +23,7 @@ def load(
     """A trained model, ready to be called on arrays, or to be given files and folders.
 
     Args:
-        model: a run's folder, a model file or a checkpoint.
+        model: "airborne", a run's folder, a model file or a checkpoint.
         device: "auto" takes a GPU if there is one.
         trust: let the file name classes from outside flexnet, which are then imported and run.
         settings: those of flexnet-predict for this kind of model, such as `votes` or `strength`.

@@ -16,7 +16,7 @@ from ..formats.table import by_suffix
 from ..models.protocols import Foldable
 from . import hardware
 from .checkpoint import Checkpoint
-from .jobs import Summary, list_jobs, run_jobs
+from .jobs import Batch, Job, Summary, list_jobs, run_jobs
 
 
 class Predictor(abc.ABC):
@@ -82,9 +82,12 @@ class Predictor(abc.ABC):
         """For an output that goes into a folder."""
         return source.name
 
+    def batch(self, jobs: list[Job]) -> Batch:
+        return Batch(self, jobs)
+
     def _recipe(self) -> str:
         """Changes with anything that could change an output."""
-        names = [name for name in self.setting_names() if name != "workers"]
+        names = [name for name in self.setting_names() if name not in ("workers", "report")]
         settings = plain_values({name: getattr(self, name, None) for name in names})
         digest = hashlib.sha256(repr([settings, self.spec, self.model]).encode())
         if isinstance(self.model, Rebuildable):
@@ -99,4 +102,4 @@ class Predictor(abc.ABC):
         One file's failure is raised if only that file was named, and is else in the summary.
         """
         jobs, single = list_jobs(str(input), Path(output).expanduser(), self)
-        return run_jobs(self, jobs, self._recipe(), overwrite, single)
+        return run_jobs(self.batch(jobs), self._recipe(), overwrite, single)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from .._building import import_plugins, locate
 from ..errors import InputError
+from ..pretrained import READY, ready_model
 from ..ranks import is_first_rank
 from . import run_folder
 from .checkpoint import load_checkpoint
@@ -51,6 +52,11 @@ def _fine_tuned(config: Config, given: Sequence[str]) -> Config:
     start = load_checkpoint(config["init"], config["trust"])
     if start.task != locate("task", config["task"]["_target_"]).name:
         raise InputError(f"{start.path} is a model for {start.task}. Pass task={start.task}.")
+    if ready_model(config["init"]) and "experiment" not in given:
+        for key, value in READY[config["init"]].items():
+            section, name = key.split(".")
+            if key not in given and name in config[section]:
+                config[section][name] = value
     if "model" in given:
         return config
     start.check_trust("model")
@@ -70,7 +76,8 @@ def settled(config: Config, given: Sequence[str]) -> Config:
     if not isinstance(config["seed"], int) or config["seed"] < 0:
         raise InputError(f"seed: expected a whole number of 0 or more, got {config['seed']!r}.")
     data = config["data"]
-    paths = [(config, "init"), (data, "root"), (data, "color_space")]
+    paths = [(data, "root"), (data, "color_space")]
+    paths += [] if ready_model(config["init"]) else [(config, "init")]
     if not data.get("root") and isinstance(sources := data.get("sources"), dict):
         paths += [(source, "root") for source in sources.values() if isinstance(source, dict)]
     for section, key in paths:

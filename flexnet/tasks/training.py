@@ -72,12 +72,15 @@ def _trainer(config: Config, folder: Path) -> Trainer:
         raise InputError(f"trainer: {error}") from error
 
 
-def _task(config: Config, start: Checkpoint | None) -> Task:
+def _task(config: Config, start: Checkpoint | None, resumed: Checkpoint | None) -> Task:
     kind = locate("task", config["task"]["_target_"])
     data = build("data", config["data"], seed=config["seed"])
     if data.task != kind.name:
         raise InputError(f"This data is for {data.task}, not {kind.name}. Pass task={data.task}.")
-    data.prepare(start.preprocessing if start else None)
+    # A run from before scans were converted to metres goes on without that.
+    is_old = resumed and resumed.reader is None
+    earlier = resumed if is_old else start
+    data.prepare(earlier.preprocessing if earlier else None)
     torch.manual_seed(config["seed"])
     taken, open_ended = parameters_of(locate("model", config["model"].get("_target_", "")))
     decided = {k: v for k, v in data.model_arguments.items() if k in taken or open_ended}
@@ -160,11 +163,12 @@ def run_settled(config: Config) -> Evaluation:
             ranks.decided_once(lambda: run_folder.check_unused(folder))
         trainer = _trainer(config, folder)
         config["output_dir"], last = str(folder), folder / "checkpoints/last.ckpt"
+        resumed = load_checkpoint(last) if last.exists() else None
         # Once under way, a fine-tuned run needs only its own checkpoint.
-        start = config["init"] and load_checkpoint(last if last.exists() else config["init"])
-        task = _task(config, start)
-        if last.exists():
-            task.check_resumable(load_checkpoint(last))
+        start = config["init"] and (resumed or load_checkpoint(config["init"]))
+        task = _task(config, start, resumed)
+        if resumed:
+            task.check_resumable(resumed)
         ranks.decided_once(lambda: stack.enter_context(run_folder.occupied(folder, config)))
         if task.data.carved:
             ranks.decided_once(lambda: write_json(folder / SPLIT_FILE, task.data.carved))

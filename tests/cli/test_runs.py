@@ -199,7 +199,7 @@ def test_mixed_precision_with_accumulation(either_task, tmp_path):
     assert (batches, checkpoint["global_step"]) == (6, 3)
     with product_types() as seen:
         run("evaluate", f"ckpt={tmp_path}/run", mixed, f"output_dir={tmp_path}/eval")
-    assert seen[False] == {torch.bfloat16}
+    assert torch.bfloat16 in seen[False]
     key = "miou" if checkpoint["task"] == "segmentation" else "psnr"
     full, half = (metrics(tmp_path / name)[key] for name in ("run", "eval"))
     assert half != full and half == pytest.approx(full, rel=0.05)

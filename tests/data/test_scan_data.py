@@ -4,8 +4,8 @@ import torch
 
 from flexnet.data import Cloud, CloudData, write_cloud
 from flexnet.data.scans import store
-from flexnet.data.scans.scene import plan_tiles
 from flexnet.data.scans.streets import street_scene
+from flexnet.data.scans.tiles import plan_tiles
 from flexnet.errors import InputError
 from flexnet.formats.clouds import base
 

@@ -13,6 +13,7 @@ from .labels import LabelMap
 from .points import take_records
 from .scene import Scene, cells_of
 from .spec import ScanSpec
+from .strays import find_strays
 
 Random = np.random.Generator
 
@@ -139,6 +140,9 @@ class Crops(Dataset[dict[str, Tensor]]):
         kept = 1 - change.thin * max(random.uniform(-1, 1), 0)
         doubled = change.double and kept == 1 and random.random() < 2 * change.double
         records = self._around(scene, center, int(self.points / kept * (0.6 if doubled else 1)))
+        strays = find_strays(records["xyz"], self.spec.voxel_size)
+        if strays.any():
+            records = _chosen(records, strays == 0)
         if kept < 1 and len(records) > 64:
             records = _chosen(records, random.random(len(records)) < kept)
         if doubled:  # as if a second flight line had covered the same ground
@@ -159,7 +163,7 @@ class Crops(Dataset[dict[str, Tensor]]):
             elif kind == "normals":
                 turned = values @ np.linalg.inv(matrix)
                 values[:] = turned / np.linalg.norm(turned, axis=1, keepdims=True).clip(1e-9)
-        labels, codes = self._labels(scene), records["code"]
+        labels, codes = self._labels(scene), scene.codes(records)
         sample = {
             "points": xyz.astype(np.float32),
             "features": features,

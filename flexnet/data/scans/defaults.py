@@ -13,7 +13,8 @@ from ... import ops
 from ...errors import InputError
 from ...formats.clouds import fields
 from ...formats.clouds.base import CloudFile
-from .points import UP_AXES
+from .frames import Frame
+from .points import is_withheld
 
 T = TypeVar("T")
 _NEIGHBORS = 24
@@ -23,9 +24,9 @@ def some(files: Sequence[T], count: int) -> list[T]:
     return list(files[:: math.ceil(len(files) / count)])
 
 
-def _suitable_voxel(file: CloudFile, up_axis: str) -> float | None:
-    chunks = (file.coordinates(columns) for columns in file.chunks())
-    clouds = (xyz[np.isfinite(xyz).all(1)] for xyz in chunks)
+def _suitable_voxel(file: CloudFile, frame: Frame) -> float | None:
+    chunks = ((frame.to_metres(file.coordinates(c)), is_withheld(c)) for c in file.chunks())
+    clouds = (xyz[np.isfinite(xyz).all(1) & ~withheld] for xyz, withheld in chunks)
     first = next(clouds)
     probes = torch.from_numpy(np.unique(first[:: 1 + len(first) // 400], axis=0))
     nearest = probes.new_zeros(len(probes), 0)
@@ -38,12 +39,12 @@ def _suitable_voxel(file: CloudFile, up_axis: str) -> float | None:
         return None
     spacing = float((areas.quantile(0.3) / _NEIGHBORS).sqrt())
     # In a very dense scan, voxels at the spacing would leave a crop too small to hold an object.
-    height = np.ptp(np.percentile(first[:, UP_AXES[up_axis][2]], [1, 99]))
+    height = np.ptp(np.percentile(first[:, 2], [1, 99]))
     return max(1.6 * spacing, min(height / 80, 0.25))
 
 
-def voxel_size(files: Sequence[CloudFile], up_axis: str) -> float:
-    sizes = [size for file in some(files, 5) if (size := _suitable_voxel(file, up_axis))]
+def voxel_size(scans: Sequence[tuple[CloudFile, Frame]]) -> float:
+    sizes = [size for scan in some(scans, 5) if (size := _suitable_voxel(*scan))]
     return float(f"{np.median(sizes):.2g}") if sizes else 1.0
 
 

@@ -119,6 +119,27 @@ def found_classes(counts: Counter[int], ignore: Sequence[int] | None, asprs: boo
     return {names.get(code, f"class {code}"): [code] for code in codes if code not in ignore}
 
 
+def settled_classes(
+    classes: Mapping[str, Any] | Sequence[str] | None,
+    label_maps: Sequence[Mapping[Any, Any] | None],
+    counts: Counter[int],
+    ignore: Sequence[int] | None,
+    asprs: bool,
+) -> Codes:
+    """Every class, with its codes in those of the sources whose label map is None."""
+    if isinstance(classes, Mapping):
+        return given_classes(classes, ignore or ())
+    if classes is None and not any(label_maps):
+        return found_classes(counts, ignore, asprs)
+    if not all(label_maps):
+        raise InputError(
+            "The classes have names but no codes. Pass data.classes={ground:[2],trees:[4,5]}, "
+            "or give data.label_map, or each source a label_map."
+        )
+    mentioned = [name for each in label_maps for name in names_in(each or {})]
+    return {str(name): [] for name in classes or mentioned}
+
+
 def output_codes(
     names: Sequence[str], maps: Sequence[LabelMap], given: Mapping[str, int]
 ) -> list[int]:

@@ -19,10 +19,12 @@ from ...formats.clouds.reading import clouds_among, open_cloud
 from ...formats.table import by_suffix
 from ..splits import Entry, select
 from ..steps import StepData, Transform, at_least, augmentation_from
-from . import defaults, labels
+from . import adapting, defaults, labels
 from .crops import Augmentation, Crops, pack
+from .frames import Frame, UnitsSetting, checked_axis, named_units
 from .labels import LabelMap
 from .scene import Scene
+from .shape import check_up_axis, shape_of
 from .sources import given_sources, matching
 from .spec import ScanSpec
 from .splitting import carve
@@ -44,6 +46,9 @@ class _Listed(NamedTuple):
     def open(self) -> CloudFile:
         return self.source.open(self.path)
 
+    def frame(self, file: CloudFile, metric: bool) -> Frame:
+        return Frame.of(file, self.source.units, self.source.up_axis, metric)
+
 
 class CloudData(StepData):
     """A folder of labelled scans. configs/data/clouds.yaml explains the arguments.
@@ -53,8 +58,10 @@ class CloudData(StepData):
 
     task = "segmentation"
     collate = staticmethod(pack)
+    crops = Crops
     up_axis = "z"
     source_name, weight = "", 1.0
+    is_partly_labelled = False  # a few patches, from which a ready model is adapted
 
     def __init__(
         self,
@@ -78,6 +85,8 @@ class CloudData(StepData):
         label_map: Mapping[Any, Any] | None = None,
         output_codes: Mapping[str, int] | None = None,
         sources: Mapping[str, Any] | None = None,
+        units: UnitsSetting = None,
+        up_axis: str | None = None,
     ) -> None:
         super().__init__(
             root, batch_size, steps_per_epoch, num_workers, cache_dir, seed, transforms
@@ -92,7 +101,9 @@ class CloudData(StepData):
         self.augmentation = augmentation_from(Augmentation, augment)
         self.categories: dict[str, dict[str, Any]] = {}
         self.label_map, self.output_codes = label_map, output_codes
-        self.sources = given_sources(sources)
+        self.sources, self.units = given_sources(sources), units
+        self.up_axis = checked_axis(up_axis or self.up_axis, "data.up_axis")
+        named_units(units, "data.units")
         self._suffixes: list[str] = []  # of the training files
 
     def files(self) -> dict[str, list[Path]]:
@@ -121,6 +132,7 @@ class CloudData(StepData):
             one.root = str(Path(self.root or "", Path(source.root or "").expanduser()))
             one.splits = source.splits or self.splits
             one.label_field = source.label_field or self.label_field
+            one.units, one.up_axis = source.units or self.units, source.up_axis or self.up_axis
             one.label_map = source.label_map or self.label_map
             copies.append(one)
         return copies or [self]
@@ -166,7 +178,9 @@ class CloudData(StepData):
         for scan, file, label in track(
             list(zip(scans, files, named, strict=True)), "Reading scans"
         ):
-            store = cached_store(file, spec, cache, label, thin, reader)
+            store = cached_store(
+                file, spec, cache, label, thin, scan.frame(file, spec.metric), reader
+            )
             scene = Scene(scan.name, store, category=folders.get(file.path.parent.name))
             scene.weight, scene.sha256 = scan.source.weight, fingerprint(file, cache)
             scene.check_inputs(spec, warn=False)
@@ -185,7 +199,7 @@ class CloudData(StepData):
         maps = {source: source._own_label_map(spec) for source in {scan.source for scan in scans}}
         return [replace(s, labels=maps[scan.source]) for s, scan in zip(scenes, scans, strict=True)]
 
-    def _settle_inputs(self, scans: list[_Listed], earlier: ScanSpec | None) -> ScanSpec:
+    def _new_spec(self, scans: list[_Listed], earlier: ScanSpec | None) -> ScanSpec:
         files = [scan.open() for scan in scans]
         named = [scan.source._label(file) for scan, file in zip(scans, files, strict=True)]
         inputs = earlier.inputs if earlier else self.inputs
@@ -194,8 +208,12 @@ class CloudData(StepData):
         elif not earlier:
             defaults.check_inputs(inputs, files, named)
         size = self.voxel_size or (earlier and earlier.voxel_size)
+        metric = earlier.metric if earlier else True
+        if not size:
+            sample = defaults.some(list(zip(scans, files, strict=True)), 5)
+            size = defaults.voxel_size([(file, scan.frame(file, metric)) for scan, file in sample])
         return ScanSpec(
-            voxel_size=float(size or defaults.voxel_size(files, self.up_axis)),
+            voxel_size=float(size),
             classes={},
             label_field=named[0],
             inputs=list(inputs),
@@ -203,26 +221,30 @@ class CloudData(StepData):
             field_scales=dict(earlier.field_scales) if earlier else {},
             up_axis=self.up_axis,
             categories=self.categories,
+            metric=metric,
+            temperature=earlier.temperature if earlier else 1.0,
+            fixed_grid=bool(earlier and earlier.fixed_grid),
+            context=earlier.context if earlier else 0,
         )
 
-    def _default_codes(self, counts: Counter[int], asprs: bool) -> labels.Codes:
-        """Every class, with its codes in the scans that have no label map of their own."""
-        maps = [source.label_map for source in self._each_source()]
-        if isinstance(self.classes, Mapping):
-            return labels.given_classes(self.classes, self.ignore or ())
-        if self.classes is None and not any(maps):
-            return labels.found_classes(counts, self.ignore, asprs)
-        if not all(maps):
-            raise InputError(
-                "The classes have names but no codes. Pass data.classes={ground:[2],trees:[4,5]}, "
-                "or give data.label_map, or each source a label_map."
-            )
-        mentioned = [name for each in maps for name in labels.names_in(each or {})]
-        return {str(name): [] for name in self.classes or mentioned}
-
-    def _settle_classes(self, spec: ScanSpec, scenes: list[Scene], asprs: bool) -> None:
+    def _settle_classes(
+        self, spec: ScanSpec, scenes: list[Scene], asprs: bool, earlier: ScanSpec | None
+    ) -> None:
         counts = sum((scene.code_counts for scene in scenes), Counter[int]())
-        spec.classes = self._default_codes(counts, asprs)
+        given = [source.label_map for source in self._each_source()]
+        written = dict(self.output_codes or {})
+        if earlier and earlier.asprs and not any(given) and not isinstance(self.classes, list):
+            spec.classes, self.is_partly_labelled = adapting.adapted_classes(
+                earlier, counts, self.classes, self.ignore
+            )
+            spec.asprs = set(earlier.class_names) <= set(spec.classes)
+            written = (
+                dict(zip(earlier.class_names, earlier.output_codes, strict=True)) | written
+                if spec.asprs
+                else written
+            )
+        else:
+            spec.classes = labels.settled_classes(self.classes, given, counts, self.ignore, asprs)
         spec.class_names, seen = list(spec.classes), sorted(set(counts) - {fields.UNLABELLED})
         maps = [source._own_label_map(spec) for source in (self, *self._each_source())]
         used = {code for each in maps for codes in each.codes.values() for code in codes}
@@ -232,9 +254,9 @@ class CloudData(StepData):
                 f"{spec.label_field} in {self.location} has {len(seen)} codes: {seen[:20]}. "
                 "Check data.label_field, data.classes and data.ignore."
             )
-        spec.output_codes = labels.output_codes(spec.class_names, maps, self.output_codes or {})
-        written = {n: [c] for n, c in zip(spec.class_names, spec.output_codes, strict=True)}
-        spec.classes = maps[0].codes if any(maps[0].codes.values()) else written
+        spec.output_codes = labels.output_codes(spec.class_names, maps, written)
+        as_written = {n: [c] for n, c in zip(spec.class_names, spec.output_codes, strict=True)}
+        spec.classes = maps[0].codes if any(maps[0].codes.values()) else as_written
         listed = ", ".join(f"{name} {codes}" for name, codes in spec.classes.items())
         self.choices += [
             ("Classes", listed, "data.classes={ground:[2],trees:[4,5]}"),
@@ -242,37 +264,63 @@ class CloudData(StepData):
             ("Ignored codes", str([c for c in seen if c not in used] or "none"), "data.ignore=[7]"),
         ]
 
+    @staticmethod
+    def _note_shapes(
+        spec: ScanSpec, scenes: list[tuple[_Listed, Scene]], earlier: ScanSpec | None
+    ) -> None:
+        spacings, extents = (list(earlier.spacings), list(earlier.extents)) if earlier else ([], [])
+        for scan, scene in defaults.some(scenes, 24):
+            if (shape := shape_of(scene.store)) is None:
+                continue
+            if not spec.categories:  # an object is no sheet
+                check_up_axis(scene.name, shape, scan.source.up_axis, "data.up_axis")
+            spacings, extents = [*spacings, shape.spacing], [*extents, shape.extent]
+        if spacings:
+            spec.spacings, spec.extents = ([min(each), max(each)] for each in (spacings, extents))
+
     def prepare(self, earlier: dict[str, Any] | None = None) -> None:
         found = self._found()
         scans = self._split(found, "all" if "all" in found else "train")
         held_out = {s: self._split(found, s) for s in ("val", "test") if s in found}
         self._suffixes = sorted({scan.path.suffix.lower() for scan in scans} - {""})
-        self.spec = spec = self._settle_inputs(scans, ScanSpec(**earlier) if earlier else None)
+        before = ScanSpec(**earlier) if earlier else None
+        self.spec = spec = self._new_spec(scans, before)
         self.choices = [
             ("Label field", str(spec.label_field), "data.label_field=NAME"),
             ("Inputs", ", ".join(["xyz", *spec.inputs]), "data.inputs=[intensity,returns]"),
+            ("Units", str(scans[0].frame(scans[0].open(), spec.metric)), "data.units=us-ft"),
             ("Voxel size", f"{spec.voxel_size:g}", "data.voxel_size=0.3"),
         ]
         train = self._scenes(scans, spec, thin=True)
-        self._settle_classes(spec, train, all(scan.open().has_asprs_codes for scan in scans))
-        for kind in set(spec.inputs) - {*fields.INPUT_KINDS, *spec.field_scales}:
+        self._settle_classes(
+            spec, train, all(scan.open().has_asprs_codes for scan in scans), before
+        )
+        self._note_shapes(spec, list(zip(scans, train, strict=True)), before)
+        for kind in set(spec.inputs) - {*fields.INPUT_KINDS, fields.ECHOES, *spec.field_scales}:
             scales = [scene.store.scales[kind] for scene in train if kind in scene.store.scales]
             spec.field_scales[kind] = np.median(scales or [[0, 1]], axis=0).tolist()
         self.held_out = {split: self._to_score(each, spec) for split, each in held_out.items()}
         train = self._complete_splits(self._labelled(train, scans, spec))
         self.class_counts = np.sum([scene.weight * scene.class_counts for scene in train], axis=0)
         odds = self.rare_share, self.input_dropout
-        self.samples = Crops(train, spec, self.crop_points, self.augmentation, *odds, self.seed)
+        self.samples = self.crops(
+            train, spec, self.crop_points, self.augmentation, *odds, self.seed
+        )
 
     def _complete_splits(self, train: list[Scene]) -> list[Scene]:
         wanted = [] if "val" in self.held_out else ["val"] if self.held_out else ["val", "test"]
         how, self.carved = "as given", {}
-        if wanted and (parts := carve(train, wanted)):
-            self.carved = {
-                split: [{"file": s.name, "sha256": s.sha256, "boxes": s.boxes} for s in scenes]
-                for split, scenes in parts.items()
+        if wanted and self.is_partly_labelled:
+            size = 4 * self.spec.voxel_size
+            parts = {
+                split: [s.in_squares(size, split == "val") for s in train]
+                for split in ("train", "val")
             }
+            how = f"the labels in every fourth square of {size:g} m set aside for val"
+        elif wanted and (parts := carve(train, wanted) or {}):
             how = f"a tenth of the area set aside for {' and for '.join(wanted)}"
+        if wanted and parts:
+            self.carved = {split: [s.as_entry() for s in each] for split, each in parts.items()}
             train = parts.pop("train")
             self.held_out |= parts
         elif wanted:
@@ -311,4 +359,4 @@ class CloudData(StepData):
         scans = [scan for scan, _ in parts] or self._split(found, split)
         # A carved part was scored from the training store, which is already in the cache.
         scenes = self._to_score(scans, ScanSpec(**preprocessing), thin=bool(parts[0][1]))
-        return split, [s.within(e.get("boxes")) for s, (_, e) in zip(scenes, parts, strict=True)]
+        return split, [s.part(e) for s, (_, e) in zip(scenes, parts, strict=True)]

@@ -1,6 +1,7 @@
-"""The first step from any file or array: uniform records, with z up and a near origin."""
+"""The first step from any file or array: uniform records, in metres with z up."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,10 +9,12 @@ import torch
 from ...errors import InputError
 from ...formats.clouds import fields
 from ...formats.clouds.base import CloudFile, Columns
+from .frames import UP_AXES, Frame
 from .spec import ScanSpec, field_count
 
 MAX_POINTS = 2**32 - 1
-UP_AXES = {"z": [0, 1, 2], "y": [2, 0, 1], "x": [1, 2, 0]}
+# Between the centimetres that files round to, so that rounding moves no point into another voxel.
+_FIXED_ORIGIN = np.full(3, 0.00531)
 _STEPS_PER_VOXEL = 4096
 
 
@@ -25,22 +28,30 @@ def take_records(records: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return records.view(f"V{records.itemsize}").take(rows).view(records.dtype)
 
 
+def is_withheld(columns: Columns) -> np.ndarray:
+    """(N), or one False for all."""
+    name = fields.find(columns, "withheld")
+    return columns[name] == 1 if name and columns[name].ndim == 1 else np.zeros(1, bool)
+
+
 class PointReader:
     """Reads a source once. Its `rows`, `origin` and `scales` are known afterwards."""
 
-    def __init__(self, file: CloudFile, spec: ScanSpec, label: str | None = None) -> None:
-        self.file, self.spec, self.label = file, spec, label
+    def __init__(self, file: CloudFile, spec: ScanSpec, label: str | None, frame: Frame) -> None:
+        self.file, self.spec, self.label, self.frame = file, spec, label, frame
+        self.withheld = 0
         self.sources = {kind: fields.input_fields(file.fields, kind) for kind in spec.inputs}
         self.dtype = record_type(sum(map(field_count, spec.inputs)))
-        self.origin: np.ndarray | None = None
+        self.origin: np.ndarray | None = _FIXED_ORIGIN if spec.fixed_grid else None
         self.rows = 0
         self.samples: dict[str, list[np.ndarray]] = {kind: [] for kind in spec.inputs}
         self.peaks = dict.fromkeys(spec.inputs, 0.0)
         self.float_colors = False
+        self.echo_values: set[tuple[str, Any]] = set()
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        """Chunks of records, without the points that have no coordinates."""
-        return filter(len, map(self._records, self.file.chunks()))
+        """Chunks of records, without the points that are withheld or have no coordinates."""
+        return filter(len, map(self.records, self.file.chunks()))
 
     def _relative(self, xyz: np.ndarray) -> np.ndarray:
         """Snapped to a fine lattice, so that moving a whole scan changes no bit of the result."""
@@ -49,40 +60,51 @@ class PointReader:
         step = self.spec.voxel_size / _STEPS_PER_VOXEL
         # The odd shift keeps a file's own round coordinates away from the points of rounding.
         steps = torch.from_numpy(xyz).sub_(torch.from_numpy(self.origin)).div_(step).add_(0.1237)
-        relative = steps.floor_().clamp_(-(2**45), 2**45).add_(0.5).mul_(step).numpy()
-        return relative if self.spec.up_axis == "z" else relative[:, UP_AXES[self.spec.up_axis]]
+        return steps.floor_().clamp_(-(2**45), 2**45).add_(0.5).mul_(step).numpy()
 
-    def _values(self, columns: Columns, records: np.ndarray) -> None:
+    def _values(self, columns: Columns, records: np.ndarray, seen: Any, own: bool) -> None:
         first = 0
         for kind, names in self.sources.items():
-            for at, name in enumerate(names or ()):
+            for at, name in enumerate(names if names and names[0] in columns else ()):
                 raw = columns[name]
                 if raw.ndim != 1 or raw.dtype.kind not in "iuf":
                     raise InputError(f"{self.file.path}: {name} is not one number per point.")
-                records["values"][:, first + at] = raw
-                self.samples[kind].append(raw[:: 1 + len(raw) // 20_000].astype(np.float64))
-                self.peaks[kind] = max(self.peaks[kind], float(np.nanmax(np.abs(raw), initial=0)))
-                self.float_colors |= kind == "color" and raw.dtype.kind == "f"
+                records["values"][:, first + at] = raw = raw[seen]
+                if own and len(raw):
+                    self._note(kind, name, raw)
             if names and kind == "normals":
                 normals = records["values"][:, first : first + 3]
-                normals[:] = normals[:, UP_AXES[self.spec.up_axis]]
+                normals[:] = normals[:, UP_AXES[self.frame.up_axis]]
             first += field_count(kind)
 
-    def _records(self, columns: Columns) -> np.ndarray:
-        xyz = self.file.coordinates(columns)
-        records = np.zeros(len(xyz), self.dtype)
+    def _note(self, kind: str, name: str, raw: np.ndarray) -> None:
+        self.samples[kind].append(raw[:: 1 + len(raw) // 20_000].astype(np.float64))
+        self.peaks[kind] = max(self.peaks[kind], float(np.nanmax(np.abs(raw), initial=0)))
+        self.float_colors |= kind == "color" and raw.dtype.kind == "f"
+        if kind == fields.ECHOES:
+            self.echo_values |= {(name, raw.min()), (name, raw.max())}
+
+    def records(self, columns: Columns, own: bool = True) -> np.ndarray:
+        """The columns of a neighbouring file are not its `own`, and count for no statistic."""
+        try:
+            xyz = self.frame.to_metres(self.file.coordinates(columns))
+        except ValueError as error:
+            raise InputError(f"{self.file.path}: {error}.") from error
         if self.rows + len(xyz) > MAX_POINTS:
             raise InputError(f"{self.file.path} has over {MAX_POINTS:,} points. Cut it into tiles.")
-        records["row"] = np.arange(self.rows, self.rows + len(xyz))
-        self.rows += len(xyz)
-        self._values(columns, records)
-        if self.label:
-            records["code"] = fields.class_codes(self.file, self.label, columns[self.label])
+        rows, hidden = np.arange(self.rows, self.rows + len(xyz)), is_withheld(columns)
+        if own:
+            self.rows, self.withheld = self.rows + len(xyz), self.withheld + int(hidden.sum())
         if not np.isfinite(xyz).all():
-            finite = np.isfinite(xyz).all(1)
-            xyz, records = xyz[finite], records[finite]
-        if len(xyz):
-            records["xyz"] = self._relative(xyz)
+            hidden = hidden | ~np.isfinite(xyz).all(1)
+        seen = ~hidden if hidden.any() else slice(None)
+        records = np.zeros(len(rows := rows[seen]), self.dtype)
+        records["row"] = rows
+        self._values(columns, records, seen, own)
+        if self.label and self.label in columns:
+            records["code"] = fields.class_codes(self.file, self.label, columns[self.label])[seen]
+        if len(records):
+            records["xyz"] = self._relative(xyz[seen])
         return records
 
     def scales(self) -> dict[str, list[float]]:
@@ -92,6 +114,8 @@ class PointReader:
             sample = np.concatenate([*parts, []])
             sample = sample[np.isfinite(sample)]
             if not len(sample) or (self.peaks[kind] == 0 and kind in fields.INPUT_KINDS):
+                continue
+            if kind == fields.ECHOES and len(self.echo_values) <= 2:  # constant, so made up
                 continue
             low, middle, high = np.percentile(sample, [10, 50, 90]).tolist()
             scales[kind] = [middle, (high - low) / 2 or float(sample.std()) or 1.0]

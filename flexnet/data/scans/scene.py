@@ -1,20 +1,17 @@
-"""A stored scan, or a part of one, and its division into tiles."""
+"""A stored scan, or a part of one."""
 
 import logging
-import math
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...errors import InputError
+from ...formats.clouds.fields import ECHOES, UNLABELLED
+from ..splits import Entry
 from .labels import LabelMap
 from .spec import ScanSpec
-from .store import CELL_VOXELS, Store, count_codes
-
-# float32 positions still resolve a five-hundredth of a voxel across a tile this wide.
-_WIDEST_TILE_CELLS = 2048
+from .store import Store, count_codes
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +26,8 @@ class Scene:
     weight: float = 1.0  # how much more often training visits its points
     boxes: list[list[float]] | None = None  # [x0, y0, x1, y1] around the runs that are its own
     sha256: str = ""
+    # The size of small squares, and whether its labels are those of every fourth square or of the rest.
+    squares: tuple[float, bool] | None = None
 
     def owns(self, runs: np.ndarray) -> np.ndarray:
         return np.ones(len(runs), bool) if self.own is None else self.own[runs]
@@ -55,11 +54,38 @@ class Scene:
         inside = [((centers > box[:2]) & (centers < box[2:])).all(1) for box in boxes]
         return replace(self, own=np.any(inside, axis=0), boxes=boxes)
 
+    def codes(self, records: np.ndarray) -> np.ndarray:
+        """Each record's label, where that belongs to this part of the scan."""
+        if self.squares is None:
+            return records["code"]
+        size, is_held_out = self.squares
+        x, y = np.floor(records["xyz"][:, :2] / size).astype(np.int64).T
+        return np.where(((x + 2 * y) % 4 == 0) == is_held_out, records["code"], UNLABELLED)
+
+    def in_squares(self, size: float, is_held_out: bool) -> "Scene":
+        """For a scan with only a few labels, of which whole blocks cannot be spared."""
+        part = replace(self, squares=(size, is_held_out))
+        if is_held_out and self.labels:  # only the cells with labels need to be scored
+            labelled = self.tallies["run"][self.labels.candidates(self.tallies["code"]).any(1)]
+            part.own = np.isin(np.arange(len(self.store.runs)), labelled)
+        return part
+
+    def as_entry(self) -> Entry:
+        part = {"squares": list(self.squares)} if self.squares else {"boxes": self.boxes}
+        return {"file": self.name, "sha256": self.sha256, **part}
+
+    def part(self, entry: Entry) -> "Scene":
+        return (
+            self.in_squares(*entry["squares"])
+            if "squares" in entry
+            else self.within(entry.get("boxes"))
+        )
+
     def features(self, spec: ScanSpec, records: np.ndarray) -> np.ndarray:
         return spec.features(records["values"], self.store.scales, self.category)
 
     def check_inputs(self, spec: ScanSpec, warn: bool = True) -> None:
-        missing = [kind for kind in spec.inputs if kind not in self.store.scales]
+        missing = [kind for kind in spec.inputs if kind not in (*self.store.scales, ECHOES)]
         if not missing or not self.store.rows:
             return
         lacking = ", ".join(missing).replace("color", "color (red, green, blue)")
@@ -70,28 +96,6 @@ class Scene:
             )
         if warn:
             log.warning(f"{self.name} has no {lacking}. The model was trained to do without.")
-
-
-@dataclass
-class Tile:
-    """The cells from `low` to `high`, read with `margin` more on every side.
-
-    Where that would not fit in memory, a tile is one of `parts` interleaved samples of them.
-    """
-
-    low: np.ndarray
-    high: np.ndarray
-    margin: int
-    part: int = 0
-    parts: int = 1
-
-    def read(self, scene: Scene) -> tuple[np.ndarray, int]:
-        """The records, and how many at the front are the tile's own."""
-        runs = scene.store.runs_within(self.low - self.margin, self.high + self.margin)
-        own = np.isin(runs, scene.store.runs_within(self.low, self.high)) & scene.owns(runs)
-        sample = slice(self.part, None, self.parts)
-        records = scene.store.read(np.concatenate([runs[own], runs[~own]]), part=sample)
-        return records, len(range(int(scene.store.runs["count"][runs[own]].sum()))[sample])
 
 
 def cut(cells: np.ndarray, weights: np.ndarray, share: float) -> np.ndarray:
@@ -105,30 +109,3 @@ def cut(cells: np.ndarray, weights: np.ndarray, share: float) -> np.ndarray:
 
 def cells_of(runs: np.ndarray) -> np.ndarray:
     return np.stack([runs["x"], runs["y"]], axis=1, dtype=np.int64)
-
-
-def plan_tiles(scene: Scene, tile_points: int, overlap: float, most_points: int) -> list[Tile]:
-    """Tiles of about `tile_points`, and at most `most_points` with their `overlap`, in voxels."""
-    store, margin = scene.store, math.ceil(overlap / CELL_VOXELS)
-    cells, counts = cells_of(store.runs), store.runs["count"].astype(np.int64)
-
-    def divide(runs: np.ndarray) -> Iterator[Tile]:
-        low, high = cells[runs].min(0), cells[runs].max(0)
-        inner, outer = (counts[store.runs_within(low - m, high + m)].sum() for m in (0, margin))
-        span = (high - low).max()
-        pieces = math.ceil(inner / tile_points)
-        if span > margin:  # a narrower tile would be nearly all overlap
-            pieces = max(pieces, math.ceil(outer / most_points), 1 + (span > _WIDEST_TILE_CELLS))
-        if pieces == 1 or span == 0:
-            parts = math.ceil(outer / most_points)
-            yield from (Tile(low, high, margin, part, parts) for part in range(parts))
-            return
-        before = cut(cells[runs], counts[runs], pieces // 2 / pieces)
-        if span > _WIDEST_TILE_CELLS and pieces == 2:  # halving the span sheds an outlier at once
-            axis = (high - low).argmax()
-            before = cells[runs, axis] <= (low[axis] + high[axis]) // 2
-        yield from divide(runs[before])
-        yield from divide(runs[~before])
-
-    own = np.flatnonzero(scene.owns(np.arange(len(counts))))
-    return list(divide(own)) if len(own) else []

@@ -8,6 +8,7 @@ from typing import Any
 from ..._building import call, check_settings
 from ..._files import SPLIT_FOLDERS
 from ...errors import InputError
+from .frames import UnitsSetting, checked_axis, named_units
 
 
 @dataclass
@@ -18,6 +19,8 @@ class Source:
     splits: Mapping[str, Sequence[str]] | None = None
     label_field: str | None = None
     label_map: Mapping[Any, Any] | None = None
+    units: UnitsSetting = None
+    up_axis: str | None = None
     weight: float = 1.0  # how much more often training visits its points
 
 
@@ -31,6 +34,8 @@ def given_sources(settings: Mapping[str, Any] | None) -> dict[str, Source]:
             raise InputError(f"{key}: expected its settings, such as root, got {entry!r}.")
         check_settings(key, Source, entry)
         sources[str(name)] = source = call(key, Source, entry)
+        named_units(source.units, f"{key}.units")
+        source.up_axis = source.up_axis and checked_axis(source.up_axis, f"{key}.up_axis")
         if not source.weight > 0:
             raise InputError(f"{key}.weight: expected a number above 0, got {source.weight}.")
     return sources

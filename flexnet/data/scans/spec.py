@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ...formats.clouds.fields import ECHOES
 from .labels import IGNORED, Codes, LabelMap
 
 __all__ = ["IGNORED", "ScanSpec"]
 
-_FIELD_COUNTS = {"color": 3, "intensity": 1, "returns": 2, "normals": 3}
-_CHANNEL_COUNTS = {**_FIELD_COUNTS, "returns": 3}
+_FIELD_COUNTS = {"color": 3, "intensity": 1, "returns": 2, "normals": 3, ECHOES: 2}
+_CHANNEL_COUNTS = {**_FIELD_COUNTS, "returns": 3, ECHOES: 1}
 
 
 def field_count(kind: str) -> int:
@@ -30,6 +31,15 @@ class ScanSpec:
     categories: dict[str, dict[str, Any]] = field(default_factory=dict)
     class_names: list[str] = field(default_factory=list)  # in the order of the network's outputs
     output_codes: list[int] = field(default_factory=list)  # what each class is written as
+    metric: bool = False  # whether it learnt from scans that were converted to metres
+    # Voxels lie where the map's coordinates put them, so a tile is labelled as in the whole survey.
+    fixed_grid: bool = False
+    context: float = 0  # the least overlap around a tile, in voxels
+    asprs: bool = False  # its classes are the ready model's, and vegetation is written by height
+    temperature: float = field(default=1.0, compare=False)  # calibrates the confidence
+    # The least and the most that it learnt from: of the points' spacing, and of a scan's width.
+    spacings: list[float] = field(default_factory=list, compare=False)
+    extents: list[float] = field(default_factory=list, compare=False)
 
     def __post_init__(self) -> None:
         self.class_names = self.class_names or list(self.classes)
@@ -41,7 +51,10 @@ class ScanSpec:
 
     @property
     def channels(self) -> dict[str, slice]:
-        """Where each input lies among the features. Its last channel is 1 where it is present."""
+        """Where each input lies among the features. Its last channel is 1 where it is present.
+
+        Echoes have no such channel.
+        """
         spans, first = {}, 0
         for kind in self.inputs:
             spans[kind] = slice(first, first := first + _CHANNEL_COUNTS.get(kind, 1) + 1)
@@ -65,6 +78,9 @@ class ScanSpec:
             if kind not in scales:
                 continue
             center, spread = self.field_scales.get(kind, scales[kind])
+            if kind == ECHOES:
+                out[span] = (raw[0] >= 1) & (raw[0] < raw[1]), raw[0] > 1
+                continue
             if kind == "returns":
                 out[span][:3] = raw[0] <= 1, raw[0] >= raw[1], 1 / np.maximum(raw[1], 1)
             else:

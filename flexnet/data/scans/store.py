@@ -11,6 +11,7 @@ import hashlib
 import json
 import shutil
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,13 @@ from filelock import FileLock
 from ... import ops
 from ..._building import target_of
 from ..._files import content_hash, write_json
-from ...formats.clouds.base import CloudFile
-from .points import UP_AXES, PointReader, record_type, take_records
+from ...formats.clouds.base import CloudFile, Columns
+from .frames import Frame
+from .points import PointReader, record_type, take_records
 from .spec import ScanSpec
 
 CELL_VOXELS = 16
-_LAYOUT_VERSION = 2  # part of the cache key
+_LAYOUT_VERSION = 3  # part of the cache key
 _RUN = np.dtype([("x", "i4"), ("y", "i4"), ("start", "i8"), ("count", "i4"), ("thinned", "i4")])
 _TALLY = np.dtype([("run", "i4"), ("code", "i4"), ("count", "i4")])
 
@@ -35,7 +37,8 @@ class Store(abc.ABC):
     def __init__(self, summary: dict[str, Any]) -> None:
         self.rows: int = summary["rows"]  # of the file, points without coordinates included
         self.origin = np.array(summary["origin"])
-        self.ground_origin = self.origin[UP_AXES[summary["up_axis"]][:2]]
+        self.withheld: int = summary["withheld"]
+        self.own_points: int = summary["own_points"]  # those after them are a neighbour's
         self.scales: dict[str, list[float]] = summary["scales"]
         self.code_counts = {int(code): count for code, count in summary["code_counts"].items()}
         self.cell_size: float = summary["cell_size"]
@@ -55,8 +58,8 @@ class Store(abc.ABC):
     def _records(self) -> np.ndarray: ...
 
     def ground_places(self, cells: np.ndarray) -> np.ndarray:
-        """(..., 2) in cells, as the scan's own two horizontal coordinates."""
-        return self.ground_origin + cells * self.cell_size
+        """(..., 2) in cells, as x and y in metres."""
+        return self.origin[:2] + cells * self.cell_size
 
     def runs_within(self, low: Any, high: Any) -> np.ndarray:
         """The numbers of the runs whose cells lie from `low` to `high`, inclusive."""
@@ -64,8 +67,15 @@ class Store(abc.ABC):
         y = self.runs["y"][first:last]
         return first + np.flatnonzero((y >= low[1]) & (y <= high[1]))
 
+    def sample(self, count: int) -> np.ndarray:
+        """At most `count` of its own records, drawn at random but always the same."""
+        if self.own_points == 0:
+            return np.empty(0, self.dtype)
+        rows = np.random.default_rng(0).choice(self.own_points, min(count, self.own_points), False)
+        return take_records(self._records(), np.sort(rows))
+
     def read(
-        self, runs: np.ndarray, thinned: bool = False, part: slice = slice(None)
+        self, runs: np.ndarray, thinned: bool = False, part: slice | np.ndarray = slice(None)
     ) -> np.ndarray:
         """Records whose `xyz` is relative to `origin`, with z up."""
         chosen = self.runs[runs]
@@ -151,7 +161,7 @@ class _Sorter:
         self.stored += len(records)
         return take_records(records, order)
 
-    def finish(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    def finish(self, own_points: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The summary and the tables."""
         runs, tallies, reader = np.concatenate(self.runs), np.concatenate(self.tallies), self.reader
         order = np.lexsort((runs["y"], runs["x"]))
@@ -159,7 +169,8 @@ class _Sorter:
         summary = {
             "rows": reader.rows,
             "origin": [0, 0, 0] if reader.origin is None else reader.origin.tolist(),
-            "up_axis": self.spec.up_axis,
+            "withheld": reader.withheld,
+            "own_points": own_points,
             "scales": reader.scales(),
             "code_counts": count_codes(tallies),
             "cell_size": self.spec.voxel_size * CELL_VOXELS,
@@ -180,18 +191,29 @@ def build_store(
     folder: Path | None = None,
     label: str | None = None,
     thin: bool = False,
+    frame: Frame | None = None,
+    context: Iterable[Columns] = (),
 ) -> Store:
-    """On disk in `folder`, or else in memory."""
-    reader = PointReader(file, spec, label)
-    sorter = _Sorter(reader, thin)
-    chunks = (sorter.sorted(records).view(np.uint8) for records in reader)
+    """On disk in `folder`, or else in memory. `context` has points of adjoining files."""
+    reader = PointReader(
+        file, spec, label, frame or Frame.of(file, None, spec.up_axis, spec.metric)
+    )
+    sorter, own_points = _Sorter(reader, thin), 0
+
+    def chunks() -> Iterator[np.ndarray]:
+        nonlocal own_points
+        yield from map(sorter.sorted, reader)
+        own_points = sorter.stored
+        others = (reader.records(columns, own=False) for columns in context)
+        yield from map(sorter.sorted, filter(len, others) if own_points else ())
+
     if folder is None:
-        records = np.concatenate([np.empty(0, np.uint8), *chunks]).view(reader.dtype)
-        return MemoryStore(*sorter.finish(), records)
+        parts = [np.empty(0, np.uint8), *(chunk.view(np.uint8) for chunk in chunks())]
+        return MemoryStore(*sorter.finish(own_points), np.concatenate(parts).view(reader.dtype))
     _table.cache_clear()  # or the tables of scans that are finished would pile up
     with (folder / "points.bin").open("wb") as points:
-        points.writelines(chunk.data for chunk in chunks)
-    summary, tables = sorter.finish()
+        points.writelines(chunk.view(np.uint8).data for chunk in chunks())
+    summary, tables = sorter.finish(own_points)
     for name, table in tables.items():
         np.save(folder / f"{name}.npy", table)
     write_json(folder / "summary.json", summary)
@@ -205,7 +227,13 @@ def fingerprint(file: CloudFile, cache: Path) -> str:
 
 
 def cached_store(
-    file: CloudFile, spec: ScanSpec, cache: Path, label: str, thin: bool, reader: Any = None
+    file: CloudFile,
+    spec: ScanSpec,
+    cache: Path,
+    label: str,
+    thin: bool,
+    frame: Frame,
+    reader: Any = None,
 ) -> Store:
     """Built once for this content and these settings, however many processes ask for it.
 
@@ -213,7 +241,8 @@ def cached_store(
     """
     names = [path.name for path in file.sources] if len(file.sources) > 1 else file.path.suffix
     source = [fingerprint(file, cache), names, target_of(type(file)), file.fields, reader]
-    settings = [_LAYOUT_VERSION, spec.voxel_size, spec.inputs, spec.up_axis, label, thin]
+    settings = [_LAYOUT_VERSION, spec.voxel_size, spec.inputs, spec.fixed_grid, label, thin]
+    settings += [frame.units, frame.up_axis]
     key = hashlib.sha256(json.dumps([source, settings]).encode()).hexdigest()[:32]
     folder, partial = cache / "scans" / key, cache / "scans" / f"{key}.partial"
     if not folder.exists():
@@ -222,7 +251,7 @@ def cached_store(
             if not folder.exists():
                 try:
                     partial.mkdir(exist_ok=True)
-                    build_store(file, spec, partial, label, thin)
+                    build_store(file, spec, partial, label, thin, frame)
                     partial.rename(folder)
                 finally:
                     shutil.rmtree(partial, ignore_errors=True)

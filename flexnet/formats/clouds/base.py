@@ -10,6 +10,7 @@ from typing import IO, TYPE_CHECKING
 import numpy as np
 
 from ...errors import InputError
+from .units import Units, units_of_wkt
 
 if TYPE_CHECKING:
     from .writing import NewCloud
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 Columns = Mapping[str, np.ndarray]
 AXES = ("x", "y", "z")
 CHUNK_POINTS = 1_000_000
+HEIGHT_FIELD = "HeightAboveGround"  # as PDAL names it
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ class CloudFile(abc.ABC):
     crs: str | None = None  # as WKT
     has_faces = False
     has_asprs_codes = False
+    is_in_sensor_frame = False  # so it adjoins no other file
     float32_remedy = "Export it again as LAS, or with double coordinates."
     scratch: Path | None = None  # a folder where a first pass may leave what speeds up a second
     _warned = False
@@ -49,6 +52,24 @@ class CloudFile(abc.ABC):
     def sources(self) -> list[Path]:
         """The files that its content comes from."""
         return [self.path]
+
+    def units(self) -> Units | None:
+        """None if the file does not say."""
+        units = units_of_wkt(self.crs) if self.crs else None
+        if self.crs and units is None:
+            log.warning(
+                f"The CRS of {self.path} cannot be read. If it is not in metres, pass units=."
+            )
+        return units
+
+    def bounds(self) -> np.ndarray | None:
+        """(2, 3): the lowest and highest coordinates. None without any."""
+        corners = []
+        for columns in self.chunks():
+            xyz = self.coordinates(columns)
+            xyz = xyz[np.isfinite(xyz).all(1)]
+            corners += [xyz.min(0), xyz.max(0)] if len(xyz) else []
+        return np.stack([np.min(corners, 0), np.max(corners, 0)]) if corners else None
 
     @abc.abstractmethod
     def chunks(self) -> Iterator[Columns]:
@@ -75,6 +96,7 @@ class CloudFile(abc.ABC):
     @classmethod
     def check_new_codes(cls, path: Path, codes: list[int]) -> None:
         """Raise if `write_new` could not store these class codes."""
+        return
 
     @property
     def has_our_confidence(self) -> bool:

@@ -29,6 +29,9 @@ _INPUT_FIELDS: dict[str, list[tuple[str, ...]]] = {
     "normals": [("nx", "ny", "nz"), ("normalx", "normaly", "normalz")],
 }
 INPUT_KINDS = tuple(_INPUT_FIELDS)
+# The same fields as "returns", for a model to which a scan without them is one of single returns.
+ECHOES = "echoes"
+_INPUT_FIELDS[ECHOES] = _INPUT_FIELDS["returns"]
 
 
 def plain(name: str) -> str:

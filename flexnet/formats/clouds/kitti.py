@@ -12,6 +12,8 @@ from .base import AXES, CloudFile, Columns
 class KittiScan(CloudFile):
     """`velodyne/N.bin`, with the classes of `labels/N.label` where that exists."""
 
+    is_in_sensor_frame = True
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.labels = path.absolute().parent.parent / "labels" / f"{path.stem}.label"

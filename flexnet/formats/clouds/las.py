@@ -9,15 +9,17 @@ from typing import IO, Any
 
 import laspy
 import numpy as np
-from laspy.vlrs.known import WktCoordinateSystemVlr
+from laspy.vlrs.known import GeoKeyDirectoryVlr, WktCoordinateSystemVlr
 
 from ...errors import InputError
 from . import base
 from .base import AXES, CloudFile, Columns
 from .fields import COLORS
+from .units import Units, height_unit_of_geokeys, units_of_geokeys, units_of_wkt
 from .writing import NewCloud
 
 _OURS = "flexnet class probability"  # describes the confidence field
+_DESCRIPTIONS = {"confidence": _OURS, base.HEIGHT_FIELD: "flexnet height above ground"}
 _WHOLE_FIELDS = {d.name: d for d in laspy.PointFormat(7).dimensions if d.name != "gps_time"}
 
 
@@ -59,6 +61,24 @@ class LasFile(CloudFile):
         self.fields = [*AXES, *list(header.point_format.dimension_names)[3:]]
         records = [*header.vlrs, *(header.evlrs or ())]
         self.crs = next((r.string for r in records if isinstance(r, WktCoordinateSystemVlr)), None)
+
+    def units(self) -> Units | None:
+        directories = (r for r in self.header.vlrs if isinstance(r, GeoKeyDirectoryVlr))
+        keys = {
+            k.id: k.value_offset for r in directories for k in r.geo_keys if not k.tiff_tag_location
+        }
+        if not keys:
+            return super().units()
+        if self.crs and (units := units_of_wkt(self.crs)):
+            has_heights = "VERT" in self.crs.upper()
+            up = None if has_heights else height_unit_of_geokeys(keys)
+            return Units(units.across, up or units.up, units.kind)
+        return units_of_geokeys(keys)
+
+    def bounds(self) -> np.ndarray | None:
+        stated = np.stack([self.header.mins, self.header.maxs])
+        usable = np.isfinite(stated).all() and (stated[0, :2] < stated[1, :2]).all()
+        return stated if usable else super().bounds()
 
     def _check_record_counts(self) -> None:
         """laspy would try to read however many records a damaged header announces."""
@@ -123,7 +143,10 @@ class LasFile(CloudFile):
         new = [name for name in added if name not in self.fields]
         if new:
             header.add_extra_dims(
-                [laspy.ExtraBytesParams(name, added[name].dtype, _OURS) for name in new]
+                [
+                    laspy.ExtraBytesParams(name, added[name].dtype, _DESCRIPTIONS.get(name, ""))
+                    for name in new
+                ]
             )
         with laspy.LasWriter(
             target, header, suffix == ".laz", closefd=False, encoding_errors="ignore"

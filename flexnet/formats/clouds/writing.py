@@ -109,13 +109,19 @@ def check_labelling(
 
 
 def write_labelled(
-    source: CloudFile, path: Path, codes: np.ndarray, confidence: np.ndarray | None = None
+    source: CloudFile,
+    path: Path,
+    codes: np.ndarray,
+    confidence: np.ndarray | None = None,
+    height: np.ndarray | None = None,
 ) -> None:
-    """Copy `source` to `path`, adding one class code, and perhaps one confidence, per point."""
+    """Copy `source` to `path`, adding each point's class code, confidence and height."""
     kind = _output_format(source, path)
     added = {kind.prediction_field: codes}
     if confidence is not None:
         added[kind.confidence_field] = confidence
+    if height is not None:
+        added[base.HEIGHT_FIELD] = height
 
     def chunks() -> Iterator[Columns]:
         first = 0

@@ -1,39 +1,53 @@
 """Labels whole scans, tile by tile. Validation, evaluation and prediction all go through here."""
 
-import math
+import logging
 import tempfile
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from ..._files import PathLike
 from ..._terminal import track
-from ...data.scans.scene import Scene, Tile, plan_tiles
+from ...data.scans.frames import Frame, UnitsSetting, checked_axis, named_units
+from ...data.scans.points import is_withheld
+from ...data.scans.scene import Scene
+from ...data.scans.shape import check_fit, check_up_axis, shape_of
 from ...data.scans.spec import ScanSpec
 from ...data.scans.store import build_store
+from ...data.scans.tiles import Tile, plan_tiles
 from ...errors import InputError, suggestion
+from ...formats.clouds import fields
 from ...formats.clouds.arrays import ArrayCloud
-from ...formats.clouds.base import CloudFile
+from ...formats.clouds.base import CloudFile, Columns
 from ...formats.clouds.writing import check_labelling, write_labelled
 from ...models.protocols import KnowsItsMemory
 from .. import hardware
 from ..checkpoint import Checkpoint
-from ..jobs import Summary
+from ..jobs import Batch, Job
 from ..predictor import Predictor
+from .classifying import Classifier
+from .coding import Coder, delivered_field
 from .reader import ScanReader
 
 NO_CLASS = -1  # the code written for a point without coordinates
+# Is shown each tile's scene, points (N, 3) in metres, codes (N) and confidence (N).
+Watcher = Callable[[Scene, np.ndarray, np.ndarray, np.ndarray], None]
+
+log = logging.getLogger(__name__)
 
 
-class Labels(NamedTuple):
+@dataclass
+class Labels:
     """For each point, in the order given."""
 
     codes: np.ndarray  # (N) int32, the output code of its class; -1 without coordinates
-    confidence: np.ndarray  # (N) float32, the probability of that class
+    confidence: np.ndarray  # (N) float32, the probability of that class; 1 for a class that is kept
+    height: np.ndarray | None = None  # (N) float32, above the ground, in the unit of the heights
 
 
 class Labelled(NamedTuple):
@@ -54,6 +68,15 @@ class ScanLabeller(Predictor):
         votes: average the probabilities of this many rotations about the vertical.
         confidence: also write each label's probability to files.
         category: the kind of object, for a model that takes one. Defaults to the folder's name.
+        units: of the coordinates, in place of the CRS's: "m", "ft", "us-ft", "cm", "mm" or
+            "degrees", or two of them, for x and y and for heights.
+        up_axis: "x", "y" or "z". By default, as in training.
+        keep: points that come with one of these codes keep it.
+        height: also give each point's height above the ground.
+        vegetation_heights: for the ready model, the tops of low and medium vegetation, in metres.
+        survey: whether adjoining files see across their borders. By default, where they seem to be
+            tiles of one survey.
+        report: an HTML page for `predict_files` to write, to check the labels by.
     """
 
     task, spec_type, file_kind = "segmentation", ScanSpec, "cloud"
@@ -70,6 +93,13 @@ class ScanLabeller(Predictor):
         confidence: bool = False,
         category: str | None = None,
         precision: str | int | None = None,
+        units: UnitsSetting = None,
+        up_axis: str | None = None,
+        keep: int | Sequence[int] | None = None,
+        height: bool = False,
+        vegetation_heights: Sequence[float] = (0.5, 2.0),
+        survey: bool | None = None,
+        report: str | None = None,
     ) -> None:
         super().__init__(model, spec, precision)
         for name, value in {
@@ -85,7 +115,11 @@ class ScanLabeller(Predictor):
         self.votes, self.confidence, self.category = votes, confidence, category
         network_bytes = model.bytes_per_point if isinstance(model, KnowsItsMemory) else 2000
         self.most_points = max(1, int(memory_gb * 1e9 / (network_bytes + 12 * len(spec.classes))))
-        self.reader = ScanReader()
+        self.units, self.up_axis = units, checked_axis(up_axis or spec.up_axis)
+        self.keep = [keep] if isinstance(keep, int) else list(keep or ())
+        self.height, self.vegetation_heights = height, vegetation_heights
+        self.survey, self.report, self.reader = survey, report, ScanReader()
+        named_units(units), self._coder()  # so that a wrong setting shows now
 
     @classmethod
     def from_checkpoint(
@@ -98,53 +132,48 @@ class ScanLabeller(Predictor):
     # Tiles
 
     def plan(self, scene: Scene) -> list[Tile]:
-        return plan_tiles(scene, self.tile_points, self.overlap, self.most_points)
+        return plan_tiles(
+            scene, self.tile_points, self.overlap, self.most_points, self.spec.context
+        )
 
-    def _logits(self, network: nn.Module, points: Tensor, features: Tensor, vote: int) -> Tensor:
-        if vote:
-            angle = 2 * math.pi * vote / self.votes + 0.3  # off the right angles, for new voxels
-            cos, sin = math.cos(angle), math.sin(angle)
-            turn = points.new_tensor([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
-            points = points @ turn
-            if span := self.spec.channels.get("normals"):
-                features = features.clone()
-                features[:, span][:, :3] = features[:, span][:, :3] @ turn.float()
-        offsets = torch.tensor([0, len(points)], device=self.device)
-        return network(points, features, offsets).float()
-
-    def label_tile(self, scene: Scene, tile: Tile, confidence: bool | None = None) -> Labelled:
-        confidence = self.confidence if confidence is None else confidence
-        records, own = tile.read(scene)
-        dtype = torch.float32 if self.device.type == "mps" else torch.float64
-        points = torch.from_numpy(records["xyz"].copy()).to(self.device, dtype)
-        features = torch.from_numpy(scene.features(self.spec, records)).to(self.device)
+    def _classify(
+        self, scene: Scene, records: np.ndarray, confidence: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
         allowed = self.spec.categories[scene.category]["classes"] if scene.category else slice(None)
         with self.network() as network:
-            scores = self._logits(network, points, features, 0)[:own, allowed]
-            if self.votes > 1 or confidence:
-                scores = scores.T.softmax(0).T
-            for vote in range(1, self.votes):
-                scores += (
-                    self._logits(network, points, features, vote)[:own, allowed].T.softmax(0).T
-                )
-        best, places = scores.max(1)
-        classes = np.arange(len(self.spec.classes), dtype=np.uint8)[allowed][places.cpu().numpy()]
-        return Labelled(
-            records[:own], classes, (best / self.votes).cpu().numpy() if confidence else None
-        )
+            classifier = Classifier(
+                network, self.spec, self.device, self.votes, allowed, confidence
+            )
+            return classifier(records["xyz"].copy(), scene.features(self.spec, records))
+
+    def label_tile(self, scene: Scene, tile: Tile) -> Labelled:
+        records, own = tile.read(scene)
+        classes, confidence = self._classify(scene, records, self.confidence)
+        return Labelled(records[:own], classes[:own], confidence[:own] if self.confidence else None)
 
     # Arrays
 
-    def _label_scene(self, scene: Scene, confidence: bool) -> Labels:
+    def _coder(self) -> Coder:
+        return Coder(self.spec, self.keep, self.height, self.vegetation_heights)
+
+    def _label_scene(self, scene: Scene, confidence: bool, watch: Watcher | None = None) -> Labels:
         """Without `confidence`, that array is empty."""
-        rows, codes = scene.store.rows, np.array(self.spec.output_codes, np.int32)
-        found = Labels(np.full(rows, NO_CLASS, np.int32), np.zeros(rows * confidence, np.float32))
+        count, coder = scene.store.rows, self._coder()
+        found = Labels(np.full(count, NO_CLASS, np.int32), np.zeros(count * confidence, np.float32))
+        found.height = np.full(count, np.nan, np.float32) if self.height else None
         for tile in track(self.plan(scene), f"{Path(scene.name).name}: tiles"):
-            done = self.label_tile(scene, tile, confidence)
-            found.codes[done.records["row"]] = codes[done.classes]
+            records, own = tile.read(scene)
+            classes, odds = self._classify(scene, records, confidence or bool(watch))
+            codes, kept, heights = coder(records, own, classes)
+            rows, odds = records["row"][:own], np.where(kept, np.float32(1), odds[:own])
+            found.codes[rows] = codes
             if confidence:
-                found.confidence[done.records["row"]] = done.confidence
-            del done
+                found.confidence[rows] = odds
+            if found.height is not None:
+                found.height[rows] = heights
+            if watch:
+                watch(scene, records["xyz"][:own] + scene.store.origin, codes, odds)
+            del records
         return found
 
     def _category_of(self, file: CloudFile) -> str | None:
@@ -157,21 +186,62 @@ class ScanLabeller(Predictor):
             )
         return category if known else None
 
-    def _label(self, source: CloudFile, confidence: bool) -> Labels:
-        category = self._category_of(source)
-        store = build_store(source, self.spec, source.scratch)
+    def frame_of(self, source: CloudFile) -> Frame:
+        return Frame.of(source, self.units, self.up_axis, self.spec.metric)
+
+    def _scene(self, source: CloudFile, frame: Frame, context: Iterable[Columns]) -> Scene:
+        category, delivered = (
+            self._category_of(source),
+            delivered_field(source) if self.keep else None,
+        )
+        if self.keep and not delivered:
+            raise InputError(
+                f"{source.path} has no classes for keep= to keep. It has: {', '.join(source.fields)}."
+            )
+        store = build_store(source, self.spec, source.scratch, delivered, False, frame, context)
         scene = Scene(str(source.path), store, category=category)
         scene.check_inputs(self.spec)
-        return self._label_scene(scene, confidence)
+        shape = shape_of(store)
+        if shape and (category or check_up_axis(scene.name, shape, self.up_axis, "up_axis")):
+            check_fit(scene.name, shape, self.spec)
+        return scene
 
-    def __call__(self, xyz: Any, /, **fields: Any) -> Labels:  # type: ignore[override]
-        """Labels the points `xyz` (N, 3). Pass survey coordinates as float64.
+    def _label(
+        self,
+        source: CloudFile,
+        confidence: bool,
+        frame: Frame | None = None,
+        context: Iterable[Columns] = (),
+        watch: Watcher | None = None,
+    ) -> Labels:
+        frame = frame or self.frame_of(source)
+        scene = self._scene(source, frame, context)
+        found = self._label_scene(scene, confidence, watch)
+        if found.height is not None:
+            found.height /= frame.units.up
+        if scene.store.withheld and (name := delivered_field(source)):
+            first = 0
+            for columns in source.chunks():
+                rows = np.flatnonzero(is_withheld(columns))
+                found.codes[first + rows] = fields.class_codes(
+                    source, name, columns[name][rows]
+                ).clip(NO_CLASS)
+                found.confidence[first + rows if confidence else []] = 1
+                first += len(columns["x"])
+        return found
 
-        `fields` are the model's inputs, by name, with the values that a file would have: such as
-        `intensity`, `return_number` and `number_of_returns` (N), or `rgb` and `normals` (N, 3).
-        Those that the model does not take are passed over.
+    def __call__(  # type: ignore[override]
+        self, xyz: Any, /, *, units: UnitsSetting = None, up_axis: str | None = None, **fields: Any
+    ) -> Labels:
+        """Labels the points `xyz` (N, 3), which are in metres unless `units` says otherwise.
+
+        Pass survey coordinates as float64. `fields` are the model's inputs, by name, with the values
+        that a file would have: such as `intensity`, `return_number` and `number_of_returns` (N), or
+        `rgb` and `normals` (N, 3). `withheld` and `classification` count as they do in a file.
+        Others are passed over.
         """
-        return self._label(ArrayCloud(xyz, fields), confidence=True)
+        source, axis = ArrayCloud(xyz, fields), checked_axis(up_axis or self.up_axis)
+        return self._label(source, True, Frame.of(source, units or self.units, axis, True))
 
     def predict_item(self, item: Scene) -> Labels:
         """Points outside a carved part get the code -1."""
@@ -190,22 +260,35 @@ class ScanLabeller(Predictor):
         """A scan whose own format cannot be written becomes a PLY file."""
         return source.name if self.reader.can_write_like(source) else f"{source.name}.ply"
 
-    def label_file(self, source: PathLike, target: PathLike) -> int:
-        """Write a labelled copy of a scan, in the format of `target`. Returns its points."""
+    def label_file(
+        self,
+        source: PathLike,
+        target: PathLike,
+        context: Iterable[Columns] = (),
+        watch: Callable[[Frame], Watcher] | None = None,
+    ) -> int:
+        """Write a labelled copy of a scan, in the format of `target`. Returns its points.
+
+        `context` has points that adjoin it, as chunks of columns with the same names and units.
+        """
         file, target = self.reader.open(source), Path(target)
-        check_labelling(file, target, self.spec.output_codes, self.confidence)
+        check_labelling(file, target, self._coder().possible_codes, self.confidence)
         self._category_of(file)
+        frame = self.frame_of(file)
         target.parent.mkdir(parents=True, exist_ok=True)
         # Beside the output, because the system's temporary folder is often small, or in memory.
         with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder:
             file.scratch = Path(folder)
-            found = self._label(file, self.confidence)
-            write_labelled(file, target, found.codes, found.confidence if self.confidence else None)
+            found = self._label(file, self.confidence, frame, context, watch and watch(frame))
+            confidence = found.confidence if self.confidence else None
+            write_labelled(file, target, found.codes, confidence, found.height)
         return len(found.codes)
 
     def predict_file(self, source: PathLike, target: PathLike) -> int:
         return self.label_file(source, target)
 
-    def predict_files(self, input: PathLike, output: PathLike, overwrite: bool = False) -> Summary:
+    def batch(self, jobs: list[Job]) -> Batch:
+        from .survey import Survey
+
         hardware.reuse_freed_memory()
-        return super().predict_files(input, output, overwrite)
+        return Survey(self, jobs)

@@ -1,9 +1,12 @@
 """The default loss of segmentation."""
 
+import copy
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...data.scans.labels import IGNORED
+from ...models.protocols import Foldable
 
 
 def lovasz_loss(probabilities: Tensor, labels: Tensor) -> Tensor:
@@ -38,3 +41,28 @@ def cross_entropy(
     if smoothing:
         surprise = surprise.lerp(-log_probabilities.mean(0), smoothing)
     return (surprise * weights).sum() / weights.sum().clamp(min=1e-6)
+
+
+class Teacher(nn.Module):
+    """A frozen copy of a network that is being adapted, which knows the `known` (classes).
+
+    Where nobody painted, the network is held to its answers, so that it forgets no class.
+    """
+
+    known: Tensor
+
+    def __init__(self, network: nn.Module, known: Tensor) -> None:
+        super().__init__()
+        self.network = copy.deepcopy(network).requires_grad_(False)
+        self.register_buffer("known", known)
+
+    def loss(self, batch: dict[str, Tensor], log_probabilities: Tensor) -> Tensor:
+        """The divergence of `log_probabilities` (classes, N) from its own, on unlabelled points."""
+        with torch.no_grad():
+            network = self.network.eval()
+            network = network.folded() if isinstance(network, Foldable) else network
+            logits = network(batch["points"], batch["features"], batch["offsets"]).float()
+            own = logits.T.masked_fill(~self.known[:, None], -1e4).log_softmax(0)
+        unlabelled = batch["labels"] == IGNORED
+        divergence = (own.exp() * (own - log_probabilities)).sum(0)
+        return (divergence * unlabelled).sum() / unlabelled.sum().clamp(min=1)

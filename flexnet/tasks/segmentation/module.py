@@ -1,6 +1,7 @@
 """Training a network that labels points."""
 
 import functools
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -14,10 +15,12 @@ from ...data.scans.scene import Scene
 from ...report.evaluation import Evaluation
 from ..base import Task
 from ..checkpoint import Checkpoint
-from .losses import cross_entropy, lovasz_loss
+from .losses import Teacher, cross_entropy, lovasz_loss
 from .scores import score_scans
 
 _LOVASZ_POINTS = 8192  # a sample, since sorting every point would cost more than the network
+
+log = logging.getLogger(__name__)
 
 
 class Segmentation(Task):
@@ -40,6 +43,24 @@ class Segmentation(Task):
         super().__init__(**settings)
         self.label_smoothing, self.lovasz, self.val_points = label_smoothing, lovasz, val_points
         self.class_balance, self.criterion = class_balance, loss
+        self.teacher: Teacher | None = None
+
+    def start_from(self, checkpoint: Checkpoint) -> list[str]:
+        fresh = super().start_from(checkpoint)
+        if self.data.is_partly_labelled:
+            known = [name in checkpoint.preprocessing["classes"] for name in self.data.spec.classes]
+            self.teacher = Teacher(self.average, torch.tensor(known))
+        return fresh
+
+    def on_train_epoch_start(self) -> None:
+        super().on_train_epoch_start()
+        if self.teacher:
+            self.model.eval()  # a few patches would give the batch norms one-sided statistics
+
+    def on_train_start(self) -> None:
+        if self.teacher and self.global_step == 0:
+            before = self.evaluate(self.data.held_out["val"], final=True).scores["miou"]
+            log.info(f"Before adapting: validation mIoU {before:.1f}")
 
     @functools.cached_property
     def class_weights(self) -> Tensor:
@@ -71,6 +92,8 @@ class Segmentation(Task):
             self.class_weights,
             self.label_smoothing,
         )
+        if self.teacher:
+            loss = loss + self.teacher.loss(batch, log_probabilities)
         if not self.lovasz:
             return loss
         step = 1 + len(labels) // _LOVASZ_POINTS

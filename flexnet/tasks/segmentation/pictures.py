@@ -12,11 +12,13 @@ UNKNOWN, RIGHT, WRONG = (np.array(c, np.uint8) for c in ([90] * 3, [200] * 3, [2
 _PALETTE = "f28e2b b07aa1 76b7b2 edc948 ff9da7 17becf 6b4fbb 8c6d31 bcbd22".split()  # noqa: SIM905
 _BY_NAME = {"ground": "c2a878", "vegetation": "59a14f", "building": "4e79a7", "facade": "4e79a7"}
 _BY_NAME |= {"low vegetation": "a6d96a", "high vegetation": "1a7a3c", "medium vegetation": "59a14f"}
+_BY_NAME |= {"other": "f28e2b", "low noise": "e0218a", "high noise": "6b4fbb", "water": "17becf"}
 
 
 def class_colors(names: Sequence[str]) -> np.ndarray:
     """(classes + 1, 3). The last row is for index -1."""
-    colors, spare = [], iter(_PALETTE)
+    taken = {_BY_NAME.get(name) for name in names}
+    colors, spare = [], (code for code in _PALETTE if code not in taken)
     for number, name in enumerate(names):
         code = _BY_NAME.get(name) or next(spare, None)
         spread = [round(255 * v) for v in colorsys.hsv_to_rgb(number * 0.618 % 1, 0.6, 0.85)]

@@ -9,8 +9,9 @@ import numpy as np
 
 from ... import ranks
 from ..._terminal import progress_bar
-from ...data.scans.scene import Scene, Tile
+from ...data.scans.scene import Scene
 from ...data.scans.spec import IGNORED, ScanSpec
+from ...data.scans.tiles import Tile
 from ...errors import InputError
 from ...report.evaluation import Evaluation, worst
 from .labeller import ScanLabeller
@@ -60,7 +61,7 @@ def _score_scene(
     confusion, samples = np.zeros((classes, classes), np.int64), []
     for tile in tiles:
         records, prediction, _ = labeller.label_tile(scene, tile)
-        truth = labels.truth(records["code"], prediction)
+        truth = labels.truth(scene.codes(records), prediction)
         confusion += confusion_matrix(truth, prediction, classes)
         step = 1 + len(records) * len(tiles) // _EXAMPLE_POINTS
         samples.append([values[::step].copy() for values in (records["xyz"], truth, prediction)])

@@ -1,0 +1,39 @@
+"""The data module that the ready model learns from."""
+
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...formats.clouds.fields import ECHOES
+from ..scans.module import CloudData
+from .crops import AirborneCrops
+from .pulses import CLASS_NAMES
+
+_SHARES = [0.04, 0.5, 0.3, 0.15, 0.005, 0.005]  # of the classes in the samples, roughly
+
+
+class AirborneSurveys(CloudData):
+    """Real surveys, mixed with generated land. `temperature` calibrates the model's confidence."""
+
+    crops = AirborneCrops
+
+    def __init__(self, temperature: float = 1.0, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.temperature = temperature
+
+    def _new_spec(self, *arguments: Any) -> Any:
+        if list(self.classes or ()) != CLASS_NAMES or self.inputs != [ECHOES]:
+            raise InputError(
+                f"The generated land needs data.classes={CLASS_NAMES} and data.inputs=[{ECHOES}]. "
+                "For other classes, start from the ready model: init=airborne data=clouds."
+            )
+        spec = super()._new_spec(*arguments)
+        spec.fixed_grid, spec.asprs, spec.context = True, True, 128
+        spec.temperature = self.temperature
+        return spec
+
+    def prepare(self, earlier: dict[str, Any] | None = None) -> None:
+        super().prepare(earlier)
+        self.class_counts = np.array(_SHARES)
+        self.spec.spacings, self.spec.extents = [0.1, 2.9], [30.0, 2000.0]

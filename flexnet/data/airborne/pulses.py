@@ -1,0 +1,120 @@
+"""Laser pulses over generated land, and what each of them meets on its way down."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ... import ops
+from .relief import Random, Waves, heading, log_uniform
+
+CLASS_NAMES = ["other", "ground", "vegetation", "building", "low noise", "high noise"]
+OTHER, GROUND, VEGETATION, BUILDING, LOW_NOISE, HIGH_NOISE = range(len(CLASS_NAMES))
+
+
+class Patch(NamedTuple):
+    """A piece of a survey, in metres around its centre."""
+
+    xyz: np.ndarray  # (N, 3) float32
+    candidates: np.ndarray  # (N, classes): whether a point may be of each class
+    echoes: np.ndarray  # (N, 2): whether a later return followed it, and an earlier one preceded it
+
+    @classmethod
+    def of(
+        cls, xyz: np.ndarray, classes: np.ndarray | int, echoes: np.ndarray | None = None
+    ) -> "Patch":
+        candidates = np.eye(len(CLASS_NAMES), dtype=bool)[np.broadcast_to(classes, len(xyz))]
+        echoes = np.zeros((len(xyz), 2), bool) if echoes is None else echoes
+        return cls(xyz.astype(np.float32), candidates, echoes)
+
+    def take(self, chosen: np.ndarray) -> "Patch":
+        rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        return Patch(*(values.take(rows, axis=0) for values in self))
+
+    def joined(self, *others: "Patch") -> "Patch":
+        return Patch(*map(np.concatenate, zip(self, *others, strict=True)))
+
+
+def _disc(random: Random, density: float, radius: float) -> np.ndarray:
+    """Scan lines, or no pattern at all."""
+    if random.random() < 0.35:
+        xy = random.uniform(-radius, radius, (int(4 * radius**2 * density), 2))
+    else:
+        spacing, stretch = density**-0.5, log_uniform(random, 1, 2.2)
+        axes = (np.arange(-radius, radius, spacing * s) for s in (stretch, 1 / stretch))
+        x, y = np.meshgrid(*axes)
+        y += random.uniform(0, spacing, x.shape[1])
+        xy = np.stack([x.ravel(), y.ravel()], axis=1)
+        xy += random.normal(0, spacing * log_uniform(random, 0.02, 0.3), xy.shape)
+    return (xy[np.square(xy).sum(1) < radius**2] @ heading(random)).astype(np.float32)
+
+
+def footprints(random: Random, density: float, count: int) -> tuple[np.ndarray, float]:
+    """About `count` places (N, 2), and how far they reach.
+
+    A dense scan would cover too little to hold a large roof, so it gets a sparse rim.
+    """
+    radius, wanted = math.sqrt(count / density / math.pi), random.uniform(30, 75)
+    if radius >= wanted:
+        return _disc(random, density, radius), radius
+    inner = radius * math.sqrt(0.65)
+    rim = _disc(random, 0.35 * count / (math.pi * (wanted**2 - inner**2)), wanted)
+    return np.concatenate(
+        [_disc(random, density, inner), rim[np.square(rim).sum(1) > inner**2]]
+    ), wanted
+
+
+class Pulses:
+    """Each pulse ends on a hard surface, and may be reflected or stopped by plants above that."""
+
+    def __init__(self, random: Random, xy: np.ndarray, ground: np.ndarray) -> None:
+        self.random, self.xy, self.ground = random, xy, ground
+        self.surface, self.classes = ground.copy(), np.full(len(xy), GROUND)
+        self.plants: list[tuple[np.ndarray, float]] = []
+        self.extras: list[Patch] = []
+
+    def cover(self, rows: np.ndarray, heights: np.ndarray | float, kind: int) -> None:
+        """Puts a hard surface over these pulses, where it is higher than what they have."""
+        heights = np.broadcast_to(heights, len(rows))
+        higher = heights > self.surface[rows] + 0.1
+        self.surface[rows[higher]], self.classes[rows[higher]] = heights[higher], kind
+
+    def nearest(self, xy: np.ndarray) -> np.ndarray:
+        """(n, 4): the pulses around each place."""
+        return (
+            ops.KnnIndex(torch.from_numpy(self.xy))
+            .query(torch.from_numpy(xy).float(), 4)[1]
+            .numpy()
+        )
+
+    def add_plants(self, heights: np.ndarray, stopping: float) -> None:
+        """A return at each of `heights` (N), or none for NaN, which ends a share of its pulses."""
+        self.plants.append((heights, stopping))
+
+    def returns(self) -> Patch:
+        random, count = self.random, len(self.xy)
+        alive, last = np.ones(count, bool), np.full(count, np.inf, np.float32)
+        heights, dead_zone = [], log_uniform(random, 0.4, 2.5)  # nearer returns merge into one
+        for layer, stopping in self.plants:
+            hit = alive & (layer > self.surface + 0.05) & (layer < last - dead_zone)
+            heights.append(np.where(hit, layer, np.nan))
+            last = np.where(hit, layer, last)
+            alive &= ~(hit & (random.random(count) < stopping))
+        heights.append(np.where(alive & (self.surface < last - dead_zone), self.surface, np.nan))
+        hits = ~np.isnan(stacked := np.stack(heights))
+        order, total = hits.cumsum(0), hits.sum(0)
+        layer, pulse = np.nonzero(hits)
+        echoes = np.stack([order[layer, pulse] < total[pulse], order[layer, pulse] > 1], axis=1)
+        xyz = np.column_stack([self.xy[pulse], stacked[layer, pulse]])
+        is_plant = layer < len(self.plants)
+        xyz[is_plant, :2] += random.normal(0, 0.12, (is_plant.sum(), 2))  # pulses are not upright
+        patch = Patch.of(xyz, np.where(is_plant, VEGETATION, self.classes[pulse]), echoes)
+        patch.candidates[xyz[:, 2] - self.ground[pulse] < 0.2, GROUND] = True  # grass is either
+        return patch.joined(*self.extras)
+
+
+def with_gaps(random: Random, patch: Patch) -> Patch:
+    """Water and dark roofs return nothing."""
+    wet = Waves(random, 10, 150)(patch.xyz[:, :2]) > random.uniform(0.8, 2)
+    return patch.take(~wet) if wet.mean() < 0.5 else patch

@@ -1,0 +1,95 @@
+"""Random terrain, as functions of x and y in metres."""
+
+import math
+
+import numpy as np
+
+Random = np.random.Generator
+
+
+def log_uniform(random: Random, low: float, high: float) -> float:
+    return math.exp(random.uniform(math.log(low), math.log(high)))
+
+
+def heading(random: Random) -> np.ndarray:
+    """(2, 2): a rotation."""
+    angle = random.uniform(0, 2 * math.pi)
+    return np.float32([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+
+
+def ramp(values: np.ndarray) -> np.ndarray:
+    return np.clip(values, 0, 1)
+
+
+class Waves:
+    """Smooth noise with wavelengths from `shortest` to `longest`, and a deviation of 1."""
+
+    def __init__(
+        self, random: Random, shortest: float, longest: float, count: int = 8, decay: float = 1.0
+    ) -> None:
+        lengths = np.geomspace(longest, shortest, count) * random.uniform(0.85, 1.15, count)
+        angles = random.uniform(0, 2 * math.pi, count)
+        numbers = 2 * math.pi / lengths
+        self.vectors = np.float32(numbers[:, None] * np.stack([np.cos(angles), np.sin(angles)], 1))
+        self.phases = np.float32(random.uniform(0, 2 * math.pi, (count, 1)))
+        heights = lengths**decay
+        self.heights = np.float32(heights / np.sqrt(np.square(heights).sum() / 2))
+        self.slope = float(np.sqrt(np.square(self.heights * numbers).sum() / 2))
+
+    def __call__(self, xy: np.ndarray) -> np.ndarray:
+        return self.heights @ np.sin(self.vectors @ xy.T.astype(np.float32) + self.phases)
+
+
+class Relief:
+    """Hills of about the given `slope`, with ridges, cliffs, terraces, banks and ditches."""
+
+    def __init__(self, random: Random, slope: float, reach: float, breaks: float) -> None:
+        """`reach` is the scene's radius, and `breaks` the chance of each kind of sharp edge."""
+        self.tilt = heading(random)[0] * slope * random.uniform(0, 1)
+        self.hills = Waves(random, log_uniform(random, 4, 30), 400, 14, random.uniform(1.0, 1.5))
+        self.hill_height = slope * random.uniform(0.2, 0.8) / self.hills.slope
+        self.ridges = Waves(random, 30, log_uniform(random, 60, 300), 5)
+        self.ridge_height = (
+            slope * random.uniform(-0.7, 0.7) / self.ridges.slope * (random.random() < 0.5)
+        )
+        self.bumps, self.bump_height = (
+            Waves(random, 1.5, 8),
+            log_uniform(random, 0.005, 0.03 + 0.2 * slope),
+        )
+        self.contours = Waves(
+            random, log_uniform(random, 15, 80), log_uniform(random, 120, 500), 6, 1.4
+        )
+        self.cliffs = []
+        for _ in range(random.integers(1, 6) if random.random() < breaks else 0):
+            height = log_uniform(random, 0.7, 6 + 25 * slope)
+            self.cliffs.append(
+                (random.normal(0, 0.7), height, height * log_uniform(random, 0.15, 2))
+            )
+        self.cliff_sign = random.choice([-1, 1])
+        self.terrace = log_uniform(random, 0.8, 4) if random.random() < 0.4 * breaks else 0
+        self.lines = []
+        for _ in range(random.integers(1, 4) if random.random() < breaks else 0):
+            height = log_uniform(random, 0.5, 8) * random.choice([-1, 1])
+            side = abs(height) * random.choice([0.1, 1, 1.5, 2.5] if height < 0 else [1, 1.5, 2])
+            place = heading(random), random.uniform(-0.6, 0.6) * reach, random.normal(0, 0.001)
+            self.lines.append((*place, log_uniform(random, 0.7, 12), side, height))
+
+    def __call__(self, xy: np.ndarray) -> np.ndarray:
+        xy = xy.astype(np.float32)
+        z = xy @ self.tilt + self.hill_height * self.hills(xy)
+        if self.ridge_height:
+            z += self.ridge_height * np.abs(self.ridges(xy))
+        if self.terrace:
+            steps = np.floor(z / self.terrace)
+            z = 0.15 * z + 0.85 * self.terrace * (steps + ramp((z / self.terrace - steps) * 6))
+        distance = self.contours(xy) / self.contours.slope if self.cliffs else z
+        for level, height, width in self.cliffs:
+            z = z + self.cliff_sign * height * ramp(
+                (distance - level / self.contours.slope) / width
+            )
+        for turn, offset, bend, half_width, side, height in self.lines:
+            along, across = turn @ xy.T
+            z = z + height * ramp(
+                1 - (np.abs(across - offset - bend * along**2) - half_width) / side
+            )
+        return z + self.bump_height * self.bumps(xy)

@@ -1,0 +1,57 @@
+"""The classes of a ready model that is adapted to a user's labels."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from . import labels
+from .labels import Codes
+from .spec import ScanSpec
+
+_UNCLASSIFIED, _OVERLAP = 1, 12
+
+log = logging.getLogger(__name__)
+
+
+def _ignored(counts: Counter[int], ignore: Sequence[int] | None, named: Codes) -> list[int]:
+    if ignore is not None:
+        return list(ignore)
+    asked_for = {code for codes in named.values() for code in codes}
+    ignored = {0, _OVERLAP, 255, *(code for code in counts if code < 0)} - asked_for
+    share = counts[_UNCLASSIFIED] / max(counts.total(), 1)
+    if share > 0.5:
+        remedy = "Pass data.ignore=[0,1] if so"
+        if _UNCLASSIFIED not in asked_for:
+            ignored.add(_UNCLASSIFIED)
+            remedy = "It is left out. To learn it as a class, pass data.ignore=[0]"
+        log.warning(
+            f'{share:.0%} of the points have class 1, which probably means "not painted". {remedy}.'
+        )
+    return sorted(ignored)
+
+
+def adapted_classes(
+    ready: ScanSpec, counts: Counter[int], classes: Any, ignore: Sequence[int] | None
+) -> tuple[Codes, bool]:
+    """The classes with their codes, and whether most points have no label.
+
+    The ready model's classes stay, and a code that it does not know adds one. Only `classes` that
+    cover most of the points replace them.
+    """
+    ignored = _ignored(counts, ignore, labels.given_classes(classes or {}, ()))
+    named = labels.given_classes(classes or {}, ignored)
+    taken = {code for codes in named.values() for code in codes}
+    if sum(counts[code] for code in taken) > counts.total() / 2:
+        return named, False
+    merged = {
+        name: [code for code in codes if code not in taken and code not in ignored]
+        for name, codes in ready.classes.items()
+    }
+    merged |= {name: [*codes, *merged.get(name, [])] for name, codes in named.items()}
+    known = {code for codes in merged.values() for code in codes}
+    if not named:
+        new = sorted(set(counts) - known - set(ignored) - {labels.UNLABELLED})
+        merged |= {labels.ASPRS_NAMES.get(code, f"class {code}"): [code] for code in new}
+        known |= set(new)
+    return merged, sum(counts[code] for code in known) <= counts.total() / 2

@@ -1,0 +1,87 @@
+"""Runs the network on the points of one tile."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...data.scans.spec import ScanSpec
+from ...data.scans.store import CELL_VOXELS
+from ...data.scans.strays import HIGH, LOW, find_strays
+
+_NOISE_CLASSES = {LOW: "low noise", HIGH: "high noise"}
+
+
+def _near(xyz: np.ndarray, chosen: np.ndarray, cell: float) -> np.ndarray:
+    """Which points lie in or beside the ground cell of a `chosen` one."""
+    keys = np.floor(xyz[:, :2] / cell) @ [2.0**26, 1]
+    around = (np.arange(-1, 2)[:, None] * 2.0**26 + np.arange(-1, 2)).ravel()
+    return np.isin(keys, keys[chosen, None] + around)
+
+
+class Classifier:
+    """`allowed` are the indices of the classes that it may choose."""
+
+    def __init__(
+        self,
+        network: Any,
+        spec: ScanSpec,
+        device: torch.device,
+        votes: int,
+        allowed: Any,
+        confidence: bool,
+    ) -> None:
+        self.network, self.spec, self.device, self.votes = network, spec, device, votes
+        self.allowed, self.confidence = allowed, confidence
+
+    def _logits(self, points: Tensor, features: Tensor, vote: int) -> Tensor:
+        if vote:
+            angle = 2 * math.pi * vote / self.votes + 0.3  # off the right angles, for new voxels
+            cos, sin = math.cos(angle), math.sin(angle)
+            turn = points.new_tensor([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+            points = points @ turn
+            if span := self.spec.channels.get("normals"):
+                features = features.clone()
+                features[:, span][:, :3] = features[:, span][:, :3] @ turn.float()
+        offsets = torch.tensor([0, len(points)], device=self.device)
+        return self.network(points, features, offsets).float()[:, self.allowed]
+
+    def _all_together(self, xyz: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        dtype = torch.float32 if self.device.type == "mps" else torch.float64
+        points = torch.from_numpy(xyz).to(self.device, dtype)
+        features = torch.from_numpy(inputs).to(self.device)
+        if self.votes > 1 or self.confidence:
+            each = (
+                self._logits(points, features, vote).T / self.spec.temperature
+                for vote in range(self.votes)
+            )
+            scores = functools.reduce(torch.add, (logits.softmax(0) for logits in each)).T
+        else:
+            scores = self._logits(points, features, 0)
+        best, places = scores.max(1)
+        classes = np.arange(len(self.spec.classes), dtype=np.uint8)[self.allowed]
+        return classes[places.cpu().numpy()], (best / self.votes).cpu().numpy()
+
+    def __call__(self, xyz: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's class index and, if asked for, that class's probability.
+
+        Stray points are kept from the network, which would take them for the ground or the treetops.
+        """
+        strays = find_strays(xyz, self.spec.voxel_size)
+        if not strays.any():
+            return self._all_together(xyz, inputs)
+        classes, confidence = np.zeros(len(xyz), np.uint8), np.ones(len(xyz), np.float32)
+        usual = strays == 0
+        classes[usual], confidence[usual] = self._all_together(xyz[usual], inputs[usual])
+        for kind, name in _NOISE_CLASSES.items():
+            if name in self.spec.class_names:
+                classes[strays == kind] = self.spec.class_names.index(name)
+                usual |= strays == kind
+        if not usual.all():  # with no class for noise, they get what the network makes of them
+            near = _near(xyz, ~usual, CELL_VOXELS * self.spec.voxel_size)
+            found = self._all_together(xyz[near], inputs[near])
+            classes[~usual], confidence[~usual] = (values[~usual[near]] for values in found)
+        return classes, confidence

@@ -1,0 +1,73 @@
+"""From a tile's classes to what is written: output codes, kept classes and heights."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...data.scans.spec import ScanSpec
+from ...errors import InputError
+from ...formats.clouds import fields
+from ...formats.clouds.base import CloudFile
+from .heights import heights_above
+
+_ASPRS_GROUND, _ASPRS_VEGETATION = 2, np.int32([3, 4, 5])
+
+
+def ground_code(spec: ScanSpec) -> int | None:
+    """That of the class named ground, or else ASPRS's if the model writes it."""
+    names = [name.lower() for name in spec.class_names]
+    if "ground" in names:
+        return spec.output_codes[names.index("ground")]
+    return _ASPRS_GROUND if _ASPRS_GROUND in spec.output_codes else None
+
+
+def delivered_field(file: CloudFile) -> str | None:
+    """The field with the classes that the scan came with."""
+    try:
+        return fields.label_field(file)
+    except InputError:
+        return fields.find(file.fields, "classification") or fields.find(
+            file.fields, file.prediction_field
+        )
+
+
+class Coder:
+    def __init__(
+        self, spec: ScanSpec, keep: Sequence[int], height: bool, vegetation_heights: Sequence[float]
+    ) -> None:
+        if len(vegetation_heights) != 2 or not 0 <= vegetation_heights[0] <= vegetation_heights[1]:
+            raise InputError(
+                "vegetation_heights: expected the tops of low and of medium vegetation, in metres, "
+                f"as in [0.5,2], got {list(vegetation_heights)}."
+            )
+        self.spec, self.keep, self.height, self.limits = spec, keep, height, vegetation_heights
+        self.ground = ground_code(spec)
+        if height and self.ground is None:
+            raise InputError(
+                f"height=true needs a class named ground. The model has: {', '.join(spec.class_names)}."
+            )
+        is_split = spec.asprs and spec.output_codes[spec.class_names.index("vegetation")] == 5
+        self.vegetation = spec.class_names.index("vegetation") if is_split else -1
+
+    @property
+    def possible_codes(self) -> list[int]:
+        return [*self.spec.output_codes, *self.keep]
+
+    def __call__(
+        self, records: np.ndarray, own: int, classes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """For the first `own` records: their codes, which were kept, and their heights in metres."""
+        codes = np.array(self.spec.output_codes, np.int32)[classes]
+        kept = np.isin(records["code"], self.keep) if self.keep else np.zeros(len(codes), bool)
+        codes[kept] = records["code"][kept]
+        is_ground, codes, kept = codes == self.ground, codes[:own], kept[:own]
+        is_plant = (classes[:own] == self.vegetation) & ~kept
+        if not (self.height or is_plant.any()):
+            return codes, kept, None
+        heights, wanted = np.zeros(own, np.float32), ~is_ground[:own] if self.height else is_plant
+        xyz = records["xyz"]
+        heights[wanted] = heights_above(xyz[is_ground], xyz[:own][wanted], 2 * self.spec.voxel_size)
+        codes[is_plant] = _ASPRS_VEGETATION[
+            np.searchsorted(self.limits, heights[is_plant], "right")
+        ]
+        return codes, kept, heights
