@@ -33,9 +33,11 @@ $(VENV)/.simulator: $(VENV)/.built
 	touch $@
 
 demo: install
+	$(BIN)/python scripts/demo_tile.py $(DEMO)/tiles
+	$(BIN)/flexnet-predict ckpt=airborne input=$(DEMO)/tiles output=$(DEMO)/classified report=$(DEMO)/qa.html
 	$(BIN)/python train.py output_dir=$(DEMO)/scans $(DEMO_FLAGS)
 	$(BIN)/python train.py task=enhancement output_dir=$(DEMO)/photos $(DEMO_FLAGS)
-	@echo; echo "Pictures and reports:"; ls -1 $(DEMO)/*/pictures/*.png $(DEMO)/*/report.html
+	@echo; echo "Pictures and reports:"; ls -1U $(DEMO)/qa.html $(DEMO)/*/pictures/*.png $(DEMO)/*/report.html
 
 test: $(VENV)/.simulator
 	$(BIN)/python -m pytest -q --every-kernel $(PYTEST_FLAGS)

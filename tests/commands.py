@@ -19,6 +19,7 @@ from flexnet.data.scans.streets import street_scene
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests/fixtures"
+AWKWARD = ROOT / "tests/awkward"
 SHORT = ["trainer=cpu", "trainer.max_epochs=1", "data.steps_per_epoch=3"]
 SCANS = [
     *SHORT,

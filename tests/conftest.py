@@ -1,5 +1,7 @@
 import logging
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -56,6 +58,24 @@ def real_data():
     if not os.environ.get("FLEXNET_TEST_DATA"):
         pytest.skip("FLEXNET_TEST_DATA is not set")
     return Path(os.environ["FLEXNET_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def pdal():
+    """Runs PDAL, and returns what it printed."""
+    if (program := shutil.which("pdal")) is None:
+        pytest.skip("PDAL is not installed")
+    own = {"PROJ_DATA": str(Path(program).parent.parent / "share/proj")}
+    variables = os.environ | (own if Path(own["PROJ_DATA"]).is_dir() else {})
+
+    def run(*arguments):
+        ended = subprocess.run(
+            [program, *map(str, arguments)], capture_output=True, text=True, env=variables
+        )
+        assert ended.returncode == 0 and not ended.stderr, ended.stderr
+        return ended.stdout
+
+    return run
 
 
 @pytest.fixture

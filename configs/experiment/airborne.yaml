@@ -60,5 +60,5 @@ task:
   lovasz: 0.5
   average_decay: 0.998
 trainer:
-  max_epochs: 24
+  max_epochs: 15
   check_val_every_n_epoch: 100 # the last epoch is kept

@@ -10,10 +10,10 @@ Train a model. Without arguments: segmentation of built-in street scenes.
   flexnet-train task=enhancement data=image_pairs data.root=pairs output_dir=run
   flexnet-train experiment=lidarhd data.root=datasets/lidarhd logger=wandb
   flexnet-train resume=run
-  flexnet-train init=run data=clouds data.root=other_scans
+  flexnet-train init=airborne data=clouds data.root=painted_scans
   flexnet-train --multirun task.lr=0.003,0.01 output_dir=sweep
 
-  experiment=  lidarhd, oakland, lol, s3dis, shapenetpart, semantickitti, toronto3d, dales
+  experiment=  airborne, lidarhd, oakland, lol, s3dis, shapenetpart, semantickitti, toronto3d, dales
   model=       flexconv, flexconv_{{small,large,paper}}, hdrnet, hdrnet_{{curves,pointwise,pyramid}}
   trainer=     default, cpu, gpu, ddp, ddp_cpu
   logger=      default (TensorBoard and CSV), wandb, tensorboard, csv
@@ -33,12 +33,14 @@ It scores the test split, also one that the run set aside, or else the whole fol
     "predict": f"""
 Label scans or enhance photos. The input is a file, a folder or a quoted pattern.
 
-  flexnet-predict ckpt=run input=site.laz output=site_labelled.laz
-  flexnet-predict ckpt=run input='tiles/*.laz' output=labelled confidence=true
+  flexnet-predict ckpt=airborne input=tiles output=classified report=qa.html
+  flexnet-predict ckpt=run input='tiles/*.laz' output=labelled confidence=true keep=[2,9]
   flexnet-predict ckpt=run input=photos output=enhanced strength=0.8
 
-  ckpt=   a run's folder, its model.safetensors, or a .ckpt file
-  Scans   confidence=false votes=1 memory_gb=2 tile_points=1500000 overlap=32
+  ckpt=   airborne (the ready model), a run's folder, its model.safetensors, or a .ckpt file
+  Scans   report=FILE.html keep=[] height=false confidence=false vegetation_heights=[0.5,2]
+          units=m|ft|us-ft|degrees up_axis=z survey=true|false
+          votes=1 memory_gb=2 tile_points=1500000 overlap=32
   Photos  strength=1 quality=95
   Both    overwrite=false trust=false trainer=cpu|gpu|ddp|ddp_cpu
 
@@ -68,5 +70,6 @@ List the versions and the kernel backends, and check each backend against the re
 Fetch a public data set, and verify its checksums.
 
   flexnet-download dataset=lidarhd output=datasets/lidarhd
+  flexnet-download dataset=airborne
 """,
 }

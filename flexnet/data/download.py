@@ -1,10 +1,13 @@
 """Fetches the public data sets that configs/dataset lists."""
 
+import contextlib
 import logging
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pooch
 
 from .._files import PathLike, atomic, sha256
@@ -14,16 +17,58 @@ from ..errors import InputError
 log = logging.getLogger(__name__)
 
 
-def _fetch(url: str, checksum: str, target: Path) -> None:
-    with atomic(target) as partial:
-        try:
-            pooch.HTTPDownloader(timeout=60)(url, str(partial), None)
-        except (OSError, ValueError) as error:
+def _fetch(url: str, target: Path) -> Path:
+    try:
+        pooch.HTTPDownloader(timeout=60)(url, str(target), None)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{url} could not be fetched ({error}). Run this again to go on."
+        ) from error
+    return target
+
+
+def _join_scans(parts: list[Path], target: Path) -> None:
+    import laspy
+
+    scans = [laspy.read(part) for part in parts]
+    header = scans[0].header
+    with laspy.open(target, "w", header=header, do_compress=True) as writer:
+        for scan in scans:
+            scan.change_scaling(header.scales, header.offsets)
+            writer.write_points(scan.points)
+
+
+def _is_sound(entry: Mapping[str, Any], path: Path) -> bool:
+    """By its checksum. A scan that is compressed or joined here is told by its points of each class."""
+    if "sha256" in entry:
+        return sha256(path) == entry["sha256"]
+    import laspy
+
+    try:
+        codes, counts = np.unique(laspy.read(path).classification, return_counts=True)
+    except Exception:
+        return False
+    return dict(zip(codes.tolist(), counts.tolist(), strict=True)) == entry["classes"]
+
+
+def _get(entry: Mapping[str, Any], mirror: str, target: Path) -> None:
+    urls = [f"{mirror.rstrip('/')}/{path}" for path in entry.get("parts") or [entry["path"]]]
+    with (
+        atomic(target) as partial,
+        tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder,
+    ):
+        parts = [_fetch(url, Path(folder, str(number))) for number, url in enumerate(urls)]
+        if "sha256" in entry:
+            parts[0].rename(partial)
+        else:
+            with contextlib.suppress(
+                Exception
+            ):  # whatever was sent in place of a scan fails the check
+                _join_scans(parts, partial)
+        if not _is_sound(entry, partial):
             raise InputError(
-                f"{url} could not be fetched ({error}). Run this again to go on."
-            ) from error
-        if sha256(partial) != checksum:
-            raise InputError(f"{url} does not match its checksum, and was discarded. Try again.")
+                f"{urls[0]} does not match its checksum, and was discarded. Try again."
+            )
 
 
 def download(dataset: Mapping[str, Any], mirror: str, output: PathLike | None = None) -> None:
@@ -31,8 +76,8 @@ def download(dataset: Mapping[str, Any], mirror: str, output: PathLike | None = 
     for entry in track(dataset["files"], "Downloading"):
         target = folder / entry["name"]
         if not target.exists():
-            _fetch(f"{mirror.rstrip('/')}/{entry['path']}", entry["sha256"], target)
-        elif sha256(target) != entry["sha256"]:
+            _get(entry, mirror, target)
+        elif not _is_sound(entry, target):
             raise InputError(
                 f"{target} exists, with other content. Move it away, and run this again."
             )

@@ -1,12 +1,16 @@
 import http.server
+import io
 import sys
 import threading
 
+import laspy
 import numpy as np
 import PIL.Image
 import pytest
 import yaml
 
+from flexnet.data.download import download
+from flexnet.errors import InputError
 from flexnet.tasks.segmentation.pictures import WRONG
 from tests.commands import FIXTURES, ROOT, SCANS, run
 
@@ -72,6 +76,33 @@ def test_download_verifies_and_goes_on(mirror, real_data, tmp_path, monkeypatch)
     run("download", address, output)
     for path in (real_data / "lidarhd").glob("*/*"):
         assert (tmp_path / path.parent.name / path.name).read_bytes() == path.read_bytes()
+
+
+def test_download_joins_and_compresses_the_airborne_files(mirror, real_data, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (address, files), dataset = (
+        mirror,
+        yaml.safe_load((ROOT / "configs/dataset/airborne.yaml").read_text()),
+    )
+    assert sorted(e["name"] for e in dataset["files"]) == [
+        f"train/{p.name}" for p in sorted((real_data / "airborne/train").iterdir())
+    ]
+    (entry,) = (each for each in dataset["files"] if "0792" in each["name"])
+    scan = laspy.read(real_data / "airborne" / entry["name"])
+    for path, half in zip(entry["parts"], (scan[:9000], scan[9000:]), strict=True):
+        half.change_scaling(offsets=half.header.mins.round())
+        half.write(buffer := io.BytesIO())
+        files[f"/{path}"] = buffer.getvalue()
+    arguments = dataset | {"files": [entry]}, address.removeprefix("mirror=")
+    download(*arguments, tmp_path)
+    scan = laspy.read(real_data / "airborne" / entry["name"])
+    np.testing.assert_allclose(
+        laspy.read(tmp_path / entry["name"]).xyz, scan.xyz, rtol=0, atol=1e-6
+    )
+    files[f"/{path}"] = b"version https://git-lfs.github.com/spec/v1"
+    with pytest.raises(InputError, match="does not match"):
+        download(*arguments, tmp_path / "other")
+    assert not list((tmp_path / "other/train").iterdir())
 
 
 def test_eval_scores_a_folder_that_the_training_splits_do_not_fit(scans, tmp_path):

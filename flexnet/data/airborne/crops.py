@@ -52,7 +52,9 @@ def forest(random: Random, count: int) -> Patch:
 def town(random: Random, count: int, built: bool) -> Patch:
     """Without buildings: quarries, banks and bare mountains, with a few bushes."""
     xy, reach = footprints(
-        random, log_uniform(random, _SPARSEST, 2 if random.random() < 0.7 else 30), count
+        random,
+        log_uniform(random, _SPARSEST, 2) if random.random() < 0.6 else log_uniform(random, 2, 70),
+        count,
     )
     slope = _slope(random, 0.4, 0.65) if built else _slope(random, 0.25, 1.1)
     relief = Relief(random, slope, reach, breaks=0.35 if built else 0.85)
@@ -85,7 +87,7 @@ def with_noise(random: Random, patch: Patch) -> Patch:
             [1, 1, random.uniform(0.1, 1)]
         )
         height = anchor[2] - gap if is_low else patch.xyz[:, 2].max() + 8 + 3 * gap
-        xyz = [*anchor[:2], height] + spread * random.standard_normal((size, 3)).clip(-2, 2)
+        xyz = np.append(anchor[:2], height) + spread * random.standard_normal((size, 3)).clip(-2, 2)
         echoes = np.tile([False, is_low and random.random() < 0.3], (size, 1))
         parts.append(Patch.of(xyz, LOW_NOISE if is_low else HIGH_NOISE, echoes))
     return patch.joined(*parts)

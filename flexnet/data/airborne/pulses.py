@@ -72,6 +72,7 @@ class Pulses:
         self.random, self.xy, self.ground = random, xy, ground
         self.surface, self.classes = ground.copy(), np.full(len(xy), GROUND)
         self.plants: list[tuple[np.ndarray, float]] = []
+        self.is_followed = np.zeros(len(xy), bool)  # by a return among the extras
         self.extras: list[Patch] = []
 
     def cover(self, rows: np.ndarray, heights: np.ndarray | float, kind: int) -> None:
@@ -106,6 +107,7 @@ class Pulses:
         order, total = hits.cumsum(0), hits.sum(0)
         layer, pulse = np.nonzero(hits)
         echoes = np.stack([order[layer, pulse] < total[pulse], order[layer, pulse] > 1], axis=1)
+        echoes[:, 0] |= self.is_followed[pulse]
         xyz = np.column_stack([self.xy[pulse], stacked[layer, pulse]])
         is_plant = layer < len(self.plants)
         xyz[is_plant, :2] += random.normal(0, 0.12, (is_plant.sum(), 2))  # pulses are not upright

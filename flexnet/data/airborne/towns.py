@@ -69,6 +69,26 @@ class Town:
             )
             self.wall_points.append(xyz)
 
+    def _glaze(self, rows: np.ndarray, roof: np.ndarray) -> None:
+        """Some pulses pass through glass, and come back from beams or a floor as later returns."""
+        random, pulses = self.random, self.pulses
+        passes = (random.random(len(rows)) < random.uniform(0.15, 0.8)) & (
+            roof > pulses.surface[rows] + 2
+        )
+        rows, roof = rows[passes], roof[passes]
+        inside = roof - pulses.surface[rows] - 0.5
+        depth = np.minimum(random.uniform(0.3, 4), inside)
+        depth = np.where(
+            random.random(len(rows)) < random.uniform(0, 0.5),
+            inside * random.random(len(rows)),
+            depth,
+        )
+        pulses.is_followed[rows] = followed = random.random(len(rows)) < 0.8
+        echoes = np.stack([np.zeros(len(rows), bool), followed], axis=1)
+        pulses.extras.append(
+            Patch.of(np.column_stack([pulses.xy[rows], roof - depth]), BUILDING, echoes)
+        )
+
     def _block(
         self, center: np.ndarray, half: np.ndarray, height: float, base: float | None
     ) -> float | None:
@@ -82,8 +102,21 @@ class Town:
         kept = np.ones(len(rows), bool)
         if half.min() > 14 and self.random.random() < 0.4:
             kept = (half - np.abs(places)).min(1) < self.random.uniform(8, 15)  # a courtyard
-        self.pulses.cover(rows[kept], (base + height + self._roof(places, half))[kept], BUILDING)
-        if self.walls:
+        rows, places, roof = (
+            rows[kept],
+            places[kept],
+            (base + height + self._roof(places, half))[kept],
+        )
+        finish = self.random.random()
+        if finish < 0.12:  # rows of solar panels, skylights or ribs
+            period = self.random.uniform(1, 4)
+            roof = roof + self.random.uniform(0.15, 0.8) * (
+                places[:, self.random.integers(2)] / period % 1
+            )
+        elif finish < 0.24 and len(rows):
+            self._glaze(rows, roof)
+        self.pulses.cover(rows, roof, BUILDING)
+        if self.walls and len(rows):
             self._add_walls(center, half, rows, base + height)
         return base
 

@@ -70,19 +70,19 @@ class PointReader:
                 if raw.ndim != 1 or raw.dtype.kind not in "iuf":
                     raise InputError(f"{self.file.path}: {name} is not one number per point.")
                 records["values"][:, first + at] = raw = raw[seen]
+                if kind == fields.ECHOES and len(raw):  # of the whole survey, as far as it is seen
+                    self.echo_values |= {(name, raw.min()), (name, raw.max())}
                 if own and len(raw):
-                    self._note(kind, name, raw)
+                    self._note(kind, raw)
             if names and kind == "normals":
                 normals = records["values"][:, first : first + 3]
                 normals[:] = normals[:, UP_AXES[self.frame.up_axis]]
             first += field_count(kind)
 
-    def _note(self, kind: str, name: str, raw: np.ndarray) -> None:
+    def _note(self, kind: str, raw: np.ndarray) -> None:
         self.samples[kind].append(raw[:: 1 + len(raw) // 20_000].astype(np.float64))
         self.peaks[kind] = max(self.peaks[kind], float(np.nanmax(np.abs(raw), initial=0)))
         self.float_colors |= kind == "color" and raw.dtype.kind == "f"
-        if kind == fields.ECHOES:
-            self.echo_values |= {(name, raw.min()), (name, raw.max())}
 
     def records(self, columns: Columns, own: bool = True) -> np.ndarray:
         """The columns of a neighbouring file are not its `own`, and count for no statistic."""

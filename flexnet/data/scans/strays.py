@@ -13,6 +13,7 @@ _COLUMN_VOXELS, _LAYER_VOXELS = 16, 2
 # Gaps, in layers: below a solid surface, below anything else, and above everything.
 _UNDER_SOLID, _UNDER_ANY, _OVER_ANY = 2, 12, 40
 _FEW = 4  # points that do not make a surface
+_MOST_STRAYS = 0.01  # of a block's points. More may be the ground, under a closed canopy.
 _SOLID_SHARE = 0.15  # of a column's points, in the two layers at its floor
 
 
@@ -64,6 +65,11 @@ def _kinds(columns: _Columns) -> np.ndarray:
         columns.around(columns.layer_of_point(columns.totals - _FEW + 1)), axis=1
     )
     low = solid_around[own] & (columns.tops < floor[own] - _UNDER_SOLID)
+    points, candidates = (
+        np.nansum(columns.around(each), axis=1)
+        for each in (columns.totals, np.bincount(own, columns.counts * low))
+    )
+    low &= (candidates <= np.maximum(_MOST_STRAYS * points, _FEW))[own]
     if low.any():
         low[low] = ~columns.is_sheet(np.flatnonzero(low))
     low |= columns.tops < lowest[own] - _UNDER_ANY
@@ -75,7 +81,7 @@ def find_strays(xyz: np.ndarray, voxel_size: float) -> np.ndarray:
     if len(xyz) == 0:
         return np.zeros(0, np.int8)
     sizes = voxel_size * np.array([_COLUMN_VOXELS, _COLUMN_VOXELS, _LAYER_VOXELS])
-    scaled = torch.from_numpy(xyz) / torch.from_numpy(sizes)
+    scaled = torch.from_numpy(np.ascontiguousarray(xyz)) / torch.from_numpy(sizes)
     cell_of_point = ops.voxel_clusters(scaled, 1.0)[0].numpy()
     counts = np.bincount(cell_of_point)
     members = np.empty(len(counts), np.int64)

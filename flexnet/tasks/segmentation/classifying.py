@@ -11,8 +11,10 @@ from torch import Tensor
 from ...data.scans.spec import ScanSpec
 from ...data.scans.store import CELL_VOXELS
 from ...data.scans.strays import HIGH, LOW, find_strays
+from .heights import heights_above
 
 _NOISE_CLASSES = {LOW: "low noise", HIGH: "high noise"}
+_DEEP_VOXELS, _MOST_LOOKS = 3, 3
 
 
 def _near(xyz: np.ndarray, chosen: np.ndarray, cell: float) -> np.ndarray:
@@ -65,23 +67,40 @@ class Classifier:
         classes = np.arange(len(self.spec.classes), dtype=np.uint8)[self.allowed]
         return classes[places.cpu().numpy()], (best / self.votes).cpu().numpy()
 
+    def _deep_noise(self, xyz: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """The rows of the points that it took for noise, and that lie well under its ground."""
+        names = self.spec.class_names
+        if not {"ground", _NOISE_CLASSES[LOW]} <= set(names):
+            return np.zeros(0, np.int64)
+        rows = np.flatnonzero(classes == names.index(_NOISE_CLASSES[LOW]))
+        if len(rows) == 0:
+            return rows
+        heights = heights_above(
+            xyz[classes == names.index("ground")], xyz[rows], 2 * self.spec.voxel_size
+        )
+        return rows[heights < -_DEEP_VOXELS * self.spec.voxel_size]
+
     def __call__(self, xyz: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's class index and, if asked for, that class's probability.
 
         Stray points are kept from the network, which would take them for the ground or the treetops.
+        If it finds more of them itself, it looks again without those.
         """
         strays = find_strays(xyz, self.spec.voxel_size)
-        if not strays.any():
-            return self._all_together(xyz, inputs)
         classes, confidence = np.zeros(len(xyz), np.uint8), np.ones(len(xyz), np.float32)
-        usual = strays == 0
-        classes[usual], confidence[usual] = self._all_together(xyz[usual], inputs[usual])
+        rows = np.flatnonzero(strays == 0)
+        for _ in range(_MOST_LOOKS):
+            seen: Any = rows if len(rows) < len(xyz) else slice(None)
+            classes[seen], confidence[seen] = self._all_together(xyz[seen], inputs[seen])
+            if len(deep := self._deep_noise(xyz[seen], classes[seen])) == 0:
+                break
+            rows = np.delete(rows, deep)
         for kind, name in _NOISE_CLASSES.items():
             if name in self.spec.class_names:
                 classes[strays == kind] = self.spec.class_names.index(name)
-                usual |= strays == kind
-        if not usual.all():  # with no class for noise, they get what the network makes of them
-            near = _near(xyz, ~usual, CELL_VOXELS * self.spec.voxel_size)
+                strays[strays == kind] = 0
+        if (left := strays != 0).any():  # with no class for noise, they get the network's guess
+            near = _near(xyz, left, CELL_VOXELS * self.spec.voxel_size)
             found = self._all_together(xyz[near], inputs[near])
-            classes[~usual], confidence[~usual] = (values[~usual[near]] for values in found)
+            classes[left], confidence[left] = (values[left[near]] for values in found)
         return classes, confidence

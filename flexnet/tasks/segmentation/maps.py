@@ -31,7 +31,21 @@ def _merged(views: Sequence[Overview]) -> Overview:
             getattr(whole, name)[tuple((places.astype(int) - corner).T)] = getattr(view, name)[
                 has_value
             ]
-    return whole
+    return _tidied(whole)
+
+
+def _tidied(view: Overview) -> Overview:
+    """Without its empty border, and without the lone pixels that no point happened to fall in."""
+    shown = np.argwhere(view.top_codes != EMPTY)
+    (left, bottom), (right, top) = shown.min(0), shown.max(0) + 1
+    codes = view.top_codes[left:right, bottom:top]
+    padded = np.pad(codes, 1, constant_values=EMPTY)
+    beside = np.sort(
+        [padded[2:, 1:-1], padded[:-2, 1:-1], padded[1:-1, 2:], padded[1:-1, :-2]], axis=0
+    )
+    codes = np.where(codes == EMPTY, beside[2], codes)
+    corner = np.add(view.corner, [left, bottom]).tolist()
+    return Overview("", view.pixel, corner, codes, view.ground[left:right, bottom:top])
 
 
 def _hillshade(view: Overview) -> np.ndarray:
