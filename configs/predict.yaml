@@ -21,6 +21,7 @@ confidence: false
 category: null # for a model that takes one; else the name of the scan's folder
 units: null # m, ft, us-ft, cm, mm or degrees, or two as in [us-ft, m]; else each file's CRS, else metres
 up_axis: null # x, y or z; else as in training
+columns: null # of a text file without a header, as in [id, x, y, z]
 keep: [] # delivered classes that stay as they are, as in [2, 9]
 height: false # add HeightAboveGround
 vegetation_heights: [0.5, 2.0] # for the ready model: the tops of low and medium vegetation, in metres

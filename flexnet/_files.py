@@ -4,8 +4,10 @@ import contextlib
 import hashlib
 import json
 import os
+import shutil
+import time
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +16,88 @@ from .errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+_PARTIAL = ".partial-"
+
+
+def _claim(path: Path) -> int | None:
+    """A descriptor that marks `path` as in use until it is closed, or its process dies.
+
+    None if another process has marked it. Where there are no such locks, nothing is ever marked.
+    """
+    import fcntl
+
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _partial(folder: Path, make: Callable[[Path], None]) -> Iterator[Path]:
+    folder.mkdir(parents=True, exist_ok=True)
+    make(path := folder / f"{_PARTIAL}{uuid.uuid4().hex[:12]}")
+    claim = _claim(path) if os.name == "posix" else None
+    try:
+        yield path
+    finally:
+        _remove(path)
+        if claim is not None:
+            os.close(claim)
+
+
+def scratch_folder(beside: Path) -> contextlib.AbstractContextManager[Path]:
+    """Hidden beside an output, because the system's temporary folder is often small, or in memory."""
+    return _partial(beside.parent, Path.mkdir)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Those of `atomic` and `scratch_folder` whose process was killed."""
+    for path in folder.glob(f"{_PARTIAL}*") if os.name == "posix" else ():
+        with contextlib.suppress(OSError):
+            is_new = abs(time.time() - path.stat().st_mtime) < 0.2  # and about to be claimed
+            if not is_new and (claim := _claim(path)) is not None:
+                _remove(path)
+                os.close(claim)
+
+
 @contextlib.contextmanager
 def atomic(path: PathLike) -> Iterator[Path]:
     """Yields a hidden name to write to, which replaces `path` only once it is complete."""
     path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{uuid.uuid4().hex[:12]}")
     try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with _partial(path.parent, Path.touch) as partial:
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
     except OSError as error:
-        if error.filename is None or Path(error.filename) == partial:
+        if error.filename is None or Path(error.filename).name.startswith(_PARTIAL):
             error.filename, error.filename2 = str(path), None
         raise
-    finally:
-        partial.unlink(missing_ok=True)
+
+
+def stamp(path: Path) -> list[int]:
+    """Changes when a file is written or replaced, even with its old size and date."""
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+
+
+def watching_for_change(path: Path) -> Callable[[], None]:
+    """A function that raises if the file is no longer as it is now."""
+    before = stamp(path) if path.exists() else None
+
+    def check() -> None:
+        if stamp(path) != before:
+            raise InputError(f"{path} changed while it was being read. Run this again.")
+
+    return check
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -78,10 +145,16 @@ def _is_our_gallery(folder: Path) -> bool:
     return folder.name in beside and all(folder.with_name(n).exists() for n in beside[folder.name])
 
 
-def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def files_below(
+    folder: Path, suffixes: Collection[str] | None, unreadable: Callable[[OSError], None] = _raise
+) -> list[Path]:
     """In a fixed order, through links, without hidden files, archivers' litter and our pictures."""
     found: list[Path] = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
         here = Path(parent)
         above = {path.resolve() for path in (here, *here.parents)}
         folders[:] = [
@@ -92,7 +165,7 @@ def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
             and not _is_our_gallery(here / name)
         ]
         paths = (here / name for name in names if not name.startswith("."))
-        found += [path for path in paths if path.suffix.lower() in suffixes]
+        found += [path for path in paths if suffixes is None or path.suffix.lower() in suffixes]
     return sorted(found)
 
 
@@ -145,11 +218,10 @@ def cache_folder(chosen: PathLike | None = None) -> Path:
 
 def content_hash(path: Path, cache: Path) -> str:
     """Remembered for as long as the file system shows no change."""
-    status = path.stat()
-    stamp = f"{path.resolve()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    note = cache / "hashes" / hashlib.sha256(stamp.encode(errors="replace")).hexdigest()
-    if status.st_size < 1 << 20:
+    if path.stat().st_size < 1 << 20:
         return sha256(path)
-    if not note.exists():
+    state = f"{path.resolve()} {stamp(path)}".encode(errors="replace")
+    note = cache / "hashes" / hashlib.sha256(state).hexdigest()
+    if not note.exists() or note.stat().st_size != 64:
         write_text(note, sha256(path))
     return note.read_text()

@@ -1,6 +1,7 @@
 """Progress bars and tables. Users' names are printed as they are, never read as markup."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -12,25 +13,28 @@ from rich.text import Text
 from .ranks import is_first_rank
 
 T = TypeVar("T")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def say(text: str) -> None:
     if is_first_rank():
-        rich.get_console().print(Text(_printable(text)), soft_wrap=True)
+        rich.get_console().print(Text(printable(text)), soft_wrap=True)
 
 
-def _printable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
+def printable(text: str) -> str:
+    """With control characters spelt out, so that no file's name can steer the terminal."""
+    text = text.encode(errors="backslashreplace").decode()
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(
-        title=Text(_printable(title)), box=box.SIMPLE_HEAD, title_justify="left", min_width=60
+        title=Text(printable(title)), box=box.SIMPLE_HEAD, title_justify="left", min_width=60
     )
     for name in header:
         table.add_column(Text(name), overflow="fold")
     for row in rows:
-        table.add_row(*(Text(_printable(str(cell))) for cell in row))
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
     if is_first_rank():
         rich.get_console().print(table)
 
@@ -49,7 +53,7 @@ def progress_bar(description: str, total: int | None) -> Iterator[Callable[..., 
         disable=not (is_first_rank() and rich.get_console().is_terminal),
     )
     with bar:
-        task = bar.add_task(_printable(description), total=total, note="")
+        task = bar.add_task(printable(description), total=total, note="")
         yield lambda note="": bar.update(task, advance=1, note=note)
 
 

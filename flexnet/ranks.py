@@ -43,6 +43,11 @@ def is_first_rank() -> bool:
     return world()[0] == 0
 
 
+def is_under_submitit() -> bool:
+    """Such a job must outlive SIGTERM: submitit requeues it on the signal that follows."""
+    return "SUBMITIT_EXECUTOR" in os.environ
+
+
 def adopt_slurm() -> None:
     """Describes a task of srun in torchrun's variables."""
     tasks = int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))  # set by srun, not by sbatch alone

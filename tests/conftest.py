@@ -44,6 +44,7 @@ def own_home(tmp_path_factory):
         for name in ("FLEXNET_CACHE", "WANDB_CACHE_DIR", "WANDB_DATA_DIR", "WANDB_CONFIG_DIR"):
             patch.setenv(name, str(home / name.lower()))
         patch.setenv("NETRC", str(home / "netrc"))
+        patch.setenv("WANDB_ERROR_REPORTING", "false")
         patch.setenv("COLUMNS", "160")
         yield
 

@@ -3,6 +3,7 @@ _target_: flexnet.data.CloudData
 root: null
 splits: null # patterns under root, as in {train: [a/*.laz], test: [b.laz]}; else by folder name
 label_field: null
+columns: null # of text files without a header, as in [id, x, y, z, label]
 classes: null # names, as in [ground, vegetation]; or with their codes, as in {ground: [2], vegetation: [3, 4, 5]}
 label_map: null # what each code means: a class, or any of several, as in {2: ground, 1: [car, vegetation]}
 output_codes: null # what a class is written as, as in {vegetation: 5}; else the first code that means it alone

@@ -3,22 +3,28 @@
 import sys
 from collections.abc import Callable
 
+from .supervision import supervised
 from .usage import USAGE
 
 __all__ = ["download", "evaluate", "export", "info", "predict", "train", "view"]
 
 
 def _command(name: str) -> Callable[[], None]:
-    def run() -> None:
-        if {"-h", "--help"} & set(sys.argv[1:]):
-            print(USAGE[name].strip())
-            return
+    def work() -> None:
         from .commands import COMMANDS
         from .failures import reported
         from .settings import run_with_config
 
         with reported():
             run_with_config(name, COMMANDS[name])
+
+    def run() -> None:
+        if {"-h", "--help"} & set(sys.argv[1:]):
+            print(USAGE[name].strip())
+        elif name == "predict":
+            supervised(work)
+        else:
+            work()
 
     return run
 

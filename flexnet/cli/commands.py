@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import ranks, tasks
 from .._building import import_plugins
-from .._terminal import print_table
+from .._terminal import print_table, printable
 from ..errors import InputError
 from ..tasks import hardware
 from .failures import log, reported
@@ -67,7 +67,7 @@ def _predict(config: Config, given: list[str]) -> list[str]:
     paths = config["input"], config["output"]
     summary = load(checkpoint, **settings).predict_files(*paths, config["overwrite"])
     rank, count = ranks.world()
-    print(f"{f'Rank {rank}: ' if count > 1 else ''}{summary}: {config['output']}")
+    print(printable(f"{f'Rank {rank}: ' if count > 1 else ''}{summary}: {config['output']}"))
     return list(summary.failed.values())
 
 

@@ -15,6 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from .._files import decoded
 from ..errors import InputError
+from .class_names import with_names_quoted
 
 _SCHEME = "yaml-folder"
 # Among the comments, blank lines and document marker that come before the first key.
@@ -24,7 +25,7 @@ _PACKAGE = re.compile(r"(?:\s*(?:#.*|---.*)\n)*?\s*#\s*@package[ \t]+(\S+)")
 def read_yaml(path: Path) -> tuple[str, Any]:
     text = decoded(path.read_bytes())[0]
     try:
-        config = OmegaConf.create(text)
+        config = OmegaConf.create(with_names_quoted(text))
     except (yaml.YAMLError, OmegaConfBaseException, AssertionError) as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     if "\ufffd" in str(config):  # harmless in a comment, but a name would be misspelt

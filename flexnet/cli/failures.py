@@ -8,8 +8,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from .._terminal import say
+from .._terminal import printable, say
 from ..errors import InputError, describe
+from ..ranks import is_under_submitit
 
 log = logging.getLogger("flexnet")
 
@@ -19,7 +20,10 @@ class _Terminal(logging.Handler):
         if record.levelno < logging.WARNING:
             say(record.getMessage())
         else:
-            print(f"{record.levelname.capitalize()}: {record.getMessage()}", file=sys.stderr)
+            print(
+                f"{record.levelname.capitalize()}: {printable(record.getMessage())}",
+                file=sys.stderr,
+            )
 
 
 def _terminate(number: int, _frame: Any) -> None:
@@ -35,7 +39,9 @@ def reported() -> Iterator[None]:
     log.propagate = False
     for codec in ("imagecodecs", "tifffile"):  # their remarks on files that read well
         logging.getLogger(codec).setLevel(logging.CRITICAL)
-    previous = signal.signal(signal.SIGTERM, _terminate)
+    previous = signal.getsignal(signal.SIGTERM)
+    if not is_under_submitit():
+        signal.signal(signal.SIGTERM, _terminate)
     try:
         yield
     except (InputError, OSError, MemoryError) as error:

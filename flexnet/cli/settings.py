@@ -23,8 +23,10 @@ from omegaconf.errors import (
 )
 
 from ..errors import InputError, suggestion
+from ..ranks import is_under_submitit
 from . import config_source
 from .arguments import YAML_KEYS, CommandLine, parse
+from .class_names import with_names_quoted
 from .failures import reported
 from .sweeps import note_overrides
 
@@ -81,7 +83,7 @@ def _explain(error: Exception, command: str, typed: list[str]) -> str:
 
 def _parse_yaml(key: str, text: str) -> Any:
     try:
-        return yaml.safe_load(text.strip("'").replace(":", ": "))
+        return yaml.safe_load(with_names_quoted(text.strip("'").replace(":", ": "), key))
     except yaml.YAMLError as error:
         raise InputError(f"data.{key}: expected {YAML_KEYS[key]}, got {text}.") from error
 
@@ -113,7 +115,13 @@ def _job(command: str, run: Callable[[Config], None], composed: DictConfig) -> N
     note_overrides(Path(folder), list(HydraConfig.get().overrides.task))
     try:
         with reported():
-            run(config | {"output_dir": folder})
+            # A job that submitit requeues starts again with the same settings.
+            again = (
+                {"resume": config["resume"] or True}
+                if "resume" in config and is_under_submitit()
+                else {}
+            )
+            run(config | {"output_dir": folder} | again)
     except SystemExit as stop:
         if stop.code != 1:  # a run that fails leaves the others to go on, and shows in the table
             raise

@@ -39,7 +39,7 @@ Label scans or enhance photos. The input is a file, a folder or a quoted pattern
 
   ckpt=   airborne (the ready model), a run's folder, its model.safetensors, or a .ckpt file
   Scans   report=FILE.html keep=[] height=false confidence=false vegetation_heights=[0.5,2]
-          units=m|ft|us-ft|degrees up_axis=z survey=true|false
+          units=m|ft|us-ft|degrees up_axis=z columns=[id,x,y,z] survey=true|false
           votes=1 memory_gb=2 tile_points=1500000 overlap=32
   Photos  strength=1 quality=95
   Both    overwrite=false trust=false trainer=cpu|gpu|ddp|ddp_cpu

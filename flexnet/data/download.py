@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 import pooch
 
-from .._files import PathLike, atomic, sha256
+from .._files import PathLike, atomic, remove_leftovers, scratch_folder, sha256
 from .._terminal import track
 from ..errors import InputError
 
@@ -55,7 +54,7 @@ def _get(entry: Mapping[str, Any], mirror: str, target: Path) -> None:
     urls = [f"{mirror.rstrip('/')}/{path}" for path in entry.get("parts") or [entry["path"]]]
     with (
         atomic(target) as partial,
-        tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder,
+        scratch_folder(target) as folder,
     ):
         parts = [_fetch(url, Path(folder, str(number))) for number, url in enumerate(urls)]
         if "sha256" in entry:
@@ -75,6 +74,7 @@ def download(dataset: Mapping[str, Any], mirror: str, output: PathLike | None = 
     folder = Path(output or Path("datasets") / dataset["name"])
     for entry in track(dataset["files"], "Downloading"):
         target = folder / entry["name"]
+        remove_leftovers(target.parent)
         if not target.exists():
             _get(entry, mirror, target)
         elif not _is_sound(entry, target):

@@ -43,12 +43,15 @@ _FORMATS = [
         (".xyz", ".txt", ".csv", ".pts", ".asc", ".tsv"),
         f"{_CLOUDS}.text:TextFile",
     ),
+    Format("PTX", "cloud", (".ptx",), f"{_CLOUDS}.ptx:PtxFile"),
+    Format("E57", "cloud", (".e57",), f"{_CLOUDS}.e57:E57File"),
     Format("KITTI", "cloud", (".bin",), f"{_CLOUDS}.kitti:KittiScan"),
     Format("JPEG", "image", (".jpg", ".jpeg", ".jpe", ".jfif"), f"{_IMAGES}.jpeg", rb"\xff\xd8"),
     Format("PNG", "image", (".png",), f"{_IMAGES}.png", rb"\x89PNG"),
     Format("TIFF", "image", (".tif", ".tiff"), f"{_IMAGES}.tiff", rb"II[*+]|MM\0[*+]"),
     Format("WebP", "image", (".webp",), f"{_IMAGES}.webp", rb".{8}WEBP"),
     Format("HEIC", "image", (".heic", ".heif"), f"{_IMAGES}.heic", rb".{4}ftyp"),
+    Format("AVIF", "image", (".avif",), f"{_IMAGES}.avif", rb".{4}ftyp(avi[fs]|mif1.{4,20}avif)"),
 ]
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 _library = torch.library.Library("flexnet", "DEF")
 
@@ -12,6 +14,39 @@ def _refuse_second_derivative(_context: Any, *_grads: Any) -> None:
     raise RuntimeError(
         "This flexnet op has no second derivative. Its twin in flexnet.ops.reference has one."
     )
+
+
+def _differentiable(op: Any, backward: Callable[..., Any], save: Callable[..., None] | None) -> Any:
+    """The op, for eager calls. torch.library's own autograd does not serve `torch.func`, and would
+    pass over forward-mode tangents in silence."""
+
+    class Function(torch.autograd.Function):
+        generate_vmap_rule = True
+
+        @staticmethod
+        def forward(*arguments: Any) -> Any:
+            return op(*arguments)
+
+        @staticmethod
+        def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+            if save:
+                save(ctx, inputs, output)
+
+    Function.backward = staticmethod(backward)  # type: ignore[method-assign]
+
+    def call(*arguments: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return op(*arguments)
+        floats = [a for a in arguments if isinstance(a, Tensor) and a.is_floating_point()]
+        if any(unpack_dual(each).tangent is not None for each in floats):
+            raise NotImplementedError(
+                "flexnet's native ops have no forward-mode derivative. Use reverse mode, or their "
+                "twins in flexnet.ops.reference."
+            )
+        is_tracked = torch.is_grad_enabled() and any(each.requires_grad for each in floats)
+        return Function.apply(*arguments) if is_tracked else op(*arguments)
+
+    return call
 
 
 def define(
@@ -28,9 +63,9 @@ def define(
     _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     _library.impl(name, kernel, "CompositeExplicitAutograd")
     torch.library.register_fake(f"flexnet::{name}", fake, lib=_library)
+    op = getattr(torch.ops.flexnet, name).default
     backward = _refuse_second_derivative if is_gradient else backward
-    if backward:
-        torch.library.register_autograd(
-            f"flexnet::{name}", backward, setup_context=save, lib=_library
-        )
-    return getattr(torch.ops.flexnet, name).default
+    if backward is None:
+        return op
+    torch.library.register_autograd(f"flexnet::{name}", backward, setup_context=save, lib=_library)
+    return _differentiable(op, backward, save)

@@ -140,6 +140,26 @@ def within_ball(
     return found
 
 
+def _check_indices(indices: Tensor, counts: Tensor, offsets: Tensor) -> None:
+    """The caller has had them since the search, and the kernel would write wherever they point.
+
+    int32 indices count from the first point of all, and int64 ones from that of their cloud.
+    """
+    low, high = (int(value) for value in indices.aminmax())
+    count = int(offsets[-1] if indices.dtype == torch.int32 else offsets.diff().min())
+    fewest, most = (int(value) for value in counts.aminmax())
+    if low < 0 and fewest >= 0:  # as padding has, which the kernel does not read
+        low = int(
+            indices.masked_fill(
+                torch.arange(indices.shape[1], device=counts.device) >= counts[:, None], 0
+            ).min()
+        )
+    if low < 0 or fewest < 0 or most > indices.shape[1] or (most and high >= count):
+        raise IndexError(
+            "The neighbours' indices or counts were changed between search and backward."
+        )
+
+
 def distance_gradients(
     grad: Tensor,
     queries: Tensor,
@@ -158,6 +178,7 @@ def distance_gradients(
     if indices.numel() == 0:
         return grad_queries, grad_points
     if not backend.gpu:
+        _check_indices(indices, counts, offsets)
         targets = grad_points if wanted[1] else None, grad_queries if wanted[0] else None
         inputs = points, offsets, queries, query_offsets, indices, counts, grad
         backend.run("knn_backward", *inputs, norm, *targets)

@@ -1,19 +1,18 @@
 """Weights & Biases."""
 
-import contextlib
 import logging
-import netrc
 import os
 import shlex
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
+from pytorch_lightning import loggers
 from pytorch_lightning.utilities import rank_zero_only
 
 from .._files import write_text
+from ..ranks import is_first_rank
 from .evaluation import Evaluation
 from .loggers import Dashboard
 from .pictures import confusion_picture
@@ -21,18 +20,8 @@ from .pictures import confusion_picture
 log = logging.getLogger(__name__)
 
 
-def is_logged_in() -> bool:
-    """Looks where `wandb login` writes. Asking the client could prompt, or wait for the network."""
-    if os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"):
-        return True
-    host = urlsplit(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc
-    with contextlib.suppress(OSError, netrc.NetrcParseError):
-        return host in netrc.netrc(os.environ.get("NETRC") or str(Path.home() / ".netrc")).hosts
-    return False
-
-
-class WandbLogger(Dashboard):
-    version = ""
+class WandbLogger(loggers.WandbLogger, Dashboard):
+    """With `offline=None`, wandb's own settings decide, and it is offline without a login."""
 
     def __init__(
         self,
@@ -42,26 +31,42 @@ class WandbLogger(Dashboard):
         name: str | None = None,
         offline: bool | None = None,
     ) -> None:
-        super().__init__()
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # which would go online in any mode
         self.folder, self.project, self.entity = Path(folder), project, entity
         self.run_name, self.offline = name or self.folder.absolute().name, offline
         self.run: Any = None
+        super().__init__(self.run_name, folder, project=project)
 
     @property
     def name(self) -> str:
         return self.project
 
-    def _mode(self) -> Any:
-        if self.offline or not is_logged_in():
-            return "disabled" if os.environ.get("WANDB_MODE") == "disabled" else "offline"
-        return "online" if self.offline is False else os.environ.get("WANDB_MODE", "online")
+    @property
+    def version(self) -> str:
+        return self.run.id if self.run else ""
 
-    def open(self, config: dict[str, Any]) -> None:
-        if (mode := self._mode()) != "online":
-            os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    @property
+    def experiment(self) -> Any:
+        if self.run is None and is_first_rank():  # under a plain Trainer
+            self.open({})
+        return self.run or super().experiment
+
+    def _mode(self) -> Any:
         import wandb
 
-        record = self.folder / "wandb_id"
+        chosen = wandb.setup().settings.mode  # by `wandb offline`, `wandb disabled` or WANDB_MODE
+        if chosen == "disabled" or (chosen in ("offline", "dryrun") and self.offline is not False):
+            return chosen
+        if self.offline is False:
+            wandb.setup().settings.mode = "online"
+        return (
+            "online" if not self.offline and wandb.login(verify=False, prompt=False) else "offline"
+        )
+
+    def open(self, config: dict[str, Any]) -> None:
+        import wandb
+
+        mode, record = self._mode(), self.folder / "wandb_id"
         if not record.exists():
             write_text(record, uuid.uuid4().hex[:8])
         settings: dict[str, Any] = {
@@ -79,20 +84,18 @@ class WandbLogger(Dashboard):
             self.run = wandb.init(mode="offline", **settings)
         # Our own axis, since wandb's drops the steps that a resumed run repeats.
         self.run.define_metric("*", step_metric="step")
-        if self.run.offline:
-            where = shlex.quote(str(Path(self.run.dir).parent))
-            log.info(
-                f"Weights & Biases is offline. To upload: wandb login; wandb sync --append {where}"
+        if mode != "disabled" and self.run.offline:
+            parts = shlex.join(
+                sorted(map(str, self.folder.glob(f"wandb/offline-run-*-{self.run.id}")))
             )
+            log.info(f"Weights & Biases is offline. To upload: wandb login; wandb sync {parts}")
 
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
         pass
 
     @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        if self.run is None:  # under a plain Trainer
-            self.open({})
-        self.run.log({**metrics, "step": step})
+        self.experiment.log({**metrics, "step": step})
 
     def log_evaluation(self, split: str, evaluation: Evaluation, step: int) -> None:
         import wandb
@@ -121,4 +124,7 @@ class WandbLogger(Dashboard):
 
     def close(self, failed: bool) -> None:
         if self.run:
+            import wandb
+
             self.run.finish(exit_code=int(failed))
+            wandb.teardown()  # so that the next run of a sweep reads the settings anew

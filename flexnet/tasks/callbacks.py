@@ -4,6 +4,7 @@ import contextlib
 import io
 import logging
 import math
+import signal
 import time
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,16 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
         return read_checkpoint_file(path)
+
+
+class KeepsSigtermHandler(Callback):
+    """Puts back the handler of SIGTERM that Lightning replaces with one that stops the run."""
+
+    def __init__(self) -> None:
+        self.handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, *_: Any) -> None:
+        signal.signal(signal.SIGTERM, self.handler)
 
 
 class Checkpoints(_WatchesValidation, CheckpointCallback):

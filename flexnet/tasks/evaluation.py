@@ -1,5 +1,6 @@
 """Scores a stored model on labelled data."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from .loading import load
 from .run_folder import holds_results
 from .table import resolved
 
+log = logging.getLogger(__name__)
+
 
 def _check_output(folder: Path, overwrite: bool) -> None:
     if (folder / "checkpoints").exists():
@@ -24,6 +27,20 @@ def _check_output(folder: Path, overwrite: bool) -> None:
     if holds_results(folder) and not overwrite:
         raise InputError(
             f"{folder} holds results. Pick another output_dir, or pass overwrite=true."
+        )
+
+
+def _carve_as_format_1_did(module: Any, checkpoint: Checkpoint) -> None:
+    """Such a run did not store its split, but the same files give the same split again."""
+    trained_on = checkpoint.data.get("root")
+    if (
+        trained_on
+        and Path(trained_on).resolve() == module.folder.resolve()
+        and "all" in module.files()
+    ):
+        module.prepare(checkpoint.preprocessing)
+        log.warning(
+            "This run did not store its split. Its scores hold if no file has changed since."
         )
 
 
@@ -56,6 +73,8 @@ def evaluate(
         module = checkpoint.build_data(**changes)
         if "root" in changes:
             module.fit_to_new_root()
+        if checkpoint.reader is None:
+            _carve_as_format_1_did(module, checkpoint)
         split, items = module.to_score(checkpoint.preprocessing, split)
         evaluation = resolved(checkpoint.entry.score)(predictor, items)
         evaluation.protocol |= {

@@ -16,7 +16,9 @@ from ..formats.table import by_suffix
 from ..models.protocols import Foldable
 from . import hardware
 from .checkpoint import Checkpoint
-from .jobs import Batch, Job, Summary, list_jobs, run_jobs
+from .jobs import Batch, Runner, Summary
+from .ledger import Job
+from .plan import make_plan
 
 
 class Predictor(abc.ABC):
@@ -101,5 +103,5 @@ class Predictor(abc.ABC):
 
         One file's failure is raised if only that file was named, and is else in the summary.
         """
-        jobs, single = list_jobs(str(input), Path(output).expanduser(), self)
-        return run_jobs(self.batch(jobs), self._recipe(), overwrite, single)
+        plan = make_plan(str(input), Path(output).expanduser(), self, overwrite)
+        return Runner(plan, self.batch(plan.jobs), self._recipe(), overwrite).run()

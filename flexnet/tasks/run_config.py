@@ -5,8 +5,9 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._building import import_plugins, locate
+from .._building import import_plugins, locate, parameters_of
 from ..errors import InputError
+from ..models import FlexConvNet, HDRNet
 from ..pretrained import READY, ready_model
 from ..ranks import is_first_rank
 from . import run_folder
@@ -55,13 +56,26 @@ def _fine_tuned(config: Config, given: Sequence[str]) -> Config:
     if ready_model(config["init"]) and "experiment" not in given:
         for key, value in READY[config["init"]].items():
             section, name = key.split(".")
-            if key not in given and name in config[section]:
+            if (
+                not any(f"{each}.".startswith(f"{key}.") for each in given)
+                and name in config[section]
+            ):
                 config[section][name] = value
     if "model" in given:
         return config
     start.check_trust("model")
     keys = [key for key in given if key.startswith("model.")]
     return _with_given(config | {"model": dict(start.model)}, config, keys)
+
+
+def _drop_other_networks_settings(config: Config, given: Sequence[str]) -> None:
+    """An experiment's settings for its own network mean nothing to another that takes its place."""
+    taken, open_ended = parameters_of(locate("model", config["model"].get("_target_", "")))
+    ours = {name for network in (FlexConvNet, HDRNet) for name in parameters_of(network)[0]}
+    for name in sorted(ours & set(config["model"]) - set(taken)):
+        if not open_ended and f"model.{name}" not in given:
+            del config["model"][name]
+            log.info(f"The experiment's model.{name} is left out: this model has no such setting.")
 
 
 def settled(config: Config, given: Sequence[str]) -> Config:
@@ -73,6 +87,8 @@ def settled(config: Config, given: Sequence[str]) -> Config:
         import_plugins(config.get("plugins"))
     elif config["init"]:
         config = _fine_tuned(config, given)
+    if {"experiment", "model"} <= set(given):
+        _drop_other_networks_settings(config, given)
     if not isinstance(config["seed"], int) or config["seed"] < 0:
         raise InputError(f"seed: expected a whole number of 0 or more, got {config['seed']!r}.")
     data = config["data"]

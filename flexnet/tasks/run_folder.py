@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from .. import __version__
 from .._files import existing_file, write_json, write_text
+from .._terminal import printable
 from ..errors import InputError
 
 Config = dict[str, Any]
@@ -22,6 +23,11 @@ Config = dict[str, Any]
 log = logging.getLogger("flexnet")
 
 _RUN_FILES = ("config.yaml", "checkpoints", "metrics.json", "report.html", "scores.csv")
+
+
+class _Printable(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
 
 
 def holds_results(folder: Path) -> bool:
@@ -69,10 +75,10 @@ def occupied(folder: Path, config: Config) -> Iterator[None]:
     except Timeout:
         raise InputError(f"Another run is using {folder}. Pick another output_dir.") from None
     handler = logging.FileHandler(folder / "train.log", encoding="utf-8", errors="backslashreplace")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    handler.setFormatter(_Printable("%(asctime)s %(message)s"))
     log.addHandler(handler)
     try:
-        for leftover in (folder / "checkpoints").glob(".partial-*"):
+        for leftover in [*folder.glob(".partial-*"), *folder.glob("checkpoints/.partial-*")]:
             leftover.unlink()
         write_text(
             folder / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True)

@@ -23,7 +23,7 @@ from ..report.files import write_results
 from ..report.loggers import CsvLogger, Dashboard, opened
 from . import hardware, run_folder
 from .base import Task
-from .callbacks import AtomicCheckpointIO
+from .callbacks import AtomicCheckpointIO, KeepsSigtermHandler
 from .checkpoint import MODEL_FILE, SPLIT_FILE, Checkpoint, load_checkpoint
 from .run_config import settled
 from .run_folder import Config
@@ -31,14 +31,24 @@ from .run_folder import Config
 log = logging.getLogger(__name__)
 
 
+class _RankAsNode(TorchElasticEnvironment):
+    """Tells Lightning of this rank's own device only. Under srun, a rank may see no other."""
+
+    def local_rank(self) -> int:
+        return 0
+
+    def node_rank(self) -> int:
+        return self.global_rank()
+
+
 def _trainer(config: Config, folder: Path) -> Trainer:
     settings = dict(config["trainer"])
     check_settings("trainer", Trainer, settings)
-    devices, kind = hardware.local_devices(settings), hardware.device_type(settings)
+    device = hardware.own_device(settings)
     settings |= {
-        "accelerator": kind,
-        "devices": devices if kind == "cuda" else len(devices),
-        "num_nodes": ranks.world()[1] // len(devices),
+        "accelerator": device.type,
+        "devices": [device.index] if device.type == "cuda" else 1,
+        "num_nodes": ranks.world()[1],
         "precision": hardware.checked_precision(settings["precision"]),
     }
     if ranks.joined() and settings["strategy"] == "auto":
@@ -53,7 +63,9 @@ def _trainer(config: Config, folder: Path) -> Trainer:
     )
     if not any(isinstance(each, CsvLogger) for each in loggers):  # the report's curves come from it
         loggers.append(CsvLogger(str(folder)))
-    cluster = TorchElasticEnvironment() if ranks.joined() else LightningEnvironment()
+    if ranks.is_under_submitit():
+        callbacks.append(KeepsSigtermHandler())
+    cluster = _RankAsNode() if ranks.joined() else LightningEnvironment()
     fixed: dict[str, Any] = {
         "enable_progress_bar": False,
         "enable_model_summary": False,
@@ -97,7 +109,9 @@ def _task(config: Config, start: Checkpoint | None, resumed: Checkpoint | None) 
 def _fit(trainer: Trainer, task: Task, folder: Path, last: Path | None) -> None:
     try:
         trainer.fit(task, datamodule=task.data, ckpt_path=last, weights_only=True)
-    except (KeyboardInterrupt, SystemExit):
+    except (KeyboardInterrupt, SystemExit) as stop:
+        if isinstance(stop, SystemExit) and ranks.is_under_submitit():
+            raise  # its status asks for the job to be requeued
         log.info(
             f"Stopped. To go on from the last whole epoch: {run_folder.resume_command(folder)}"
         )

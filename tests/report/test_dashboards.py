@@ -1,14 +1,17 @@
 import json
+import shlex
 import signal
+import socket
 
 import pytest
+import wandb
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from wandb.proto import wandb_internal_pb2
 
 from flexnet.report import wandb_logger
 from tests.cli.test_runs import FOUR_EPOCHS, stop_in_third_epoch
-from tests.commands import PHOTOS, metrics, run
+from tests.commands import PHOTOS, metrics, run, run_installed
 
 
 def stored_records(path):
@@ -49,7 +52,8 @@ def test_wandb_gets_everything_offline_and_resumes_its_run(scans, tmp_path, monk
             status=130,
         )
     assert "wandb sync" in printed
-    run("train", f"resume={tmp_path}")
+    upload = run("train", f"resume={tmp_path}").partition("wandb login; ")[2].splitlines()[0]
+    assert "2 run" in run_installed(*shlex.split(upload), "--dry-run")
     records, rows = stored(tmp_path)
     runs = [record.run for record in records if record.HasField("run")]
     assert len(runs) >= 2 and len({each.run_id for each in runs}) == 1
@@ -78,15 +82,32 @@ def test_wandb_gets_the_photos_and_the_guide(pairs, tmp_path):
     ] * 4
 
 
-def test_wandb_would_go_online_only_after_a_login(tmp_path, monkeypatch):
-    logger = wandb_logger.WandbLogger(str(tmp_path))
-    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
-    monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
-    assert logger._mode() == "offline"
-    (tmp_path / "netrc").write_text("machine 127.0.0.1:9 login user password made-up\n")
-    assert logger._mode() == "online"
-    monkeypatch.setenv("WANDB_MODE", "offline")
-    assert logger._mode() == "offline"
+@pytest.mark.parametrize(
+    ("commands", "mode"),
+    [
+        ([], "offline"),
+        (["login --no-verify " + "0" * 40], "online"),
+        (["login --no-verify " + "0" * 40, "offline"], "offline"),
+        (["login --no-verify " + "0" * 40, "disabled"], "disabled"),
+    ],
+)
+def test_wandbs_own_commands_decide_the_mode(tmp_path, monkeypatch, commands, mode):
+    """Nothing connects: the server is a closed port here, and no run is started."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "wandb").mkdir()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        for name in ("NETRC", "WANDB_CONFIG_DIR", "HOME"):
+            monkeypatch.setenv(name, str(tmp_path / name))
+        monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+        for command in commands:
+            run_installed("wandb", *command.split())
+        wandb.teardown()
+        try:
+            assert wandb_logger.WandbLogger(str(tmp_path))._mode() == mode
+        finally:
+            wandb.teardown()
 
 
 def test_tensorboard_has_curves_and_pictures(scan_run):

@@ -93,7 +93,7 @@ def test_predict_reads_as_training_did(scans, tmp_path):
     )
     assert "trust=true" in run("predict", *MINE, *arguments, status=1)
     run("predict", *MINE, *arguments, "trust=true")
-    out = read_cloud(tmp_path / "out/a.npz.ply")
+    out = read_cloud(tmp_path / "out/a.ply")
     accuracy = 100 * np.mean((out.prediction == out.label)[out.label != 255])
     assert accuracy == pytest.approx(metrics(tmp_path / "run")["accuracy"])
 

@@ -1,14 +1,11 @@
 """Training samples for any airborne survey: real crops, altered ones and generated land."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..scans.crops import Crops
 from ..scans.labels import IGNORED
-from ..scans.scene import Scene, cells_of
 from ..scans.strays import find_strays
 from . import plants
 from .pulses import (
@@ -125,36 +122,9 @@ def as_surveyed(random: Random, patch: Patch, rough: bool) -> Patch:
 class AirborneCrops(Crops):
     """Sample i is the same whenever and wherever it is drawn."""
 
-    def _read(self, scene: Scene, center: np.ndarray, random: Random) -> np.ndarray:
-        """A disc at some lower density, and a sparse rim if that disc is small."""
-        store = scene.store
-        place, reach = center[:2] / store.cell_size, math.ceil(200 / store.cell_size)
-        runs = store.runs_within(np.floor(place) - reach, np.floor(place) + reach)
-        runs = runs[scene.owns(runs)]
-        distances = np.hypot(*(cells_of(store.runs[runs]) + 0.5 - place).T) * store.cell_size
-        runs, distances = runs[np.argsort(distances)], np.sort(distances)
-        counts = store.runs["count"][runs]
-        density = counts[:25].mean() / store.cell_size**2
-        share = (
-            1
-            if random.random() < 0.45
-            else log_uniform(random, min(3 * _SPARSEST / density, 0.5), 1)
-        )
-        running = counts.cumsum()
-        inner = np.searchsorted(running, self.points / share) + 1
-        outer = max(inner, np.searchsorted(distances, random.uniform(20, 70)))
-        if outer > inner:
-            inner = np.searchsorted(running, 0.65 * self.points / share) + 1
-        within, total = (running[min(end, len(runs)) - 1] for end in (inner, outer))
-        rim_share = min(share, 0.35 * self.points / max(total - within, 1))
-        odds = random.random(total, np.float32)
-        kept = np.append(odds[:within] < share, odds[within:] < rim_share)
-        kept[0] = True
-        return store.read(runs[:outer], part=np.flatnonzero(kept))
-
     def _real(self, random: Random) -> Patch:
         scene, center = self._center(random)
-        records = self._read(scene, center, random)
+        records = self._with_rim(scene, center, random, 3 * _SPARSEST)
         xyz = ((records["xyz"] - center) @ self.augmentation.linear_map(random).T).astype(
             np.float32
         )

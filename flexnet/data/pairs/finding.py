@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -17,6 +18,10 @@ _SIDES = {
         *("expertc", "expert_c", "expert c", "expertc_gt", "c"),
     ),
 }
+
+_EDIT_MARK = re.compile(
+    r"([-_ .]+(edit(ed)?|enhanced(-nr)?|retouched|final|copy|v?\d{1,2})| ?\(\d+\)|~\d+)$"
+)
 
 
 class Pair(NamedTuple):
@@ -57,13 +62,34 @@ def _by_key(folder: Path) -> dict[str, Path]:
     return found
 
 
+def _unedited(key: str) -> Iterator[str]:
+    """The names that an editor may have made this one from, nearest first."""
+    yield (key := re.sub(r"(^|/)img_e(?=\d)", r"\1img_", key))  # Apple's Photos
+    while (shorter := _EDIT_MARK.sub("", key)) != key:
+        yield (key := shorter)
+
+
+def _by_original(targets: dict[str, Path], inputs: dict[str, Path]) -> dict[str, Path]:
+    """A target without an input of its own name goes under the name of its original."""
+    found = {key: path for key, path in targets.items() if key in inputs}
+    for key in sorted(targets.keys() - inputs.keys()):
+        original = next((name for name in _unedited(key) if name in inputs), key)
+        if original in found:
+            raise InputError(
+                f"{found[original]} and {targets[key]} are both edits of {inputs[original]}. Remove one."
+            )
+        found[original] = targets[key]
+    return found
+
+
 def _listed(path: Path) -> list[str]:
     lines = decoded(path.read_bytes())[0].splitlines()
     return [_key(line.strip()) for line in lines if line.strip()]
 
 
 def _paired(root: Path, inputs: Path, targets: Path, keys: list[str] | None) -> list[Pair]:
-    before, after = _by_key(inputs), _by_key(targets)
+    before = _by_key(inputs)
+    after = _by_original(_by_key(targets), before)
     keys = list(Counter(keys) if keys is not None else sorted({*before, *after}))
     if alone := [
         str(before.get(k) or after.get(k) or k) for k in keys if k not in before or k not in after

@@ -1,5 +1,6 @@
 """The data module for before/after photos."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,11 +18,14 @@ from ...formats.images.color import profile_name, profile_space, same_space
 from ...formats.images.files import read_image
 from ..splits import Entry, select
 from ..steps import StepData, Transform, at_least, augmentation_from
+from .alignment import misalignment
 from .finding import Pair, find_pairs
-from .samples import Augmentation, PairSamples, cached_pair, fingerprint, stack
+from .samples import Augmentation, PairSamples, cached_pair, cached_sides, fingerprint, stack
 from .spec import PhotoSpec
 
 _SAME_SCENE = 0.4  # the distance between fingerprints that correlate by 0.92
+
+log = logging.getLogger(__name__)
 
 
 def _scenes(paths: list[Path]) -> np.ndarray:
@@ -102,6 +106,14 @@ class ImagePairs(StepData):
         every = [*pairs, *(pair for split in self.held_out.values() for pair in split)]
         with FileLock(cache / "pairs.lock"):
             paths = [cached_pair(pair, profile, cache) for pair in track(every, "Reading photos")]
+        faults = {
+            p.name: misalignment(*cached_sides(path)) for p, path in zip(every, paths, strict=True)
+        }
+        if wrong := [f"{name} ({fault})" for name, fault in faults.items() if fault]:
+            log.warning(
+                f"The two sides of {len(wrong)} pairs do not line up, which blurs what is learnt: "
+                f"{', '.join(wrong[:20])}{', ...' * (len(wrong) > 20)}. Export them again, or remove them."
+            )
         paths = self._complete_splits(pairs, paths[: len(pairs)])
         self.samples = PairSamples(
             paths, self.sample_size, self.thumbnail_size, self.augmentation, self.seed

@@ -1,5 +1,6 @@
 """Cached, reduced pairs, and the random training samples drawn from them."""
 
+import contextlib
 import hashlib
 import math
 from dataclasses import dataclass
@@ -41,7 +42,8 @@ def cached_pair(pair: Pair, profile: bytes | None, cache: Path) -> Path:
     contents = [content_hash(path, cache) for path in (pair.input, pair.target)]
     key = hashlib.sha256(repr([_LAYOUT_VERSION, contents, profile]).encode()).hexdigest()[:32]
     path = cache / "pairs" / f"{key}.npy"
-    if path.exists():
+    with contextlib.suppress(OSError, ValueError, EOFError):  # absent, or cut short
+        np.load(path, mmap_mode="r")
         return path
     sides = [in_space(image.data, image.icc_profile, profile) for image in read_pair(pair)]
     height, width = sides[0].shape[:2]
@@ -68,6 +70,10 @@ def _layers(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _resized(data: np.ndarray, size: int) -> Tensor:
     image = torch.from_numpy(as_floats(data)).permute(2, 0, 1)[None]
     return F.interpolate(image, (size, size), mode="bilinear", antialias=len(data) > 1.5 * size)[0]
+
+
+def cached_sides(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    return _layers(path)[:2]
 
 
 def fingerprint(path: Path) -> Tensor:

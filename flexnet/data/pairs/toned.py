@@ -52,7 +52,10 @@ class TonedPhotos(ImagePairs):
         for split, (names, crops) in _PHOTOS.items():
             for name in names:
                 paths = [folder / split / "target" / f"{name}_{n:02}.png" for n in range(crops)]
-                if not paths[-1].exists():
+                inputs = [folder / split / "input" / path.name for path in paths]
+                if not all(
+                    path.exists() and path.read_bytes()[-8:-4] == b"IEND" for path in paths + inputs
+                ):
                     self._write_pairs(getattr(skimage.data, name)(), paths)
         return folder
 

@@ -1,6 +1,7 @@
-"""The classes of a ready model that is adapted to a user's labels."""
+"""The classes of a model that is adapted to other labels."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -55,3 +56,51 @@ def adapted_classes(
         merged |= {labels.ASPRS_NAMES.get(code, f"class {code}"): [code] for code in new}
         known |= set(new)
     return merged, sum(counts[code] for code in known) <= counts.total() / 2
+
+
+def _is_nameless(name: str) -> bool:
+    return bool(re.fullmatch(r"class -?\d+", name))
+
+
+def _without_height(name: str) -> str:
+    return re.sub(r"^(low|medium|high) (?=vegetation$)", "", name.casefold())
+
+
+def _one_vegetation(codes: Sequence[Any]) -> set[Any]:
+    return {5 if code in (3, 4) else code for code in codes}
+
+
+def matching_classes(now: Codes, before: Codes) -> list[list[int]]:
+    """For each class, the rows of the earlier ones that mean the same.
+
+    Names decide. Codes do only where a class has no name, because they differ between surveys.
+    """
+    rows, by_code = [], []
+    for name, codes in now.items():
+        earlier = list(enumerate(before))
+        found = [
+            at
+            for at, old in earlier
+            if old.casefold() == name.casefold() and not _is_nameless(name)
+        ]
+        found = found or [
+            at
+            for at, old in earlier
+            if _without_height(old) == _without_height(name) == "vegetation"
+        ]
+        if not found:
+            unnamed = [
+                (at, before[old]) for at, old in earlier if _is_nameless(name) or _is_nameless(old)
+            ]
+            found = [at for at, old in unnamed if set(old) & set(codes)]
+            found = found or [
+                at for at, old in unnamed if _one_vegetation(old) & _one_vegetation(codes)
+            ]
+            by_code += [f"{name} from {list(before)[at]}" for at in found]
+        rows.append(found)
+    if by_code:
+        log.warning(
+            f"Without names, classes take over weights by their codes: {', '.join(by_code)}. "
+            "If the codes meant something else, name the classes in data.classes."
+        )
+    return rows

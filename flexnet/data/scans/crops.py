@@ -134,12 +134,44 @@ class Crops(Dataset[dict[str, Tensor]]):
         distances = x * x + y * y
         return _chosen(records, distances <= np.partition(distances, count)[count])
 
+    def _with_rim(
+        self, scene: Scene, center: np.ndarray, random: Random, sparsest: float | None
+    ) -> np.ndarray:
+        """A disc, perhaps thinned to as few as `sparsest` points a square metre, in a sparse rim."""
+        store = scene.store
+        place, reach = center[:2] / store.cell_size, math.ceil(200 / store.cell_size)
+        runs = store.runs_within(np.floor(place) - reach, np.floor(place) + reach)
+        runs = runs[scene.owns(runs)]
+        distances = np.hypot(*(cells_of(store.runs[runs]) + 0.5 - place).T) * store.cell_size
+        runs, distances = runs[np.argsort(distances)], np.sort(distances)
+        counts = store.runs["count"][runs]
+        density = counts[:25].mean() / store.cell_size**2
+        share = 1.0
+        if sparsest and random.random() >= 0.45:
+            share = math.exp(random.uniform(math.log(min(sparsest / density, 0.5)), 0))
+        running = counts.cumsum()
+        inner = np.searchsorted(running, self.points / share) + 1
+        outer = max(inner, np.searchsorted(distances, random.uniform(20, 70)))
+        if outer > inner:
+            inner = np.searchsorted(running, 0.65 * self.points / share) + 1
+        within, total = (running[min(end, len(runs)) - 1] for end in (inner, outer))
+        rim_share = min(share, 0.35 * self.points / max(total - within, 1))
+        odds = random.random(total, np.float32)
+        kept = np.append(odds[:within] < share, odds[within:] < rim_share)
+        kept[0] = True
+        return store.read(runs[:outer], part=np.flatnonzero(kept))
+
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         random, change = np.random.default_rng([self.seed, index]), self.augmentation
         scene, center = self._center(random)
+        if scene.squares and index % 3 == 0:  # away from the patches, where nothing should change
+            center = scene.store.read(random.integers(len(scene.store.runs), size=1))["xyz"][0]
         kept = 1 - change.thin * max(random.uniform(-1, 1), 0)
         doubled = change.double and kept == 1 and random.random() < 2 * change.double
-        records = self._around(scene, center, int(self.points / kept * (0.6 if doubled else 1)))
+        if self.spec.context:  # the network looks further than a dense crop would reach
+            records = self._with_rim(scene, center, random, None)
+        else:
+            records = self._around(scene, center, int(self.points / kept * (0.6 if doubled else 1)))
         strays = find_strays(records["xyz"], self.spec.voxel_size)
         if strays.any():
             records = _chosen(records, strays == 0)

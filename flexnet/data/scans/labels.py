@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError, suggestion
-from ...formats.clouds.fields import UNLABELLED
+from ...formats.clouds.fields import UNLABELLED, code_of
 
 IGNORED = -1
 MAX_CLASSES = 255
@@ -20,14 +20,18 @@ ASPRS_NAMES = {
     **{21: "snow", 22: "temporal exclusion"},
 }
 
-Codes = dict[str, list[int]]  # for every class, in the model's order, the codes that may mean it
+# For every class, in the model's order, the codes that may mean it. In text files they may be words.
+Codes = dict[str, list[Any]]
 
 
 class LabelMap:
     """What one source's codes mean. A code under several classes means any one of them."""
 
     def __init__(self, codes: Codes) -> None:
-        self.codes = codes
+        self.codes, codes = (
+            codes,
+            {name: list(map(code_of, group)) for name, group in codes.items()},
+        )
         self._known = np.array(
             sorted({code for group in codes.values() for code in group}), np.int64
         )
@@ -63,7 +67,7 @@ class LabelMap:
 
     def sole_code(self, name: str) -> int | None:
         """The first code that means this class and no other."""
-        group = np.array(self.codes[name], np.int64)
+        group = np.array([code for code in self.codes[name] if isinstance(code, int)], np.int64)
         return next(iter(group[self.indices(group) != IGNORED].tolist()), None)
 
 
@@ -71,17 +75,23 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+def _is_word(code: Any) -> bool:
+    return isinstance(code, str) and code[:1].isalpha()
+
+
 def given_classes(classes: Mapping[str, int | Sequence[int]], ignore: Sequence[int]) -> Codes:
     """From the short form, which gives names and label map at once."""
     named = {str(name): _listed(codes) for name, codes in classes.items()}
     codes = [code for group in named.values() for code in group]
-    if not all(isinstance(code, int) for code in codes) or len(set(codes)) < len(codes):
+    if not all(type(code) is int or _is_word(code) for code in codes) or len(set(codes)) < len(
+        codes
+    ):
         raise InputError(
             "data.classes: expected whole codes, each in one class only, as in "
             "data.classes={ground:[2],vegetation:[3,4,5]}. For a code that may mean several "
             "classes, use data.label_map."
         )
-    kept = {name: [c for c in group if c not in ignore] for name, group in named.items()}
+    kept = {name: [c for c in group if code_of(c) not in ignore] for name, group in named.items()}
     return {name: group for name, group in kept.items() if group}
 
 
@@ -97,7 +107,10 @@ def mapped_classes(
     """From the setting `key`, which gives each code a class, a list of them, or None."""
     codes: Codes = {name: [] for name in names}
     for code, meant in label_map.items():
-        if not str(code).removeprefix("-").isdecimal():
+        is_reversed = _is_word(code) and all(
+            name.isdecimal() for name in names_in({code: meant}) or ["-"]
+        )
+        if is_reversed or not (_is_word(code) or str(code).removeprefix("-").isdecimal()):
             raise InputError(
                 f"{key}: expected codes with their classes, as in {{2:ground,1:[car,tree]}}, "
                 f"got the code {code!r}."
@@ -105,18 +118,26 @@ def mapped_classes(
         for name in names_in({code: meant}):
             if name not in codes:
                 raise InputError(f"{key}: {name} is not a class. {suggestion(name, names)}")
-            codes[name] += [] if int(code) in ignore else [int(code)]
+            codes[name] += (
+                [] if code_of(code) in ignore else [code if _is_word(code) else int(code)]
+            )
     return codes
 
 
-def found_classes(counts: Counter[int], ignore: Sequence[int] | None, asprs: bool) -> Codes:
+def found_classes(
+    counts: Counter[int], ignore: Sequence[int] | None, asprs: bool, words: Mapping[int, str]
+) -> Codes:
     """One class per code. By default, the codes that commonly mean "no label" are left out."""
     codes = sorted(set(counts) - {UNLABELLED})
     if ignore is None:
         ignore = [code for code in codes if code < 0 or code == (0 if asprs else 255)]
         ignore = ignore if len(codes) - len(ignore) >= 2 else []
     names = ASPRS_NAMES if asprs else {}
-    return {names.get(code, f"class {code}"): [code] for code in codes if code not in ignore}
+    kept = [code for code in codes if code not in ignore]
+    numbered = {names.get(code, f"class {code}"): [code] for code in kept if code not in words}
+    return numbered | {
+        word: [word] for word in sorted(words[code] for code in kept if code in words)
+    }
 
 
 def settled_classes(
@@ -125,12 +146,13 @@ def settled_classes(
     counts: Counter[int],
     ignore: Sequence[int] | None,
     asprs: bool,
+    words: Mapping[int, str],
 ) -> Codes:
     """Every class, with its codes in those of the sources whose label map is None."""
     if isinstance(classes, Mapping):
         return given_classes(classes, ignore or ())
     if classes is None and not any(label_maps):
-        return found_classes(counts, ignore, asprs)
+        return found_classes(counts, ignore, asprs, words)
     if not all(label_maps):
         raise InputError(
             "The classes have names but no codes. Pass data.classes={ground:[2],trees:[4,5]}, "
@@ -153,7 +175,10 @@ def output_codes(
     codes = []
     for name in names:
         own = (sole for each in maps if (sole := each.sole_code(name)) is not None)
-        if (chosen := given.get(name, next(own, None))) is None:
+        is_worded = any(isinstance(code, str) for each in maps for code in each.codes[name])
+        if (
+            chosen := given.get(name, next(own, names.index(name) + 1 if is_worded else None))
+        ) is None:
             raise InputError(f"No code means {name} alone. Give it one to write, with {example}.")
         codes.append(chosen)
     for name, code in zip(names, codes, strict=True):

@@ -20,6 +20,7 @@ from ...formats.table import by_suffix
 from ..splits import Entry, select
 from ..steps import StepData, Transform, at_least, augmentation_from
 from . import adapting, defaults, labels
+from .cache import cached_store, fingerprint
 from .crops import Augmentation, Crops, pack
 from .frames import Frame, UnitsSetting, checked_axis, named_units
 from .labels import LabelMap
@@ -28,7 +29,6 @@ from .shape import check_up_axis, shape_of
 from .sources import given_sources, matching
 from .spec import ScanSpec
 from .splitting import carve
-from .store import cached_store, fingerprint
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ class CloudData(StepData):
         splits: Mapping[str, Sequence[str]] | None = None,
         label_field: str | None = None,
         classes: Mapping[str, Any] | Sequence[str] | None = None,
-        ignore: Sequence[int] | None = None,
+        ignore: Sequence[int | str] | None = None,
         inputs: Sequence[str] | None = None,
         voxel_size: float | None = None,
         crop_points: int = 12288,
@@ -87,6 +87,7 @@ class CloudData(StepData):
         sources: Mapping[str, Any] | None = None,
         units: UnitsSetting = None,
         up_axis: str | None = None,
+        columns: Sequence[str] | None = None,
     ) -> None:
         super().__init__(
             root, batch_size, steps_per_epoch, num_workers, cache_dir, seed, transforms
@@ -95,12 +96,14 @@ class CloudData(StepData):
         at_least(1e-9, voxel_size=1 if voxel_size is None else voxel_size)
         self.splits, self.input_dropout = splits, input_dropout
         self.label_field, self.classes, self.voxel_size = label_field, classes, voxel_size
-        self.ignore = [ignore] if isinstance(ignore, int) else ignore
+        ignored: Any = [ignore] if isinstance(ignore, int | str) else ignore
+        self.ignore = ignored and list(map(fields.code_of, ignored))
         self.inputs = [inputs] if isinstance(inputs, str) else inputs
         self.crop_points, self.rare_share = crop_points, rare_share
         self.augmentation = augmentation_from(Augmentation, augment)
         self.categories: dict[str, dict[str, Any]] = {}
         self.label_map, self.output_codes = label_map, output_codes
+        self.columns = columns
         self.sources, self.units = given_sources(sources), units
         self.up_axis = checked_axis(up_axis or self.up_axis, "data.up_axis")
         named_units(units, "data.units")
@@ -114,10 +117,13 @@ class CloudData(StepData):
         if self.splits:
             return matching(root, self.splits)
         folders, suffixes = split_folders(root) or {"all": root}, by_suffix("cloud")
-        return {split: clouds_among(files_below(path, suffixes)) for split, path in folders.items()}
+        return {
+            split: clouds_among(files_below(path, suffixes), self.columns)
+            for split, path in folders.items()
+        }
 
     def open(self, path: Path) -> CloudFile:
-        return open_cloud(path)
+        return open_cloud(path, self.columns)
 
     @property
     def reader(self) -> dict[str, Any]:
@@ -203,6 +209,10 @@ class CloudData(StepData):
         files = [scan.open() for scan in scans]
         named = [scan.source._label(file) for scan, file in zip(scans, files, strict=True)]
         inputs = earlier.inputs if earlier else self.inputs
+        if earlier and earlier.asprs and self.inputs:  # the ready model can be given more
+            more = [kind for kind in self.inputs if kind not in (*earlier.inputs, "returns")]
+            defaults.check_inputs(more, files, named)
+            inputs = [*earlier.inputs, *more]
         if inputs is None:
             inputs = defaults.usable_inputs(files, named)
         elif not earlier:
@@ -231,12 +241,17 @@ class CloudData(StepData):
         self, spec: ScanSpec, scenes: list[Scene], asprs: bool, earlier: ScanSpec | None
     ) -> None:
         counts = sum((scene.code_counts for scene in scenes), Counter[int]())
+        words = {code: word for scene in scenes for code, word in scene.store.words.items()}
         given = [source.label_map for source in self._each_source()]
         written = dict(self.output_codes or {})
         if earlier and earlier.asprs and not any(given) and not isinstance(self.classes, list):
             spec.classes, self.is_partly_labelled = adapting.adapted_classes(
                 earlier, counts, self.classes, self.ignore
             )
+            if not (asprs or self.classes):
+                log.warning(
+                    "The scans' codes are taken to be ASPRS's. If they are not, pass data.classes."
+                )
             spec.asprs = set(earlier.class_names) <= set(spec.classes)
             written = (
                 dict(zip(earlier.class_names, earlier.output_codes, strict=True)) | written
@@ -244,10 +259,14 @@ class CloudData(StepData):
                 else written
             )
         else:
-            spec.classes = labels.settled_classes(self.classes, given, counts, self.ignore, asprs)
+            spec.classes = labels.settled_classes(
+                self.classes, given, counts, self.ignore, asprs, words
+            )
         spec.class_names, seen = list(spec.classes), sorted(set(counts) - {fields.UNLABELLED})
         maps = [source._own_label_map(spec) for source in (self, *self._each_source())]
-        used = {code for each in maps for codes in each.codes.values() for code in codes}
+        used = {
+            fields.code_of(code) for each in maps for codes in each.codes.values() for code in codes
+        }
         if not (2 <= len(spec.classes) <= labels.MAX_CLASSES and used & set(seen)):
             raise InputError(
                 f"Training needs 2 to {labels.MAX_CLASSES} classes, with points. The field "
@@ -261,7 +280,11 @@ class CloudData(StepData):
         self.choices += [
             ("Classes", listed, "data.classes={ground:[2],trees:[4,5]}"),
             ("Written as", str(spec.output_codes), "data.output_codes={ground:2}"),
-            ("Ignored codes", str([c for c in seen if c not in used] or "none"), "data.ignore=[7]"),
+            (
+                "Ignored codes",
+                str([words.get(c, c) for c in seen if c not in used] or "none"),
+                "data.ignore=[7]",
+            ),
         ]
 
     @staticmethod

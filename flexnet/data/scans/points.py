@@ -9,6 +9,7 @@ import torch
 from ...errors import InputError
 from ...formats.clouds import fields
 from ...formats.clouds.base import CloudFile, Columns
+from ...formats.clouds.text_layout import is_word
 from .frames import UP_AXES, Frame
 from .spec import ScanSpec, field_count
 
@@ -40,6 +41,7 @@ class PointReader:
     def __init__(self, file: CloudFile, spec: ScanSpec, label: str | None, frame: Frame) -> None:
         self.file, self.spec, self.label, self.frame = file, spec, label, frame
         self.withheld = 0
+        self.words: dict[int, str] = {}  # the labels that are words, by their codes
         self.sources = {kind: fields.input_fields(file.fields, kind) for kind in spec.inputs}
         self.dtype = record_type(sum(map(field_count, spec.inputs)))
         self.origin: np.ndarray | None = _FIXED_ORIGIN if spec.fixed_grid else None
@@ -103,6 +105,9 @@ class PointReader:
         self._values(columns, records, seen, own)
         if self.label and self.label in columns:
             records["code"] = fields.class_codes(self.file, self.label, columns[self.label])[seen]
+        if self.label and self.label in columns and columns[self.label].dtype.kind in "UO":
+            words = filter(is_word, np.unique(columns[self.label])[:1000].tolist())
+            self.words = {fields.code_of(word): word for word in words} | self.words
         if len(records):
             records["xyz"] = self._relative(xyz[seen])
         return records

@@ -46,6 +46,13 @@ class ScanSpec:
         self.output_codes = self.output_codes or [codes[0] for codes in self.classes.values()]
 
     @property
+    def output_words(self) -> dict[int, str]:
+        """By output code, for a model whose every class was labelled by a word."""
+        words = [codes[0] for codes in self.classes.values() if codes and isinstance(codes[0], str)]
+        is_complete = len(words) == len(self.classes) and min(self.output_codes) >= 0
+        return dict(zip(self.output_codes, words, strict=True)) if is_complete else {}
+
+    @property
     def label_map(self) -> LabelMap:
         return LabelMap(self.classes)
 

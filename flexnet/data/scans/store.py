@@ -7,9 +7,7 @@ it lies. Training, evaluation and prediction all read this, from memory or from 
 import abc
 import bisect
 import functools
-import hashlib
 import json
-import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -17,18 +15,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock
 
 from ... import ops
-from ..._building import target_of
-from ..._files import content_hash, write_json
+from ..._files import write_json
 from ...formats.clouds.base import CloudFile, Columns
 from .frames import Frame
 from .points import PointReader, record_type, take_records
 from .spec import ScanSpec
 
 CELL_VOXELS = 16
-_LAYOUT_VERSION = 3  # part of the cache key
 _RUN = np.dtype([("x", "i4"), ("y", "i4"), ("start", "i8"), ("count", "i4"), ("thinned", "i4")])
 _TALLY = np.dtype([("run", "i4"), ("code", "i4"), ("count", "i4")])
 
@@ -37,6 +32,7 @@ class Store(abc.ABC):
     def __init__(self, summary: dict[str, Any]) -> None:
         self.rows: int = summary["rows"]  # of the file, points without coordinates included
         self.origin = np.array(summary["origin"])
+        self.words = {int(code): word for code, word in summary["words"].items()}
         self.withheld: int = summary["withheld"]
         self.own_points: int = summary["own_points"]  # those after them are a neighbour's
         self.scales: dict[str, list[float]] = summary["scales"]
@@ -170,6 +166,7 @@ class _Sorter:
             "rows": reader.rows,
             "origin": [0, 0, 0] if reader.origin is None else reader.origin.tolist(),
             "withheld": reader.withheld,
+            "words": reader.words,
             "own_points": own_points,
             "scales": reader.scales(),
             "code_counts": count_codes(tallies),
@@ -217,42 +214,4 @@ def build_store(
     for name, table in tables.items():
         np.save(folder / f"{name}.npy", table)
     write_json(folder / "summary.json", summary)
-    return DiskStore(folder)
-
-
-def fingerprint(file: CloudFile, cache: Path) -> str:
-    """Of the content of the files that a scan comes from."""
-    hashes = [content_hash(path, cache) for path in file.sources]
-    return hashes[0] if len(hashes) == 1 else hashlib.sha256(" ".join(hashes).encode()).hexdigest()
-
-
-def cached_store(
-    file: CloudFile,
-    spec: ScanSpec,
-    cache: Path,
-    label: str,
-    thin: bool,
-    frame: Frame,
-    reader: Any = None,
-) -> Store:
-    """Built once for this content and these settings, however many processes ask for it.
-
-    `reader` is whatever else decides what `file` yields, as plain values.
-    """
-    names = [path.name for path in file.sources] if len(file.sources) > 1 else file.path.suffix
-    source = [fingerprint(file, cache), names, target_of(type(file)), file.fields, reader]
-    settings = [_LAYOUT_VERSION, spec.voxel_size, spec.inputs, spec.fixed_grid, label, thin]
-    settings += [frame.units, frame.up_axis]
-    key = hashlib.sha256(json.dumps([source, settings]).encode()).hexdigest()[:32]
-    folder, partial = cache / "scans" / key, cache / "scans" / f"{key}.partial"
-    if not folder.exists():
-        folder.parent.mkdir(exist_ok=True)
-        with FileLock(folder.with_suffix(".lock")):
-            if not folder.exists():
-                try:
-                    partial.mkdir(exist_ok=True)
-                    build_store(file, spec, partial, label, thin, frame)
-                    partial.rename(folder)
-                finally:
-                    shutil.rmtree(partial, ignore_errors=True)
     return DiskStore(folder)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..._files import cache_folder
-from ...formats.clouds.reading import Cloud
+from ...errors import InputError
+from ...formats.clouds.reading import Cloud, open_cloud
 from ...formats.clouds.writing import write_cloud
 from .module import CloudData
 
@@ -111,6 +112,13 @@ def street_scene(seed: int, density: float = 30) -> Cloud:
     return _Street(seed, density).cloud()
 
 
+def _is_whole(path: Path) -> bool:
+    try:
+        return bool(open_cloud(path))
+    except InputError:
+        return False
+
+
 class StreetScenes(CloudData):
     """Writes its scenes to the cache as PLY files, unless `root` names other scans."""
 
@@ -130,6 +138,6 @@ class StreetScenes(CloudData):
             "test": range(12, 15),
         }.items():
             for seed in seeds:
-                if not (path := folder / split / f"street_{seed:02}.ply").exists():
+                if not _is_whole(path := folder / split / f"street_{seed:02}.ply"):
                     write_cloud(path, street_scene(seed))
         return folder

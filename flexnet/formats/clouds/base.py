@@ -2,10 +2,11 @@
 
 import abc
 import contextlib
+import errno
 import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,13 @@ HEIGHT_FIELD = "HeightAboveGround"  # as PDAL names it
 log = logging.getLogger(__name__)
 
 
+class LasOrigin(NamedTuple):
+    """What a cloud that was read from LAS needs, to be written with the same format, scale and CRS."""
+
+    header: Any  # laspy's
+    crs: str | None
+
+
 class CloudFile(abc.ABC):
     """A file whose header has been read. Its points come in chunks, so its size does not matter.
 
@@ -38,7 +46,9 @@ class CloudFile(abc.ABC):
     is_in_sensor_frame = False  # so it adjoins no other file
     float32_remedy = "Export it again as LAS, or with double coordinates."
     scratch: Path | None = None  # a folder where a first pass may leave what speeds up a second
-    _warned = False
+    takes_columns = False  # as a second argument
+    holds_crs = False
+    holds_words = False  # whether a copy's labels may be words
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -106,6 +116,14 @@ class CloudFile(abc.ABC):
     def check_codes(self, codes: list[int]) -> None:  # noqa: B027
         """Raise if `write_with` could not store these class codes."""
 
+    def las_origin(self) -> LasOrigin | None:
+        return None
+
+    def warn_once(self, message: str) -> None:
+        if message not in (given := vars(self).setdefault("_warnings", set())):
+            given.add(message)
+            log.warning(message)
+
     def damaged(self, cause: str) -> InputError:
         return InputError(f"{self.path} is damaged: {cause}. Copy or export it again.")
 
@@ -114,10 +132,12 @@ class CloudFile(abc.ABC):
         """Turns a parser's complaint into an error that names this file."""
         try:
             yield
-        except (InputError, OSError):
+        except (InputError, KeyboardInterrupt, SystemExit, GeneratorExit):
             raise
-        except Exception as error:
-            raise self.damaged(str(error).rstrip(".")) from error
+        except BaseException as error:  # a panic in Rust is no Exception
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+                raise
+            raise self.damaged(str(error).rstrip(".") or type(error).__name__) from error
 
     def with_axes(self, names: list[str]) -> list[str]:
         """`names`, with the three coordinates in lower case."""
@@ -132,11 +152,12 @@ class CloudFile(abc.ABC):
     def coordinates(self, columns: Columns) -> np.ndarray:
         """A chunk's points as float64 (N, 3)."""
         axes = [columns[axis] for axis in AXES]
+        if any(values.ndim != 1 or values.dtype.kind not in "iuf" for values in axes):
+            raise InputError(f"{self.path}: its x, y and z are not one number per point.")
         sizes = [np.abs(v[np.isfinite(v)][:1000]) for v in axes if v.dtype == np.float32]
         step = max((np.spacing(np.median(values)) for values in sizes if len(values)), default=0)
-        if step > 0.01 and not self._warned:
-            self._warned = True
-            log.warning(
+        if step > 0.01:
+            self.warn_once(
                 f"{self.path} stores large coordinates as float32, which has rounded them to steps "
                 f"of {step:g}. {self.float32_remedy}"
             )
@@ -145,6 +166,11 @@ class CloudFile(abc.ABC):
 
 def native(values: np.ndarray) -> np.ndarray:
     return values.astype(values.dtype.newbyteorder("="))
+
+
+def is_padding(file: IO[bytes]) -> bool:
+    """Whether the rest of a file holds no data."""
+    return not any(part.strip(b"\0 \t\r\n\x1a") for part in iter(lambda: file.read(1 << 20), b""))
 
 
 def chunk_sizes(count: int) -> Iterator[int]:

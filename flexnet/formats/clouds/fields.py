@@ -1,12 +1,14 @@
 """What a field means, told from its name."""
 
 import re
+import zlib
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from ...errors import InputError, suggestion
 from .base import CloudFile
+from .text_layout import is_word, number
 
 UNLABELLED = np.iinfo(np.int32).min
 COLORS = ("red", "green", "blue")
@@ -77,8 +79,21 @@ def label_field(file: CloudFile, chosen: str | None = None) -> str:
     raise InputError(f"{file.path} {cause}. {listed} {remedy}")
 
 
+def code_of(label: int | str) -> int:
+    """A label that is a word gets a code of its own, the same in every file and letter case."""
+    if not isinstance(label, str):
+        return label
+    if not is_word(label := label.strip()):
+        value = number(label)
+        return int(value) if abs(value) < 2**31 and value == int(value) else UNLABELLED
+    return 2**30 | zlib.crc32(label.casefold().encode(errors="replace")) >> 2
+
+
 def class_codes(file: CloudFile, name: str, values: np.ndarray) -> np.ndarray:
-    """As int32, with UNLABELLED for NaN."""
+    """As int32, with UNLABELLED for NaN. A word has its `code_of`."""
+    if values.dtype.kind in "UO" and values.ndim == 1:
+        words, places = np.unique(values, return_inverse=True)
+        return np.array([code_of(word) for word in words], np.int32)[places]
     if values.dtype.kind not in "iuf" or values.ndim != 1:
         raise InputError(f"{file.path}: its label field {name} does not hold one number per point.")
     if values.dtype.kind != "f" and values.dtype.itemsize < 4:

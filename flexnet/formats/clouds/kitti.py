@@ -26,7 +26,11 @@ class KittiScan(CloudFile):
 
     @classmethod
     def is_scan(cls, path: Path) -> bool:
-        return path.absolute().parent.name == "velodyne"
+        if path.absolute().parent.name == "velodyne":
+            return True
+        values = np.abs(np.fromfile(path, "<f4", 4000))
+        is_usual = (values == 0) | ((values > 1e-8) & (values < 1e5))
+        return path.stat().st_size % 16 == 0 and bool(values.any() and is_usual.all())
 
     @property
     def sources(self) -> list[Path]:

@@ -1,26 +1,27 @@
-"""LAS, LAZ and COPC, through laspy."""
+"""LAS, LAZ and COPC. laspy knows the point formats, and lazrs the compression."""
 
-import copy
+import functools
+import logging
 import struct
 from collections.abc import Iterator, Mapping
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 import laspy
 import numpy as np
-from laspy.vlrs.known import GeoKeyDirectoryVlr, WktCoordinateSystemVlr
 
 from ...errors import InputError
-from . import base
-from .base import AXES, CloudFile, Columns
-from .fields import COLORS
-from .units import Units, height_unit_of_geokeys, units_of_geokeys, units_of_wkt
+from . import base, las_new, laz
+from .base import AXES, CloudFile, Columns, LasOrigin
+from .las_copy import LasCopy
+from .las_layout import COPC_INFO, GEOKEYS, WKT, read_layout
+from .units import Units, height_unit_of_geokeys, units_of_geokeys, units_of_wkt, wkt_of_geokeys
 from .writing import NewCloud
 
 _OURS = "flexnet class probability"  # describes the confidence field
 _DESCRIPTIONS = {"confidence": _OURS, base.HEIGHT_FIELD: "flexnet height above ground"}
-_WHOLE_FIELDS = {d.name: d for d in laspy.PointFormat(7).dimensions if d.name != "gps_time"}
+
+log = logging.getLogger(__name__)
 
 
 class _Fields(Mapping[str, np.ndarray]):
@@ -43,88 +44,135 @@ class _Fields(Mapping[str, np.ndarray]):
 
 class LasFile(CloudFile):
     prediction_field = "classification"
-    has_asprs_codes = True
+    has_asprs_codes = holds_crs = True
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        with self.parsing():
-            self._check_record_counts()
-            with laspy.open(path) as reader:
-                self.header = header = reader.header
-        room = path.stat().st_size - header.offset_to_point_data
-        # LAZ packs a run of equal points into well under a byte each, but not into a thousandth.
-        least = 0.001 if header.are_points_compressed else header.point_format.size
-        if header.point_count * least > room:
-            raise self.damaged(
-                f"it is too short for the {header.point_count:,} points in its header"
+        with self.parsing(), path.open("rb") as file:
+            self.layout = layout = read_layout(file)
+            self.header = header = layout.parsed()
+            self.dtype = header.point_format.dtype()
+            self.stated_count = layout["count"] or layout["legacy_count"]
+            self.packing = (
+                laz.Chunks(file, layout, self.stated_count) if layout.is_compressed else None
             )
+            self.count = (
+                self._packed_count(file, self.packing) if self.packing else self._plain_count(file)
+            )
+            late = [
+                r.body(file) for r in layout.extended if r.key == WKT and r.end - r.start < 1 << 20
+            ]
+            texts = (
+                body.partition(b"\0")[0].decode(errors="replace")
+                for body in layout.bodies(WKT) + late
+            )
+            self.wkt = next((text for text in texts if text.strip("' ")), None)
+        frame = np.array([header.scales, header.offsets])
+        if not ((np.abs(frame) < 1e30).all() and frame[0].all()):
+            raise self.damaged("its header has no usable scale and offset")
         self.fields = [*AXES, *list(header.point_format.dimension_names)[3:]]
-        records = [*header.vlrs, *(header.evlrs or ())]
-        self.crs = next((r.string for r in records if isinstance(r, WktCoordinateSystemVlr)), None)
+
+    def _plain_count(self, file: IO[bytes]) -> int:
+        """The header and the file's length must agree, apart from padding."""
+        start, stated = self.layout["points_start"], self.stated_count
+        held, left = divmod(self.layout.points_end - start, self.dtype.itemsize)
+        if held < stated:
+            raise self.damaged(f"it is too short for the {stated:,} points in its header")
+        file.seek(start + stated * self.dtype.itemsize)
+        if held == stated or not any(file.read(min(1 << 16, self.layout.points_end - file.tell()))):
+            return stated
+        if left:
+            raise self.damaged(
+                f"its header has {stated:,} points, but it is long enough for {held:,}"
+            )
+        return held
+
+    def _packed_count(self, file: IO[bytes], chunks: laz.Chunks) -> int:
+        by_return = int(np.sum(self.header.number_of_points_by_return, dtype=np.float64))
+        if (by_return > chunks.count or not by_return) and chunks.hides_points(file, self.dtype):
+            raise self.damaged(f"it holds more than the {chunks.count:,} points in its header")
+        return chunks.count
+
+    @functools.cached_property
+    def _geokeys(self) -> dict[int, int]:
+        bodies = (body[8 : len(body) // 8 * 8] for body in self.layout.bodies(GEOKEYS))
+        entries = (entry for body in bodies for entry in struct.iter_unpack("<4H", body))
+        return {key: value for key, elsewhere, _, value in entries if key and not elsewhere}
+
+    @functools.cached_property
+    def crs(self) -> str | None:  # type: ignore[override]
+        return self.wkt or (wkt_of_geokeys(self._geokeys) if self._geokeys else None)
 
     def units(self) -> Units | None:
-        directories = (r for r in self.header.vlrs if isinstance(r, GeoKeyDirectoryVlr))
-        keys = {
-            k.id: k.value_offset for r in directories for k in r.geo_keys if not k.tiff_tag_location
-        }
-        if not keys:
+        if not self._geokeys:
             return super().units()
-        if self.crs and (units := units_of_wkt(self.crs)):
-            has_heights = "VERT" in self.crs.upper()
-            up = None if has_heights else height_unit_of_geokeys(keys)
+        if self.wkt and (units := units_of_wkt(self.wkt)):
+            up = None if "VERT" in self.wkt.upper() else height_unit_of_geokeys(self._geokeys)
             return Units(units.across, up or units.up, units.kind)
-        return units_of_geokeys(keys)
+        return units_of_geokeys(self._geokeys)
+
+    def las_origin(self) -> LasOrigin:
+        header = self.layout.parsed()
+        records = [(r.key, r.body) for r in self.layout.records if r.key[0] == WKT[0]]
+        if self.wkt and not self.layout.bodies(WKT):
+            records.append((WKT, self.wkt.encode() + b"\0"))
+        header.vlrs.clear()
+        header.vlrs.extend(
+            laspy.VLR(user.decode(), number, "", body) for (user, number), body in records
+        )
+        return LasOrigin(header, self.crs)
 
     def bounds(self) -> np.ndarray | None:
         stated = np.stack([self.header.mins, self.header.maxs])
         usable = np.isfinite(stated).all() and (stated[0, :2] < stated[1, :2]).all()
-        return stated if usable else super().bounds()
+        return stated if usable and self.count == self.stated_count else super().bounds()
 
-    def _check_record_counts(self) -> None:
-        """laspy would try to read however many records a damaged header announces."""
-        with self.path.open("rb") as file:
-            head, size = file.read(247), self.path.stat().st_size
-        if head[:4] != b"LASF" or len(head) < 227:
-            raise self.damaged("it has no LAS header")
-        offset, records = struct.unpack_from("<II", head, 96)
-        start, extended = struct.unpack_from("<QI", head, 235) if head[25] >= 4 else (0, 0)
-        if max(offset, records * 54) > size or (extended and start + extended * 60 > size):
-            raise self.damaged("it is shorter than its header says")
+    def _read(self, path: Path, start: int) -> Iterator[np.ndarray]:
+        with self.parsing(), path.open("rb") as file:
+            file.seek(start)
+            for size in base.chunk_sizes(self.count):
+                if len(records := np.fromfile(file, self.dtype, size)) < size:
+                    raise self.damaged("it ends before the last point that its header announces")
+                yield records
 
-    def _points(self) -> Iterator[Any]:
-        if self.scratch is None or not self.header.are_points_compressed:
-            yield from self._decoded()
+    def _decoded(self, chunks: laz.Chunks) -> Iterator[np.ndarray]:
+        with self.parsing(), self.path.open("rb") as file:
+            yield from chunks.decoded(file, base.chunk_sizes(self.count), self.dtype)
+
+    def _records(self) -> Iterator[np.ndarray]:
+        if self.packing is None:
+            yield from self._read(self.path, self.layout["points_start"])
+        elif self.scratch is None:
+            yield from self._decoded(self.packing)
         elif (unpacked := self.scratch / "unpacked").exists():
-            kind, frame = self.header.point_format, (self.header.scales, self.header.offsets)
-            with unpacked.open("rb") as file:
-                for size in base.chunk_sizes(self.header.point_count):
-                    yield laspy.ScaleAwarePointRecord(
-                        np.fromfile(file, kind.dtype(), size), kind, *frame
-                    )
+            yield from self._read(unpacked, 0)
         else:
             with unpacked.with_suffix(".partial").open("wb") as copied:
-                for points in self._decoded():
-                    copied.write(points.array.view(np.uint8).data)
-                    yield points
+                for records in self._decoded(self.packing):
+                    copied.write(records.view(np.uint8).data)
+                    yield records
             unpacked.with_suffix(".partial").rename(unpacked)
 
-    def _decoded(self) -> Iterator[Any]:
-        with self.parsing(), laspy.open(self.path) as reader:
-            for size in base.chunk_sizes(self.header.point_count):
-                points = reader.read_points(size)
-                if len(points) < size:
-                    raise self.damaged("it ends before the last point that its header announces")
-                yield points
+    def _points(self, records: np.ndarray) -> Any:
+        header = self.header
+        return laspy.ScaleAwarePointRecord(
+            records, header.point_format, header.scales, header.offsets
+        )
 
     def chunks(self) -> Iterator[Columns]:
-        return (_Fields(points, self.fields) for points in self._points())
+        if self.count != self.stated_count:
+            self.warn_once(
+                f"{self.path} has {self.count:,} points, but its header says {self.stated_count:,}. "
+                "All of them are read."
+            )
+        return (_Fields(self._points(records), self.fields) for records in self._records())
 
     @property
     def has_our_confidence(self) -> bool:
         return any(d.description == _OURS for d in self.header.point_format.extra_dimensions)
 
     def check_codes(self, codes: list[int]) -> None:
-        self.check_new_codes(self.path, codes)
+        self._check_range(self.path, codes)
         if max(codes) > 31 and self.header.point_format.id < 6:
             raise InputError(
                 f"{self.path} has point format {self.header.point_format.id}, whose classes end "
@@ -133,37 +181,36 @@ class LasFile(CloudFile):
             )
 
     def is_copied_to(self, path: Path) -> bool:
+        if path.name.lower().endswith(".copc.laz"):
+            return bool(self.layout.bodies(COPC_INFO)) or path.name == self.path.name
         return path.suffix.lower() in (".las", ".laz")
 
     def write_with(self, target: IO[bytes], added: Columns, suffix: str) -> None:
-        header, first = copy.deepcopy(self.header), 0
-        # COPC's index points into the compressed data, which is written anew.
-        for records in (header.vlrs, header.evlrs or []):
-            records[:] = [record for record in records if record.user_id != "copc"]
-        new = [name for name in added if name not in self.fields]
-        if new:
-            header.add_extra_dims(
-                [
-                    laspy.ExtraBytesParams(name, added[name].dtype, _DESCRIPTIONS.get(name, ""))
-                    for name in new
-                ]
-            )
-        with laspy.LasWriter(
-            target, header, suffix == ".laz", closefd=False, encoding_errors="ignore"
-        ) as writer:
-            for points in self._points():
-                part, first = base.rows_of(added, first, len(points)), first + len(points)
-                if new:
-                    wider = base.with_fields(points.array, {name: part[name] for name in new}, "<")
-                    points = laspy.PackedPointRecord(wider, header.point_format)
-                for name, values in part.items():
-                    points[name] = values
-                writer.write_points(points)
-            if header.evlrs:
-                writer.write_evlrs(header.evlrs)
+        new = {name: _DESCRIPTIONS.get(name, "") for name in added if name not in self.fields}
 
-    @classmethod
-    def check_new_codes(cls, path: Path, codes: list[int]) -> None:
+        def parts() -> Iterator[np.ndarray]:
+            first = 0
+            for records in self._records():
+                part, first = base.rows_of(added, first, len(records)), first + len(records)
+                for name in part.keys() - new.keys() if len(records) else ():
+                    self._points(records)[name] = part[name]
+                floats = {name: part[name].astype(np.float32) for name in new}
+                yield base.with_fields(records, floats, "<") if new else records
+
+        layout = self.layout.copy()
+        if self.count != self.stated_count:
+            layout["count"] = self.count
+            layout["legacy_count"] = self.count * (layout.point_format < 6 and self.count < 2**32)
+        end = (
+            layout.points_end
+            if self.packing
+            else layout["points_start"] + self.count * self.dtype.itemsize
+        )
+        with self.parsing(), self.path.open("rb") as file:
+            LasCopy(file, layout, self.packing, end).write(target, parts(), new, suffix == ".laz")
+
+    @staticmethod
+    def _check_range(path: Path, codes: list[int]) -> None:
         if not 0 <= min(codes) <= max(codes) <= 255:
             raise InputError(
                 f"{path}: LAS classes run from 0 to 255, but the model predicts the codes {codes}. "
@@ -171,52 +218,14 @@ class LasFile(CloudFile):
             )
 
     @classmethod
-    def write_new(cls, target: IO[bytes], cloud: NewCloud) -> None:
-        bounds = np.array([cloud.ranges.get(axis, (0, 0)) for axis in AXES], float).T
-        if not np.isfinite(bounds).all():
+    def check_new_codes(cls, path: Path, codes: list[int]) -> None:
+        if path.name.lower().endswith(".copc.laz"):
             raise InputError(
-                f"{cloud.path}: LAS cannot hold points without coordinates. Write a .ply file."
+                f"{path}: only a COPC file can be copied as COPC. End the name in .laz."
             )
-        chunks = _as_las_fields(cloud)
-        first = next(chunks)
-        header, compressed = (
-            _new_header(first, bounds, cloud.crs),
-            cloud.path.suffix.lower() == ".laz",
-        )
-        with laspy.LasWriter(target, header, compressed, closefd=False) as writer:
-            for columns in chain([first], chunks):
-                points = laspy.ScaleAwarePointRecord.zeros(len(columns["x"]), header=header)
-                for name, values in columns.items() if len(points) else ():
-                    points[name[:32]] = values.astype(np.int32) if name in _WHOLE_FIELDS else values
-                writer.write_points(points)
+        cls._check_range(path, codes)
 
-
-def _new_header(columns: Columns, bounds: np.ndarray, crs: str | None) -> Any:
-    colored = set(COLORS) <= set(columns)
-    header = laspy.LasHeader(version="1.4", point_format=7 if colored else 6)
-    header.offsets = bounds.mean(0).round()
-    reach = np.abs(bounds - header.offsets).max()
-    header.scales = np.full(3, 10.0 ** np.ceil(np.log10(max(reach, 1) / 2e9)))
-    if crs:
-        header.vlrs.append(WktCoordinateSystemVlr(crs))
-        header.global_encoding.wkt = True
-    known = {*AXES, *header.point_format.dimension_names}
-    extra = [laspy.ExtraBytesParams(n[:32], v.dtype) for n, v in columns.items() if n not in known]
-    if extra:
-        header.add_extra_dims(extra)
-    return header
-
-
-def _as_las_fields(cloud: NewCloud) -> Iterator[Columns]:
-    """With 16-bit colours. A field that has a standard name but does not fit it is renamed."""
-    misfits = set()
-    for name in _WHOLE_FIELDS.keys() & cloud.ranges.keys() - set(cloud.colors):
-        (low, high), standard = cloud.ranges[name], _WHOLE_FIELDS[name]
-        if name in cloud.fractional or not standard.min <= low <= high <= standard.max:
-            misfits.add(name)
-    for columns in cloud.chunks():
-        colors = [np.nan_to_num(columns.pop(c) * (65535 / cloud.color_scale)) for c in cloud.colors]
-        renamed = {f"source_{n}" if n in misfits else n: v for n, v in columns.items()}
-        yield renamed | {
-            n: v.round().astype(np.uint16) for n, v in zip(COLORS, colors, strict=False)
-        }
+    @classmethod
+    def write_new(cls, target: IO[bytes], cloud: NewCloud) -> None:
+        cls.check_new_codes(cloud.path, [0])
+        las_new.write_new(target, cloud)

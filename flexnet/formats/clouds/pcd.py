@@ -1,12 +1,12 @@
 """PCD, the Point Cloud Library's format."""
 
+import logging
 import math
 import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-import imagecodecs
 import numpy as np
 
 from ..._files import decoded
@@ -15,6 +15,10 @@ from .base import AXES, CloudFile, Columns
 from .writing import NewCloud
 
 _LZF_MOST_EXPANSION = 90
+_MOST_VALUES = 100_000
+_EXACT = {axis: f"{axis}_float64" for axis in AXES}
+
+log = logging.getLogger(__name__)
 
 
 def _unpack_color(packed: np.ndarray) -> Columns:
@@ -24,6 +28,42 @@ def _unpack_color(packed: np.ndarray) -> Columns:
         packed = packed.astype(np.uint32) if printed else packed.astype(np.float32).view(np.uint32)
     shifts = {"red": 16, "green": 8, "blue": 0}
     return {name: (packed >> shift).astype(np.uint8) for name, shift in shifts.items()}
+
+
+def _fits_float32(cloud: NewCloud) -> bool:
+    """Whether that would round no point by more than a ten-thousandth, or a millionth of the cloud."""
+    low, high = np.nan_to_num([cloud.ranges.get(axis, (0, 0)) for axis in AXES]).T
+    rounding = np.maximum(np.abs(low), np.abs(high)) * 2.0**-24
+    return bool(
+        (rounding <= np.minimum(1e-4, 1e-6 * np.maximum(high - low, (high - low)[:2].max()))).all()
+    )
+
+
+def _in_pcl_types(cloud: NewCloud) -> Iterator[Columns]:
+    """With float32 coordinates and a packed `rgb`. What those would round is kept beside them."""
+    with np.errstate(over="ignore"):
+        is_exact = all(
+            np.array_equal(np.float32(c[a]), c[a], True) for c in cloud.chunks() for a in AXES
+        )
+    if not (is_narrow := is_exact or _fits_float32(cloud)):
+        log.warning(
+            f"{cloud.path} needs double coordinates, which PCL and Open3D may misread. Prefer .ply."
+        )
+    for columns in cloud.chunks():
+        if is_narrow:
+            columns |= (
+                {} if is_exact else {_EXACT[axis]: np.float64(columns[axis]) for axis in AXES}
+            )  # type: ignore[misc]
+            columns |= {axis: columns[axis].astype(np.float32) for axis in AXES}
+        if cloud.colors and not {"rgb", "rgba"} & set(columns):
+            exact = [
+                np.nan_to_num(columns[name]) * (255 / cloud.color_scale) for name in cloud.colors
+            ]
+            red, green, blue = (values.round().clip(0, 255).astype(np.uint32) for values in exact)
+            columns["rgb"] = (red << 16 | green << 8 | blue).view(np.float32)
+        if cloud.color_scale == 255 and not cloud.fractional & set(cloud.colors):
+            columns = {name: v for name, v in columns.items() if name not in cloud.colors}
+        yield columns
 
 
 def _describe(header: dict[str, list[str]], columns: Columns) -> None:
@@ -70,6 +110,10 @@ class PcdFile(CloudFile):
         layout = zip(
             self.with_axes(names), header["TYPE"], header["SIZE"], header["COUNT"], strict=True
         )
+        if not 0 < min(map(int, header["COUNT"])) <= sum(map(int, header["COUNT"])) <= _MOST_VALUES:
+            raise self.damaged(f"its COUNT is not from 1 to {_MOST_VALUES:,} values per point")
+        if not {kind.upper() for kind in header["TYPE"]} <= set("FIU"):
+            raise self.damaged("its TYPE is not F, I or U")
         self.dtype = np.dtype(
             [(n, f"<{t.lower()}{s}", () if c == "1" else (int(c),)) for n, t, s, c in layout]
         )
@@ -77,20 +121,31 @@ class PcdFile(CloudFile):
         self.places = np.cumsum([0, *map(int, header["COUNT"])]).tolist()
         sizes = header.get("POINTS") or header["WIDTH"] + header.get("HEIGHT", [])
         self.count, self.encoding = math.prod(map(int, sizes)), header["DATA"][0].lower()
+        grid = math.prod(map(int, header.get("WIDTH", []) + header.get("HEIGHT", [])))
+        if "WIDTH" in header and grid > self.count:
+            raise self.damaged(f"its POINTS is {self.count:,}, but WIDTH x HEIGHT is {grid:,}")
         record = self.dtype.itemsize
-        least = {"ascii": 1, "binary": record, "binary_compressed": record / _LZF_MOST_EXPANSION}
+        least = {
+            "ascii": self.places[-1],
+            "binary": record,
+            "binary_compressed": record / _LZF_MOST_EXPANSION,
+        }
         if self.encoding not in least:
             raise self.damaged(f"its DATA is {self.encoding}")
         if not 0 <= self.count * least[self.encoding] <= self.path.stat().st_size - self.start:
             raise self.damaged(f"it is too short for the {self.count:,} points in its header")
 
     def _decompress(self, file: IO[bytes]) -> np.ndarray:
+        import imagecodecs
+
         records, at = np.empty(self.count, self.dtype), 0
         if self.count:
             packed, plain = struct.unpack("<II", file.read(8))
-            if plain != records.nbytes:
+            if plain != records.nbytes or packed > self.path.stat().st_size:
                 raise self.damaged("its compressed size does not match its header")
             data = imagecodecs.lzf_decode(file.read(packed), out=bytearray(plain))
+            if len(data) != plain:
+                raise self.damaged("its compressed data is shorter than its header says")
             for name in self.names:  # stored field by field
                 records[name] = np.frombuffer(data, self.dtype[name], self.count, at)
                 at += records[name].nbytes
@@ -98,9 +153,17 @@ class PcdFile(CloudFile):
 
     def _columns(self, records: np.ndarray | Columns) -> Columns:
         columns = {name: records[name].copy() for name in self.names if name not in self.padding}
+        for axis in AXES if set(_EXACT.values()) <= set(columns) else ():
+            exact = columns.pop(_EXACT[axis])  # unless another program has moved the points since
+            columns[axis] = np.where(
+                exact.astype(np.float32) == columns[axis], exact, columns[axis]
+            )
         packed = next((name for name in columns if name.lower() in ("rgb", "rgba")), None)
         if packed and columns[packed].ndim == 1:
-            return {**columns, **_unpack_color(columns[packed])}
+            # Colours of their own are finer than the packed ones.
+            return columns | {
+                k: v for k, v in _unpack_color(columns[packed]).items() if k not in columns
+            }
         return columns
 
     def _parse(self, rows: list[bytes]) -> Columns:
@@ -122,12 +185,16 @@ class PcdFile(CloudFile):
                     yield self._columns(self._parse(lines.take_lines(file, size)))
                 else:
                     yield self._columns(base.read_records(file, self.dtype, size))
+            if not base.is_padding(file):
+                raise self.damaged(f"it holds more than the {self.count:,} points in its header")
 
     def check_codes(self, codes: list[int]) -> None:
         if (name := self.prediction_field) in self.names:
             base.check_range(self.path, name, self.dtype[name], codes)
 
     def write_with(self, target: IO[bytes], added: Columns, suffix: str) -> None:
+        import imagecodecs
+
         header, first = dict(self.header), 0
         _describe(header, {name: v for name, v in added.items() if name not in self.names})
         target.write(self.comments + _header_bytes(header))
@@ -150,7 +217,7 @@ class PcdFile(CloudFile):
 
     @classmethod
     def write_new(cls, target: IO[bytes], cloud: NewCloud) -> None:
-        for number, columns in enumerate(cloud.chunks()):
+        for number, columns in enumerate(_in_pcl_types(cloud)):
             if number == 0:
                 header = {"VERSION": ["0.7"], "WIDTH": [str(cloud.count)], "HEIGHT": ["1"]}
                 header |= {

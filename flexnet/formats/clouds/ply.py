@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -40,8 +41,17 @@ def _ascii_record(line: bytes, element: Element) -> Record:
     return record
 
 
+def _ascii_width(words: list[bytes], element: Element) -> int:
+    """How many words a record that starts with these has."""
+    width = 0
+    for item in element.properties:
+        width += 1 if item.length_dtype is None or width >= len(words) else 1 + int(words[width])
+    return width
+
+
 class PlyFile(CloudFile):
     prediction_field, confidence_field = "scalar_prediction", "scalar_confidence"
+    holds_crs = True
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -75,9 +85,62 @@ class PlyFile(CloudFile):
     def _skip(self, file: IO[bytes], element: Element) -> None:
         if not (self.ascii or element.has_lists):
             file.seek(element.count * element.least_bytes, 1)
-        elif element.properties:
-            for size in base.chunk_sizes(element.count):
-                self._records(file, element, size)
+        elif self.ascii and element.properties:
+            if sum(1 for _ in islice(filter(bytes.strip, file), element.count)) < element.count:
+                raise ValueError(f"it ends inside its {element.name} element")
+        elif element.count and element.properties:
+            self._skip_lists(file, element)
+
+    def _skip_lists(self, file: IO[bytes], element: Element) -> None:
+        """A stretch of records at a time, for as long as their lists have the same lengths."""
+        left, step = element.count, 8
+        while left:
+            start, record = file.tell(), _binary_record(file, element)
+            places = np.cumsum([0, *map(len, record)])
+            lengths = [
+                at + byte
+                for at, item in zip(places, element.properties, strict=False)
+                for byte in range(item.length_dtype.itemsize if item.length_dtype else 0)
+            ]
+            file.seek(start)
+            data = np.frombuffer(
+                file.read(min(left, step, 1 + (1 << 24) // places[-1]) * places[-1]), np.uint8
+            )
+            rows = data[: len(data) // places[-1] * places[-1]].reshape(-1, places[-1])[:, lengths]
+            alike = int(np.append((rows != rows[0]).any(1), True).argmax())
+            file.seek(start + alike * places[-1])
+            left, step = left - alike, max(8, 4 * alike)
+
+    def _check_end(self, file: IO[bytes]) -> None:
+        """Bytes left over mean that the header does not describe the data."""
+        later = self.header.elements[self.header.elements.index(self.vertices) + 1 :]
+        later = [element for element in later if element.count and element.properties]
+        if self.ascii and later:  # the rows that follow must be what they are said to be
+            words = (line := lines.take_lines(file, 1)[0]).split()
+            is_list = later[0].properties[0].length_dtype is not None
+            if (is_list and not words[0].isdigit()) or (
+                later[0].has_lists and _ascii_width(words, later[0]) != len(words)
+            ):
+                raise self.damaged(
+                    f"the row {line.strip()[:60]!r} follows its last vertex, but is no {later[0].name}"
+                )
+            return
+        for element in later:
+            self._skip(file, element)
+        end, size = file.tell(), self.path.stat().st_size
+        was_text = (
+            not self.ascii
+            and self.header.lines[0].endswith(b"\r\n")
+            and file.read(3) not in (b"", b"\r\n")
+        )
+        file.seek(end)
+        if end > size:
+            raise self.damaged("it is shorter than its header says")
+        if was_text or not base.is_padding(file):
+            cause = ", as if it had been sent as text" if was_text else ""
+            raise self.damaged(
+                f"{size - end:,} bytes follow the data that its header announces{cause}"
+            )
 
     def _records(self, file: IO[bytes], element: Element, count: int) -> list[Record]:
         """The slow way, for elements with lists."""
@@ -111,6 +174,7 @@ class PlyFile(CloudFile):
             file.seek(self.start)
             for size in base.chunk_sizes(self.vertices.count):
                 yield dict(zip(self.fields, self._read(file, size), strict=True))
+            self._check_end(file)
 
     def check_codes(self, codes: list[int]) -> None:
         if (name := self.prediction_field) in self.names:
@@ -154,7 +218,12 @@ class PlyFile(CloudFile):
     @classmethod
     def write_new(cls, target: IO[bytes], cloud: NewCloud) -> None:
         for number, columns in enumerate(cloud.chunks()):
-            if cloud.color_scale == 255:
+            for name in (n for n, v in columns.items() if v.dtype.str[1:] in ("i8", "u8")):
+                if max(map(abs, cloud.ranges.get(name, [0]))) >= 2**53:
+                    raise InputError(
+                        f"{cloud.path}: PLY would round the long numbers in {name}. Write another format."
+                    )
+            if cloud.color_scale == 255 and not cloud.fractional & set(cloud.colors):
                 columns |= {name: columns[name].astype(np.uint8) for name in cloud.colors}
             # PLY has no 64-bit integers.
             codes = [

@@ -20,6 +20,7 @@ TYPE_NAMES = {
 _TYPES = {name: code for code, name in TYPE_NAMES.items()}
 _TYPES |= {np.dtype(code).name: code for code in [*TYPE_NAMES, "i8", "u8"]}
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_REMARKS = ("comment", "obj_info", "end_header")
 CRS_COMMENT = "comment crs_wkt "
 
 
@@ -83,6 +84,9 @@ def _add_line(header: Header, text: str) -> None:
             raise ValueError(f"its header has the line {text.strip()!r}")
         case _ if text.startswith(CRS_COMMENT):
             header.crs = text.removeprefix(CRS_COMMENT).strip()
+        case [word, *_] if header.elements and not word.lower().startswith(_REMARKS):
+            # Before the first element, a stray line cannot have changed the layout.
+            raise ValueError(f"its header has the unknown keyword {word[:40]!r}")
 
 
 def read_header(file: IO[bytes]) -> Header:

@@ -1,7 +1,8 @@
 """Opening a point cloud file of any format."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -9,34 +10,37 @@ import numpy as np
 from ..._files import PathLike, existing_file
 from ...errors import InputError
 from ..table import by_suffix, handler_for
-from .base import AXES, CloudFile
+from .base import AXES, CloudFile, LasOrigin
 from .fields import color_scale, find, input_fields
 from .s3dis import S3disRoom
 
 log = logging.getLogger(__name__)
 
 
-def open_cloud(path: PathLike) -> CloudFile:
-    """Reads the header only."""
+def open_cloud(path: PathLike, columns: Sequence[str] | None = None) -> CloudFile:
+    """Reads the header only. `columns` name those of a text file that does not name x, y and z."""
     if Path(path).name == "Annotations" and Path(path).is_dir():
         return S3disRoom(Path(path))
     path = existing_file(path)
     if (kind := handler_for("cloud", path)) is None:
         known = ", ".join(by_suffix("cloud"))
         raise InputError(f"{path} is no point cloud that flexnet reads. Use {known}.")
-    return kind(path)
+    return kind(path, columns) if columns and kind.takes_columns else kind(path)
 
 
-def clouds_among(paths: list[Path]) -> list[Path]:
-    """Tells the scans in a folder from the notes and tables that lie beside them."""
-    scans = []
-    for path in paths:
-        kind = handler_for("cloud", path)
-        if kind and kind.is_scan(path):
-            scans.append(path)
-        else:
-            log.warning(f"Skipping {path}, which is no scan.")
-    return scans
+def is_scan(path: Path, columns: Sequence[str] | None = None) -> bool:
+    """Tells a scan in a folder from the notes and tables that lie beside it."""
+    kind = handler_for("cloud", path)
+    return bool(kind) and (
+        kind.is_scan(path, columns) if kind.takes_columns else kind.is_scan(path)
+    )
+
+
+def clouds_among(paths: list[Path], columns: Sequence[str] | None = None) -> list[Path]:
+    scans = {path: is_scan(path, columns) for path in paths}
+    for path in (path for path in paths if not scans[path]):
+        log.warning(f"Skipping {path}, which is no scan.")
+    return [path for path in paths if scans[path]]
 
 
 @dataclass
@@ -47,6 +51,8 @@ class Cloud:
     xyz: np.ndarray  # (N, 3) float64
     rgb: np.ndarray | None  # (N, 3) float32 in 0..1
     fields: dict[str, np.ndarray]  # all but the coordinates, as the file names and stores them
+    crs: str | None = None  # as WKT
+    las: LasOrigin | None = field(default=None, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.xyz)
@@ -67,16 +73,17 @@ class Cloud:
         return self[name]
 
 
-def read_cloud(path: PathLike) -> Cloud:
-    """Read a whole PLY, LAS, LAZ, PCD or text file into memory."""
-    file = open_cloud(path)
+def read_cloud(path: PathLike, columns: Sequence[str] | None = None) -> Cloud:
+    """Read a whole scan into memory. `columns` are as for `open_cloud`."""
+    file = open_cloud(path, columns)
     chunks = list(file.chunks())
-    xyz = np.concatenate([file.coordinates(columns) for columns in chunks])
+    xyz = np.concatenate([file.coordinates(chunk) for chunk in chunks])
     names = [name for name in file.fields if name not in AXES]
-    fields = {name: np.concatenate([columns[name] for columns in chunks]) for name in names}
+    fields = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in names}
     rgb = None
-    if channels := input_fields(names, "color"):
+    channels = input_fields(names, "color") or []
+    if channels and all(fields[c].ndim == 1 and fields[c].dtype.kind in "iuf" for c in channels):
         raw = np.stack([fields[name] for name in channels], axis=1)
         scale = color_scale(float(np.nanmax(raw, initial=0)), raw.dtype)
         rgb = (raw.astype(np.float32) / np.float32(scale)).clip(0, 1)
-    return Cloud(xyz, rgb, fields)
+    return Cloud(xyz, rgb, fields, file.crs, file.las_origin())

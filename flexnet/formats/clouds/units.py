@@ -79,3 +79,22 @@ def units_of_geokeys(keys: Mapping[int, int]) -> Units | None:
         units = _of_crs(projected)
         return Units(units.across, up or units.up, units.kind)
     return Units(across or 1.0, up or across or 1.0) if across or up else None
+
+
+def wkt_of_geokeys(keys: Mapping[int, int]) -> str | None:
+    """None unless they name a registered CRS, in its own unit."""
+    import pyproj
+
+    units = units_of_geokeys(keys)
+    crs = _epsg_crs(
+        keys.get(_GEOGRAPHIC_CRS if units and units.kind == "angles" else _PROJECTED_CRS)
+    )
+    if not (crs and units) or abs(_of_crs(crs).across / units.across - 1) > 1e-9:
+        return None
+    if (
+        (vertical := _epsg_crs(keys.get(_VERTICAL_CRS)))
+        and vertical.is_vertical
+        and len(crs.axis_info) == 2
+    ):
+        crs = pyproj.crs.CompoundCRS(f"{crs.name} + {vertical.name}", [crs, vertical])
+    return crs.to_wkt()

@@ -11,9 +11,10 @@ from ..._files import PathLike, atomic, refuse_overwrite
 from ...errors import InputError
 from ..table import by_suffix, handler_for
 from . import base
-from .base import AXES, CloudFile, Columns
+from .base import AXES, CloudFile, Columns, LasOrigin
 from .fields import COLORS, color_scale, input_fields
 from .reading import Cloud
+from .units import Units
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +47,13 @@ class NewCloud:
     """What a format's `write_new` gets. A first pass has found what headers need."""
 
     def __init__(
-        self, path: Path, chunks: Callable[[], Iterator[Columns]], crs: str | None
+        self,
+        path: Path,
+        chunks: Callable[[], Iterator[Columns]],
+        crs: str | None,
+        las: LasOrigin | None = None,
     ) -> None:
-        self.path, self._chunks, self.crs = path, chunks, crs
+        self.path, self._chunks, self.crs, self.las = path, chunks, crs, las
         self.count = 0
         self.ranges: dict[str, tuple[float, float]] = {}  # NaN where a field holds a NaN
         self.fractional: set[str] = set()  # the fields with values that are not whole
@@ -82,7 +87,7 @@ def write_cloud(path: PathLike, cloud: Cloud) -> None:
     if cloud.rgb is not None and not input_fields(list(columns), "color"):
         columns |= dict(zip(COLORS, (cloud.rgb.T * 255).round().astype(np.uint8), strict=True))
     with atomic(path) as partial, partial.open("wb") as target:
-        kind.write_new(target, NewCloud(Path(path), lambda: iter([columns]), None))
+        kind.write_new(target, NewCloud(Path(path), lambda: iter([columns]), cloud.crs, cloud.las))
 
 
 def _output_format(source: CloudFile, path: Path) -> type[CloudFile]:
@@ -104,6 +109,8 @@ def check_labelling(
         source.check_codes(codes)
         return
     kind.check_new_codes(path, codes)
+    if (units := source.units()) and units != Units() and not (kind.holds_crs and source.crs):
+        log.warning(f"{path} cannot say that its coordinates are not in metres. Write a .laz file.")
     if source.has_faces:
         log.warning(f"{path} cannot hold the faces of {source.path}. Write a .ply to keep them.")
 
@@ -114,8 +121,12 @@ def write_labelled(
     codes: np.ndarray,
     confidence: np.ndarray | None = None,
     height: np.ndarray | None = None,
+    check: Callable[[], None] = lambda: None,
 ) -> None:
-    """Copy `source` to `path`, adding each point's class code, confidence and height."""
+    """Copy `source` to `path`, adding each point's class code, confidence and height.
+
+    `check` may raise, to keep the complete copy from taking its place.
+    """
     kind = _output_format(source, path)
     added = {kind.prediction_field: codes}
     if confidence is not None:
@@ -135,3 +146,4 @@ def write_labelled(
             source.write_with(target, added, path.suffix.lower())
         else:
             kind.write_new(target, NewCloud(path, chunks, source.crs))
+        check()

@@ -4,11 +4,14 @@ import functools
 import io
 import struct
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ...errors import InputError
 from .image import as_floats, at_depth, bands
 
 _TOP = 65535
@@ -21,10 +24,15 @@ def srgb_profile() -> bytes:
     return imagecodecs.cms_profile("srgb")
 
 
+@functools.lru_cache(maxsize=16)
 def check_profile(profile: bytes) -> None:
     import imagecodecs
 
     imagecodecs.cms_profile_validate(profile)
+    if profile_space(profile) in ("RGB", "GRAY"):  # a table or a curve may be missing, or absurd
+        ramp = np.linspace(0, 255, 9).astype(np.uint8).repeat(3).reshape(1, -1, 3)
+        if np.ptp(convert(ramp, profile, None)) < _TOP // 8:
+            raise ValueError("its colour profile shows every tone alike")
 
 
 def profile_name(profile: bytes | None) -> str:
@@ -86,6 +94,8 @@ def _matrix_space(profile: bytes | None) -> _MatrixSpace | None:
         columns = [np.frombuffer(tags[c + b"XYZ"], ">i4", 3, 8) / 65536 for c in (b"r", b"g", b"b")]
         curves = np.stack([_curve(tags[c + b"TRC"]) for c in (b"r", b"g", b"b")])
     except (KeyError, IndexError, ValueError, struct.error):
+        return None
+    if not np.isfinite(curves).all() or abs(np.linalg.det(columns)) < 1e-4:
         return None
     x = np.linspace(0, 1, _TOP + 1)
     inverses = np.stack([np.interp(x**2, curve, x) for curve in curves])
@@ -162,3 +172,42 @@ def from_cmyk(inks: np.ndarray, profile: bytes | None) -> np.ndarray:
         paper = 1 - as_floats(inks[rows])
         result[rows] = paper[..., :3] * paper[..., 3:] * top + 0.5
     return result
+
+
+# The xy of red, green and blue, by their number in ITU-T H.273: BT.709, BT.2020 and Display P3.
+SRGB_PRIMARIES, D65 = (0.64, 0.33, 0.30, 0.60, 0.15, 0.06), (0.3127, 0.3290)
+_PRIMARIES = {
+    9: (0.708, 0.292, 0.170, 0.797, 0.131, 0.046),
+    12: (0.680, 0.320, 0.265, 0.690, 0.150, 0.060),
+}
+_GAMMAS = {4: 2.2, 5: 2.8, 8: 1.0}  # by their number there
+_HDR_TRANSFERS = (16, 18)
+
+
+@functools.lru_cache(maxsize=16)
+def made_profile(
+    primaries: tuple[float, ...], white: tuple[float, ...], gamma: float | None
+) -> bytes:
+    """With sRGB's curve if there is no `gamma`."""
+    import imagecodecs
+
+    x = np.linspace(0, 1, 1024, dtype=np.float32)
+    srgb = np.where(x <= 0.04045, x / 12.92, ((x + 0.055) / 1.055) ** 2.4)
+    curve: Any = {"gamma": gamma} if gamma else {"transferfunction": srgb}
+    profile = imagecodecs.cms_profile("rgb", whitepoint=white, primaries=primaries, **curve)
+    return profile[:24] + struct.pack(">6H", 2000, 1, 1, 0, 0, 0) + profile[36:]  # a fixed date
+
+
+def adobe_rgb_profile() -> bytes:
+    return made_profile((0.64, 0.33, 0.21, 0.71, 0.15, 0.06), D65, 563 / 256)
+
+
+def profile_of_codes(path: Path, primaries: int | None, transfer: int | None) -> bytes | None:
+    """For a colour space that a file gives by the numbers of ITU-T H.273. None for sRGB."""
+    if transfer in _HDR_TRANSFERS:
+        raise InputError(f"{path} is an HDR (PQ or HLG) photo. Export it in standard range.")
+    if primaries not in _PRIMARIES and transfer not in _GAMMAS:
+        return None
+    return made_profile(
+        _PRIMARIES.get(primaries or 0, SRGB_PRIMARIES), D65, _GAMMAS.get(transfer or 0)
+    )

@@ -11,6 +11,8 @@ from .image import Image
 
 PREFIX = b"Exif\0\0"
 _ORIENTATION, _EXIF_DIRECTORY = 0x0112, 0x8769
+_INTEROPERABILITY = 0xA005
+MAKER_NOTE = _EXIF_DIRECTORY, 0x927C
 _WIDTHS, _HEIGHTS = (0x0100, 0xA002), (0x0101, 0xA003)
 _THUMBNAIL_START, _THUMBNAIL_LENGTH = 0x0201, 0x0202
 _XMP_ORIENTATION = re.compile(rb"""(tiff:Orientation(?:=["']|>))(\d)""")
@@ -38,6 +40,13 @@ class Exif:
 
     def put(self, entry: int, value: int) -> None:
         struct.pack_into(self.order + self._kind(entry), self.data, entry + 8, value)
+
+    def entry(self, *tags: int) -> int:
+        """The position of the last tag's entry. Those before it lead to its directory."""
+        found = dict(self.entries(self.first))[tags[0]]
+        for tag in tags[1:]:
+            found = dict(self.entries(self.get(found)))[tag]
+        return found
 
     def make_upright(self, height: int, width: int) -> None:
         main = dict(self.entries(self.first))
@@ -68,9 +77,18 @@ def orientation(image: Image) -> int:
     return int(found[2]) if found else 1
 
 
+def says_adobe_rgb(data: bytes | None) -> bool:
+    """As cameras do, without a profile: by the interoperability index R03."""
+    with contextlib.suppress(struct.error, KeyError):
+        exif = Exif(data or b"")
+        index = exif.entry(_EXIF_DIRECTORY, _INTEROPERABILITY, 1)
+        return exif.data[index + 8 : index + 11] == b"R03"
+    return False
+
+
 def _turned(array: np.ndarray, turn: int) -> np.ndarray:
     if array.ndim == 3:  # whole pixels move faster than their channels
-        whole = array.view(f"V{3 * array.itemsize}")[..., 0]
+        whole = np.ascontiguousarray(array).view(f"V{array.shape[2] * array.itemsize}")[..., 0]
         return _turned(whole, turn)[..., None].view(array.dtype)
     array = array.T if turn >= 5 else array
     return array[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1].copy()
@@ -80,7 +98,9 @@ def turn_upright(image: Image, turn: int) -> None:
     """Turns the pixels, and leaves no tag that would have a viewer turn them again."""
     if 2 <= turn <= 8:
         image.data = _turned(image.data, turn)
-        image.alpha = None if image.alpha is None else _turned(image.alpha, turn)
+        for name in ("alpha", "mask", "extra_bands"):
+            if (layer := getattr(image, name)) is not None:
+                setattr(image, name, _turned(layer, turn))
         image.dpi = image.dpi[::-1] if image.dpi and turn >= 5 else image.dpi
     if image.xmp:
         image.xmp = _XMP_ORIENTATION.sub(rb"\g<1>1", image.xmp)

@@ -1,5 +1,6 @@
 """Reading and writing photos of any format."""
 
+import logging
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -10,9 +11,11 @@ import numpy as np
 from ..._files import PathLike, atomic, existing_file
 from ...errors import InputError
 from ..table import by_suffix, formats_of, handler_for
-from . import exif
-from .color import check_profile, convert, profile_space
+from . import exif, xmp
+from .color import adobe_rgb_profile, check_profile, convert, profile_space
 from .image import Image, at_depth
+
+log = logging.getLogger(__name__)
 
 
 def _reader(path: Path) -> Any:
@@ -36,12 +39,17 @@ def read_image(path: PathLike) -> Image:
     try:
         with warnings.catch_warnings(action="ignore"):  # of odd metadata, which is passed on as is
             image = reader.read(path)
-        if image.icc_profile:
-            check_profile(image.icc_profile)
-    except (InputError, MemoryError):
+            if image.icc_profile:
+                check_profile(image.icc_profile)
+    except (InputError, MemoryError, PermissionError):
         raise
     except Exception as error:
-        raise InputError(f"{path} is damaged: {error}. Copy or export it again.") from error
+        cause = str(error).rstrip(".") or type(error).__name__
+        raise InputError(f"{path} is damaged: {cause}. Copy or export it again.") from error
+    if image.data.size == 0:
+        raise InputError(f"{path} is damaged: it has no pixels. Copy or export it again.")
+    if image.icc_profile is None and exif.says_adobe_rgb(image.exif):
+        image.icc_profile = adobe_rgb_profile()
     if profile_space(image.icc_profile) not in ("RGB", "GRAY"):
         image.icc_profile = None  # left over from an earlier conversion: it cannot apply
     is_upright = getattr(reader, "READS_UPRIGHT", False)
@@ -61,12 +69,26 @@ def write_image(path: PathLike, image: Image, quality: int = 95) -> None:
     if image.data.dtype not in (np.uint8, np.uint16) or image.data.shape[2:] != (3,):
         got = f"{image.data.dtype} {image.data.shape}"
         raise ValueError(f"image.data: expected uint8 or uint16 (H, W, 3), got {got}.")
+    writer = handler_for("image", path)
+    is_ortho = image.mask is not None or image.extra_bands is not None
+    if not getattr(writer, "HOLDS_ORTHOPHOTOS", False):
+        if is_ortho:
+            raise InputError(
+                f"{path} cannot hold the photo's mask or extra bands. Write a .tif file."
+            )
+        if image.nodata is not None:
+            log.warning(
+                f"{path} cannot mark the photo's no-data pixels. Write a .tif file for that."
+            )
     image = replace(image, exif=exif.without_thumbnail(image.exif))
+    if lost := image.attachments or xmp.listed_attachments(image.xmp):
+        log.warning(f"{path} is written without the {' and '.join(lost)} that its source has.")
+        image = replace(image, xmp=image.xmp and xmp.without_attachments(image.xmp))
     if profile_space(image.icc_profile) == "GRAY":  # RGB pixels need an RGB profile
         data = at_depth(convert(image.data, image.icc_profile, None), image.data.dtype)
         image = replace(image, data=data, icc_profile=None)
     with atomic(path) as partial, partial.open("wb") as target:
         try:
-            handler_for("image", path).write(target, image, quality)
+            writer.write(target, image, quality)
         except InputError as error:
             raise InputError(f"{path}: {error}") from error

@@ -3,19 +3,13 @@
 from pathlib import Path
 from typing import IO, Any
 
-import imagecodecs
 import numpy as np
 
 from ...errors import InputError
+from .color import profile_of_codes
 from .exif import PREFIX
 from .image import Image, at_depth, check_size, split_channels
 
-# The xy of red, green and blue, by their number in ITU-T H.273: BT.2020 and Display P3.
-_PRIMARIES = {
-    9: (0.708, 0.292, 0.170, 0.797, 0.131, 0.046),
-    12: (0.680, 0.320, 0.265, 0.690, 0.150, 0.060),
-}
-_HDR_TRANSFERS = (16, 18)
 READS_UPRIGHT = True  # the decoder applies the file's rotation
 
 
@@ -29,17 +23,10 @@ def _library() -> Any:
 
 def _profile(path: Path, info: dict[str, Any]) -> bytes | None:
     codes = info.get("nclx_profile") or {}
-    if codes.get("transfer_characteristics") in _HDR_TRANSFERS:
-        raise InputError(f"{path} is an HDR (PQ or HLG) photo. Export it in standard range.")
-    if info.get("icc_profile") or codes.get("color_primaries") not in _PRIMARIES:
-        return info.get("icc_profile") or None
-    x = np.linspace(0, 1, 1024, dtype=np.float32)
-    return imagecodecs.cms_profile(
-        "rgb",
-        whitepoint=(0.3127, 0.3290),
-        primaries=_PRIMARIES[codes["color_primaries"]],
-        transferfunction=np.where(x <= 0.04045, x / 12.92, ((x + 0.055) / 1.055) ** 2.4),
+    coded = profile_of_codes(
+        path, codes.get("color_primaries"), codes.get("transfer_characteristics")
     )
+    return info.get("icc_profile") or coded
 
 
 def read(path: Path) -> Image:
@@ -49,7 +36,21 @@ def read(path: Path) -> Image:
     array = at_depth(array, array.dtype, 2 ** info["bit_depth"] - 1)
     exif = (info.get("exif") or b"").removeprefix(PREFIX) or None
     data, alpha = split_channels(np.require(array, requirements="W"))
-    return Image(data, alpha, _profile(path, info), exif, info.get("xmp"), lossy=True)
+    others = {
+        "gain map or matte": info.get("aux"),
+        "depth map": info.get("depth_images"),
+        "further pictures": len(file) > 1,
+    }
+    attachments = [name for name, present in others.items() if present]
+    return Image(
+        data,
+        alpha,
+        _profile(path, info),
+        exif,
+        info.get("xmp"),
+        lossy=True,
+        attachments=attachments,
+    )
 
 
 def write(target: IO[bytes], image: Image, quality: int) -> None:

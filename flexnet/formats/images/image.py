@@ -28,6 +28,13 @@ class Image:
     dpi: tuple[float, float] | None = None
     lossy: bool = False  # whether the file was
     png_chunks: list[tuple[bytes, bytes]] = field(default_factory=list)  # texts, gamma and so on
+    # Of an orthophoto. They pass through unchanged, from TIFF to TIFF.
+    nodata: int | None = None  # the value that marks a missing sample
+    mask: np.ndarray | None = None  # (H, W) bool, true where there is a picture
+    extra_bands: np.ndarray | None = None  # (H, W, n) of the same dtype, such as infrared
+    alpha_place: int = 0  # among those bands
+    maker_note_place: int | None = None  # in its TIFF file, from whose start its offsets count
+    attachments: list[str] = field(default_factory=list)  # what the file had that no copy will
 
     @property
     def bit_depth(self) -> int:

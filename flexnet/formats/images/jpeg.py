@@ -1,5 +1,8 @@
 """JPEG, through Pillow."""
 
+import contextlib
+import io
+import re
 import struct
 from pathlib import Path
 from typing import IO
@@ -9,15 +12,62 @@ import PIL.Image
 from PIL.JpegImagePlugin import JpegImageFile
 
 from ...errors import InputError
-from . import pillow
+from . import pillow, xmp
 from .image import Image, at_depth
 
 _LARGEST_SEGMENT = 65500
+_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
+_FRAMES, _SCAN, _END = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA), 0xDA, 0xD9
+
+
+def _scans(data: bytes) -> tuple[int, bool]:
+    """Where the last scan's data ends, and whether the scans together have every coefficient."""
+    at, end, wanted, coded = 2, len(data), set[tuple[int, int]](), set[tuple[int, int]]()
+    while not (wanted and wanted <= coded) and (marker := _MARKER.search(data, at)):
+        kind, start = marker[0][1], marker.end() + 2
+        if kind == _END or start > len(data):
+            break
+        at = marker.end() + int.from_bytes(data[marker.end() : start])
+        body = data[start:at]
+        if kind in _FRAMES:
+            wanted = {(component, k) for component in body[6::3] for k in range(64)}
+            is_progressive = kind % 4 == 2
+        elif kind == _SCAN and wanted and len(body) > 4:
+            first, last, bits = body[-3:] if is_progressive else (0, 63, 0)
+            span = range(first, last + 1) if bits & 15 == 0 else ()
+            coded |= {(component, k) for component in body[1:-3:2] for k in span}
+            end = at = following.start() if (following := _MARKER.search(data, at)) else len(data)
+    return end, wanted <= coded
+
+
+def _decoded(path: Path, data: bytes) -> tuple[Image, bool]:
+    """With whether it is progressive."""
+    with JpegImageFile(io.BytesIO(data)) as file:
+        image = pillow.decoded(path, file)
+        has_more = b"MPF\0" in (body[:4] for _, body in file.applist)
+    image.attachments = xmp.listed_attachments(image.xmp) or ["further pictures"] * has_more
+    image.attachments += ["video"] * (
+        b"MotionPhoto_Data" in data[-400:] and "video" not in image.attachments
+    )
+    return image, "progressive" in file.info
 
 
 def read(path: Path) -> Image:
-    with JpegImageFile(path) as file:
-        return pillow.decoded(path, file)
+    """The decoder fills in what a file lacks, in grey, and only warns. So that is checked here."""
+    data = path.read_bytes()
+    with contextlib.suppress(OSError):
+        image, is_progressive = _decoded(path, data)
+        ends_in_grey = np.abs(image.data[-1, -1] - 128.0).max() <= 2
+        if not ends_in_grey and (not is_progressive or _scans(data)[1]):
+            return image
+    end, has_all_scans = _scans(data)
+    # A complete picture is the same whatever follows its data.
+    image, other = (
+        _decoded(path, data[:end] + filler + b"\xff\xd9")[0] for filler in (b"", b"\xaa\x55" * 2048)
+    )
+    if not (has_all_scans and np.array_equal(image.data, other.data)):
+        raise ValueError("a part of its picture is missing")
+    return image
 
 
 def write(target: IO[bytes], image: Image, quality: int) -> None:

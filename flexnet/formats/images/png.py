@@ -8,6 +8,7 @@ from typing import IO
 
 import imagecodecs
 
+from . import color
 from .exif import PREFIX
 from .image import COLOR_CHUNKS, Image, check_single, check_size, split_channels
 
@@ -15,6 +16,7 @@ _XMP_KEY = b"XML:com.adobe.xmp"
 _TEXTS = (b"tEXt", b"zTXt", b"iTXt")
 _INCHES_PER_METRE = 1 / 0.0254
 _HEADER_END = 33
+_SRGB_PLACES = (*color.D65, *color.SRGB_PRIMARIES)
 
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
@@ -54,6 +56,26 @@ def _take_chunk(image: Image, name: bytes, body: bytes) -> None:
         image.png_chunks.append((name, body))
 
 
+def _profile(path: Path, chunks: dict[bytes, bytes], embedded: bytes | None) -> bytes | None:
+    """From the chunks that describe the colour space, in the order in which they take precedence."""
+    if b"cICP" in chunks:
+        coded = color.profile_of_codes(path, *chunks[b"cICP"][:2])
+        return embedded or coded
+    if embedded or b"sRGB" in chunks:
+        return embedded
+    gamma = 1e5 / (int.from_bytes(chunks.get(b"gAMA", b"")) or 45455)
+    places = (
+        tuple(v / 1e5 for v in struct.unpack(">8I", chunks[b"cHRM"]))
+        if b"cHRM" in chunks
+        else _SRGB_PLACES
+    )
+    # Many programs write a gamma of 2.2 to mean sRGB.
+    is_srgb_curve = abs(gamma - 2.2) < 0.05
+    if is_srgb_curve and max(abs(a - b) for a, b in zip(places, _SRGB_PLACES, strict=True)) < 0.005:
+        return None
+    return color.made_profile(places[2:], places[:2], gamma if b"gAMA" in chunks else None)
+
+
 def read(path: Path) -> Image:
     with path.open("rb") as file:
         check_size(path, *struct.unpack(">II", file.read(24)[16:]))
@@ -63,6 +85,7 @@ def read(path: Path) -> Image:
     image = Image(*split_channels(imagecodecs.png_decode(data)))
     for name, body in chunks:
         _take_chunk(image, name, body)
+    image.icc_profile = _profile(path, dict(chunks), image.icc_profile)
     return image
 
 

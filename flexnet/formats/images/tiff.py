@@ -1,10 +1,10 @@
-"""TIFF. tifffile reads it. It cannot write EXIF, so the writer builds a file around it."""
+"""TIFF. tifffile reads it, and `tiff_writer` writes it."""
 
-import contextlib
+import math
 import struct
-import zlib
+from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -12,44 +12,94 @@ import tifffile
 
 from ...errors import InputError
 from .color import from_cmyk
-from .exif import PREFIX, Exif
-from .image import Image, at_depth, bands, check_single, check_size, split_channels
+from .exif import MAKER_NOTE, PREFIX, Exif
+from .image import MAX_PIXELS, Image, at_depth, bands, check_single, check_size, split_channels
+from .tiff_writer import ICC, IPTC, STORAGE_TAGS, XMP, write
 
-_XMP, _IPTC, _ICC = 700, 33723, 34675
-# The tags that say how pixels are stored, or that have a field of their own in `Image`.
-_STORAGE_TAGS = {*range(254, 267), 273, *range(277, 282), 284, 292, 293, 297, 317, 320, 330, 332}
-_STORAGE_TAGS |= {*range(322, 326), *range(338, 342), 347, *range(512, 522), *range(529, 533)}
-_STORAGE_TAGS |= {_XMP, _IPTC, _ICC, 34377, 37724}  # the last two are Photoshop's layers
 _WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6
-_PREMULTIPLIED, _JPEG = 1, 7
-_BYTE, _SHORT, _LONG, _RATIONAL, _UNDEFINED = 1, 3, 4, 5, 7
+_PREMULTIPLIED, _JPEG, _MASK = 1, 7, 4
+_NODATA, _DNG_VERSION, _RAW_KINDS = 42113, 50706, (32803, 34892)
+_NEAR_START = 1 << 15
+
+HOLDS_ORTHOPHOTOS = True
+__all__ = ["HOLDS_ORTHOPHOTOS", "read", "write"]
 
 
-def _exif(path: Path) -> bytes:
+def _maker_note_place(page: Any) -> int | None:
+    if "ExifTag" not in page.tags or page.parent.is_bigtiff:
+        return None
+    file, order = page.parent.filehandle, page.parent.byteorder
+    file.seek(page.tags["ExifTag"].valueoffset)
+    entries = file.read(12 * struct.unpack(order + "H", file.read(2))[0])
+    places = {
+        tag: at for tag, _, size, at in struct.iter_unpack(order + "HHII", entries) if size > 4
+    }
+    return places.get(MAKER_NOTE[1])
+
+
+def _exif(path: Path, page: Any, note_place: int | None) -> bytes:
+    """The page's descriptive tags, as a block of their own. A maker's note keeps an early place."""
     exif = PIL.Image.Exif()
     with path.open("rb") as file:
-        order, version = file.read(2), file.read(2)
-        exif.bigtiff, exif.endian = 43 in version, "<" if order == b"II" else ">"
-        file.seek(8 if exif.bigtiff else 4)
-        exif.load_from_fp(
-            file, struct.unpack_from(exif.endian + "IQ"[exif.bigtiff], file.read(8))[0]
-        )
-        for tag in _STORAGE_TAGS & set(exif):
+        exif.bigtiff, exif.endian = page.parent.is_bigtiff, page.parent.byteorder
+        exif.load_from_fp(file, page.offset)
+        for tag in STORAGE_TAGS & set(exif):
             del exif[tag]
-        exif.bigtiff = False
-        return exif.tobytes().removeprefix(PREFIX)
+        exif.bigtiff, note = False, exif.get_ifd(MAKER_NOTE[0]).get(MAKER_NOTE[1])
+        block = exif.tobytes().removeprefix(PREFIX)
+        if not (
+            isinstance(note, bytes) and note_place and 8 <= note_place < len(block) + _NEAR_START
+        ):
+            return block
+        exif.get_ifd(MAKER_NOTE[0])[MAKER_NOTE[1]] = bytes(8)  # only its entry is needed
+        start = (note_place + len(note) + 1) // 2 * 2
+        directories = exif.tobytes(start).removeprefix(PREFIX)[8:]
+    head = block[:4] + struct.pack(page.parent.byteorder + "I", start)
+    pinned = Exif((head.ljust(note_place, b"\0") + note).ljust(start, b"\0") + directories)
+    struct.pack_into(
+        pinned.order + "HII", pinned.data, pinned.entry(*MAKER_NOTE) + 2, 7, len(note), note_place
+    )
+    return bytes(pinned.data)
 
 
-def _samples(path: Path, page: Any) -> np.ndarray:
-    """(H, W, channels), scaled to all of uint8 or uint16."""
+def _nodata(page: Any) -> int | None:
+    value = float(page.tags[_NODATA].value) if _NODATA in page.tags else -1
+    is_level = 0 <= value < 2**page.bitspersample and value == int(value)
+    return (
+        int(value)
+        if is_level and page.bitspersample in (8, 16) and page.photometric in (_GREY, _RGB, _YCBCR)
+        else None
+    )
+
+
+def _check_complete(page: Any) -> None:
+    """tifffile would fill in missing strips. A sparse GeoTIFF leaves out only what is no data."""
+    starts, sizes = np.array(page.dataoffsets, float), np.array(page.databytecounts, float)
+    is_left_out = ((sizes == 0) | (starts == 0)).any() and _NODATA not in page.tags
+    if (
+        is_left_out
+        or len(sizes) < math.prod(page.chunked)
+        or (starts + sizes).max() > page.parent.filehandle.size
+    ):
+        raise ValueError("a part of its picture is missing")
+    if (
+        math.prod(page.chunks) > 16 * MAX_PIXELS
+        or math.prod(page.shape) > 16 * page.imagewidth * page.imagelength
+    ):
+        raise ValueError("its header has impossible sizes")
+
+
+def _samples(path: Path, page: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The colours (H, W, 1, 3 or 4) and the extra samples (H, W, n), in all of uint8 or uint16."""
     kinds = (_WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK, *[_YCBCR] * (page.compression == _JPEG))
     colors = {_CMYK: 4, _RGB: 3, _YCBCR: 3}.get(page.photometric, 1)
     plain = page.dtype.kind in "ub" and page.bitspersample <= 16 and page.photometric in kinds
-    if not plain or page.samplesperpixel > colors + 1:
+    if not plain or not colors <= page.samplesperpixel <= (16 if colors == 3 else colors + 1):
         raise InputError(
             f"{path} has {page.samplesperpixel} {page.dtype} channels ({page.photometric.name}). "
-            "Save it as 8- or 16-bit RGB or grey, with one alpha channel at most."
+            "Save it as 8- or 16-bit RGB or grey, with its first three bands marked as RGB."
         )
+    _check_complete(page)
     array = page.asarray()
     array = np.moveaxis(array, 0, -1) if page.axes[0] == "S" else array
     array = array.reshape(*array.shape[:2], -1).astype(
@@ -57,99 +107,66 @@ def _samples(path: Path, page: Any) -> np.ndarray:
     )
     if page.photometric == _PALETTE:
         palette = page.colormap.T if page.colormap.max() < 256 else page.colormap.T >> 8
-        return np.dstack([palette.astype(np.uint8)[array[..., 0]], array[..., 1:].astype(np.uint8)])
+        return palette.astype(np.uint8)[array[..., 0]], array[..., 1:].astype(np.uint8)
     array = at_depth(array, array.dtype, 2**page.bitspersample - 1)
     if page.photometric == _WHITE_IS_ZERO:
         array[..., 0] = ~array[..., 0]
-    return array
+    return array[..., :colors], array[..., colors:]
 
 
-def _raw_tag(file: Any, code: int) -> bytes | None:
-    tag = file.pages.first.tags.get(code)
+def _raw_tag(page: Any, code: int) -> bytes | None:
+    tag, file = page.tags.get(code), page.parent.filehandle
     if tag is None:
         return None
-    file.filehandle.seek(tag.valueoffset)
-    return file.filehandle.read(tag.valuebytecount)
+    file.seek(tag.valueoffset)
+    return file.read(min(tag.valuebytecount, file.size))
+
+
+def _pages(path: Path, file: Any) -> tuple[Any, Any]:
+    """The picture, and its mask or None. Previews and overviews are passed over."""
+    pages = [page.aspage() for page in islice(file.pages, 1000)]
+    pages += [inner.aspage() for page in pages for inner in islice(page.pages or (), 100)]
+    file.filehandle.seek(8)
+    if file.filehandle.read(3) == b"CR\2" or any(
+        _DNG_VERSION in p.tags or p.photometric in _RAW_KINDS for p in pages
+    ):
+        raise InputError(f"{path} is a camera RAW file. Develop it, and export it as TIFF.")
+    full = [page for page in pages if not page.is_reduced] or pages[:1]
+    masks = [page for page in full if page.photometric == _MASK]
+    pictures = [page for page in full if page.photometric != _MASK]
+    check_single(path, len(pictures))
+    for page in full:
+        check_size(path, page.imagewidth, page.imagelength)
+    return pictures[0], masks[0] if masks else None
 
 
 def read(path: Path) -> Image:
     with tifffile.TiffFile(path) as file:
-        page = file.pages.first
-        check_size(path, page.imagewidth, page.imagelength)
-        check_single(path, sum(not each.aspage().is_reduced for each in file.pages))
-        array, profile = _samples(path, page), _raw_tag(file, _ICC)
+        page, mask = _pages(path, file)
+        (array, extras), profile = _samples(path, page), _raw_tag(page, ICC)
         if page.photometric == _CMYK:
-            array, profile = np.dstack([from_cmyk(array[..., :4], profile), array[..., 4:]]), None
+            array, profile = from_cmyk(array, profile), None
         image = Image(
-            *split_channels(array),
-            profile,
-            _exif(path),
-            _raw_tag(file, _XMP),
-            _raw_tag(file, _IPTC),
+            split_channels(array)[0], None, profile, None, _raw_tag(page, XMP), _raw_tag(page, IPTC)
         )
+        image.maker_note_place, image.nodata = _maker_note_place(page), _nodata(page)
+        image.exif = _exif(path, page, image.maker_note_place)
+        # Old writers did not say that a fourth sample is alpha.
+        kinds = list(page.extrasamples or [2] * (extras.shape[2] == 1))[: extras.shape[2]]
+        if any(kinds):
+            image.alpha_place = next(at for at, kind in enumerate(kinds) if kind)
+            image.alpha, extras = (
+                extras[..., image.alpha_place].copy(),
+                np.delete(extras, image.alpha_place, 2),
+            )
+        image.extra_bands = extras.copy() if extras.shape[2] else None
+        if mask is not None:
+            image.mask = mask.asarray().reshape(array.shape[:2]) != 0
         if "XResolution" in page.tags and page.resolutionunit in (2, 3):
-            image.dpi = page.get_resolution(tifffile.RESUNIT.INCH)  # type: ignore[assignment]
+            image.dpi = page.get_resolution(tifffile.RESUNIT.INCH)
     if image.alpha is not None and _PREMULTIPLIED in page.extrasamples:
         top = np.iinfo(array.dtype).max
         for rows in bands(array):
             straight = image.data[rows] * (top / np.maximum(image.alpha[rows, :, None], 1))
             image.data[rows] = straight.round().clip(0, top)
     return image
-
-
-def _exif_start(image: Image) -> tuple[Exif, dict[int, bytes]]:
-    """The block that opens the file, and the entries of its directory that carry over."""
-    with contextlib.suppress(struct.error):
-        exif = Exif(image.exif or b"")
-        entries = {tag: bytes(exif.data[at : at + 12]) for tag, at in exif.entries(exif.first)}
-        return exif, {tag: entry for tag, entry in entries.items() if tag not in _STORAGE_TAGS}
-    return Exif(b"II*\0\0\0\0\0"), {}
-
-
-def write(target: IO[bytes], image: Image, _quality: int) -> None:
-    (exif, entries), array = _exif_start(image), image.with_alpha()
-    order, (height, width, channels) = exif.order, array.shape
-
-    def append(data: bytes) -> int:
-        target.write(bytes(target.tell() % 2))
-        start = target.tell()
-        target.write(data)
-        return start
-
-    def add(tag: int, kind: int, values: Any) -> None:
-        code = {_SHORT: "u2", _LONG: "u4", _RATIONAL: "u4"}.get(kind)
-        data = np.array(values, order + code).tobytes() if code else values
-        value = data.ljust(4, b"\0") if len(data) <= 4 else struct.pack(order + "I", append(data))
-        entries[tag] = struct.pack(order + "HHI", tag, kind, len(values)) + value
-
-    target.write(exif.data)
-    starts, sizes = [], []
-    for rows in bands(array):
-        steps = np.diff(array[rows], axis=1, prepend=array.dtype.type(0))
-        strip = zlib.compress(steps.astype(order + array.dtype.str[1:]).tobytes(), 1)
-        starts.append(append(strip))
-        sizes.append(len(strip))
-    longs = {256: [width], 257: [height], 273: starts, 278: [next(bands(array)).stop], 279: sizes}
-    # Bits, Deflate, RGB, channels, interleaved, horizontal differences.
-    shorts = {
-        258: [image.bit_depth] * channels,
-        259: [8],
-        262: [_RGB],
-        277: [channels],
-        284: [1],
-        317: [2],
-    }
-    shorts |= {338: [2]} if channels == 4 else {}
-    if image.dpi and 282 not in entries:
-        shorts[296] = [2]
-        for tag, dpi in zip((282, 283), image.dpi, strict=True):
-            add(tag, _RATIONAL, [(round(dpi * 100), 100)])
-    blocks = {_XMP: image.xmp, _IPTC: image.iptc, _ICC: image.icc_profile}
-    for kind, tags in ((_LONG, longs), (_SHORT, shorts), (_UNDEFINED, blocks)):
-        for tag, values in tags.items():
-            if values:
-                add(tag, _BYTE if tag == _XMP else kind, values)
-    listing = b"".join(entries[tag] for tag in sorted(entries))
-    directory = append(struct.pack(order + "H", len(entries)) + listing + bytes(4))
-    target.seek(4)
-    target.write(struct.pack(order + "I", directory))

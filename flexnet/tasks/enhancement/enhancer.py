@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..._files import PathLike, refuse_overwrite
+from ..._files import PathLike, refuse_overwrite, watching_for_change
 from ...data.pairs.finding import Pair
 from ...data.pairs.spec import PhotoSpec
 from ...errors import InputError
@@ -124,6 +124,26 @@ class PhotoEnhancer(Predictor):
         """In place. The photo keeps its own colour space, where that can be converted back to."""
         if self.strength == 0:
             return
+        if not image.data.flags.writeable:
+            image.data = image.data.copy()
+        if image.nodata is None and image.mask is None:
+            self._enhance_colors(image)
+            return
+        before = image.data.copy()
+        is_missing = before == (-1 if image.nodata is None else image.nodata)
+        is_missing |= False if image.mask is None else ~image.mask[..., None]
+        if (is_empty := is_missing.all(2)).all():
+            return
+        # An empty border must not count as a dark part of the scene.
+        image.data[is_empty] = before[~is_empty][:: 1 + is_empty.size // 100_000].mean(0)
+        self._enhance_colors(image)
+        if image.nodata is not None:
+            image.data[image.data == image.nodata] = image.nodata + (
+                1 if image.nodata < 128 else -1
+            )
+        np.copyto(image.data, before, where=is_missing)
+
+    def _enhance_colors(self, image: Image) -> None:
         if color.same_space(image.icc_profile, self.profile):
             self.enhance_pixels(image.data)
             return
@@ -138,8 +158,9 @@ class PhotoEnhancer(Predictor):
         """Write an enhanced copy of a photo, in the format of `target`."""
         refuse_overwrite(Path(source), Path(target))
         check_writable(Path(target))
-        image = read_image(source)
-        self.enhance(image)
+        check_unchanged = watching_for_change(Path(source).expanduser())
+        self.enhance(image := read_image(source))
+        check_unchanged()
         write_image(target, image, self.quality)
 
     def predict_file(self, source: PathLike, target: PathLike) -> None:

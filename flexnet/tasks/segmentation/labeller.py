@@ -1,7 +1,6 @@
 """Labels whole scans, tile by tile. Validation, evaluation and prediction all go through here."""
 
 import logging
-import tempfile
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..._files import PathLike
+from ..._files import PathLike, scratch_folder, watching_for_change
 from ..._terminal import track
 from ...data.scans.frames import Frame, UnitsSetting, checked_axis, named_units
 from ...data.scans.points import is_withheld
@@ -28,7 +27,8 @@ from ...formats.clouds.writing import check_labelling, write_labelled
 from ...models.protocols import KnowsItsMemory
 from .. import hardware
 from ..checkpoint import Checkpoint
-from ..jobs import Batch, Job
+from ..jobs import Batch
+from ..ledger import Job
 from ..predictor import Predictor
 from .classifying import Classifier
 from .coding import Coder, delivered_field
@@ -77,6 +77,7 @@ class ScanLabeller(Predictor):
         survey: whether adjoining files see across their borders. By default, where they seem to be
             tiles of one survey.
         report: an HTML page for `predict_files` to write, to check the labels by.
+        columns: the names of a text file's columns, where it has no header that names x, y and z.
     """
 
     task, spec_type, file_kind = "segmentation", ScanSpec, "cloud"
@@ -100,6 +101,7 @@ class ScanLabeller(Predictor):
         vegetation_heights: Sequence[float] = (0.5, 2.0),
         survey: bool | None = None,
         report: str | None = None,
+        columns: Sequence[str] | None = None,
     ) -> None:
         super().__init__(model, spec, precision)
         for name, value in {
@@ -118,7 +120,8 @@ class ScanLabeller(Predictor):
         self.units, self.up_axis = units, checked_axis(up_axis or spec.up_axis)
         self.keep = [keep] if isinstance(keep, int) else list(keep or ())
         self.height, self.vegetation_heights = height, vegetation_heights
-        self.survey, self.report, self.reader = survey, report, ScanReader()
+        self.survey, self.report, self.columns = survey, report, columns
+        self.reader = ScanReader(None, columns)
         named_units(units), self._coder()  # so that a wrong setting shows now
 
     @classmethod
@@ -126,7 +129,7 @@ class ScanLabeller(Predictor):
         cls, checkpoint: Checkpoint, device: str | torch.device = "cpu", **settings: Any
     ) -> "ScanLabeller":
         labeller = super().from_checkpoint(checkpoint, device, **settings)
-        labeller.reader = ScanReader(checkpoint)
+        labeller.reader = ScanReader(checkpoint, labeller.columns)
         return labeller
 
     # Tiles
@@ -258,7 +261,7 @@ class ScanLabeller(Predictor):
 
     def output_name(self, source: Path) -> str:
         """A scan whose own format cannot be written becomes a PLY file."""
-        return source.name if self.reader.can_write_like(source) else f"{source.name}.ply"
+        return source.name if self.reader.can_write_like(source) else f"{source.stem}.ply"
 
     def label_file(
         self,
@@ -271,17 +274,19 @@ class ScanLabeller(Predictor):
 
         `context` has points that adjoin it, as chunks of columns with the same names and units.
         """
+        check_unchanged = watching_for_change(Path(source).expanduser())
         file, target = self.reader.open(source), Path(target)
         check_labelling(file, target, self._coder().possible_codes, self.confidence)
         self._category_of(file)
         frame = self.frame_of(file)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        # Beside the output, because the system's temporary folder is often small, or in memory.
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder:
-            file.scratch = Path(folder)
+        with scratch_folder(target) as file.scratch:
             found = self._label(file, self.confidence, frame, context, watch and watch(frame))
-            confidence = found.confidence if self.confidence else None
-            write_labelled(file, target, found.codes, confidence, found.height)
+            codes, confidence = found.codes, found.confidence if self.confidence else None
+            if file.holds_words and file.is_copied_to(target) and (words := self.spec.output_words):
+                codes = np.array(
+                    [words.get(code, "") for code in range(-1, max(words) + 1)], object
+                )[codes + 1]
+            write_labelled(file, target, codes, confidence, found.height, check_unchanged)
         return len(found.codes)
 
     def predict_file(self, source: PathLike, target: PathLike) -> int:

@@ -10,8 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ...data.scans.adapting import matching_classes
 from ...data.scans.labels import IGNORED
 from ...data.scans.scene import Scene
+from ...data.scans.spec import ScanSpec
 from ...report.evaluation import Evaluation
 from ..base import Task
 from ..checkpoint import Checkpoint
@@ -105,18 +107,19 @@ class Segmentation(Task):
         return score_scans(self.predictor(), items, None if final else self.val_points)
 
     def _adapted(self, checkpoint: Checkpoint) -> dict[str, Tensor]:
-        """A class keeps its output weights if the checkpoint has it by name, or else by codes."""
+        """A class keeps the output weights of the checkpoint's class that it matches."""
         weights, own = dict(checkpoint.weights), self.model.state_dict()
-        before = checkpoint.preprocessing["classes"]
-        names, codes = list(before), list(before.values())
+        rows = matching_classes(self.data.spec.classes, checkpoint.preprocessing["classes"])
         for key in {"classify.weight", "classify.bias"} & set(weights) & set(own):
-            if weights[key].shape[1:] != own[key].shape[1:]:
-                continue
-            rows = own[key].clone()
-            for row, (name, group) in enumerate(self.data.spec.classes.items()):
-                if name in names or group in codes:
-                    rows[row] = weights[key][
-                        names.index(name) if name in names else codes.index(group)
-                    ]
-            weights[key] = rows
+            if weights[key].shape[1:] == own[key].shape[1:]:
+                old, weights[key] = weights[key], own[key].clone()
+                for row, matches in enumerate(rows):
+                    weights[key][row] = old[matches].mean(0) if matches else own[key][row]
+        known = ScanSpec(**checkpoint.preprocessing).in_channels
+        if added := self.data.spec.in_channels - known:  # further inputs start without effect
+            for key in {"enter.0.linear.weight", "point_head.weight"} & set(weights):
+                old = weights[key]
+                weights[key] = torch.cat(
+                    [old[:, :known], old.new_zeros(len(old), added), old[:, known:]], 1
+                )
         return weights

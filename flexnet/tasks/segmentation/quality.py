@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 import os
+import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,7 +16,8 @@ from ...data.scans.frames import Frame
 from ...data.scans.labels import ASPRS_NAMES
 from ...errors import InputError
 from ...report.page import render
-from ..jobs import Job, Summary, record_path
+from ..jobs import Summary
+from ..ledger import Job, record_path
 from .coding import ground_code
 from .maps import survey_picture
 from .overview import PLACES, Overview, OverviewMaker
@@ -59,7 +61,7 @@ class QualityReport:
         return text
 
     def has(self, job: Job) -> bool:
-        return record_path(job).with_suffix(".npz").exists()
+        return zipfile.is_zipfile(record_path(job).with_suffix(".npz"))
 
     @contextlib.contextmanager
     def watching(self, job: Job) -> Iterator[Callable[[Frame], OverviewMaker]]:
@@ -152,5 +154,12 @@ class QualityReport:
             own = ranks.own_share(list(self.groups))
             results = ranks.gathered([self._result(job, summary) for job in own])
             if ranks.is_first_rank():
+                listed = {job.source for job in self.groups}
+                for path, reason in (summary.skipped | summary.failed).items():
+                    if path not in listed and path.absolute() != self.path.absolute():
+                        note = (
+                            f"{path.name} was not labelled: {reason.replace(str(path), path.name)}"
+                        )
+                        results.append((-1, Overview(path.name, warnings=[note])))
                 write_text(self.path, render("quality.html", **self._page(results)))
                 log.info(f"Report: {self.path}")

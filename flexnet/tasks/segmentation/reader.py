@@ -2,13 +2,14 @@
 
 import functools
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..._files import PathLike
 from ...errors import InputError
 from ...formats.clouds.base import CloudFile
-from ...formats.clouds.reading import clouds_among, open_cloud
+from ...formats.clouds.reading import is_scan, open_cloud
 from ...formats.table import by_suffix, handler_for
 from ..checkpoint import Checkpoint
 
@@ -16,8 +17,8 @@ log = logging.getLogger(__name__)
 
 
 class ScanReader:
-    def __init__(self, checkpoint: Checkpoint | None = None) -> None:
-        self.checkpoint = checkpoint
+    def __init__(self, checkpoint: Checkpoint | None, columns: Sequence[str] | None) -> None:
+        self.checkpoint, self.columns = checkpoint, columns
         recorded = (checkpoint and checkpoint.reader) or {}
         self.own_suffixes: list[str] = recorded.get("suffixes", [])
 
@@ -33,18 +34,22 @@ class ScanReader:
                 log.warning(f"If {foreign[0]} has a reader of its own, pass trust=true to use it.")
             if not (foreign and checkpoint.trusted):
                 return None
-        return checkpoint.build_data()
+        return checkpoint.build_data(**{"columns": self.columns} if self.columns else {})
 
     def open(self, path: PathLike) -> CloudFile:
-        return self._data.open(Path(path).expanduser()) if self._data else open_cloud(path)
+        return (
+            self._data.open(Path(path).expanduser())
+            if self._data
+            else open_cloud(path, self.columns)
+        )
 
     @property
     def suffixes(self) -> list[str]:
         return list(dict.fromkeys([*by_suffix("cloud"), *self.own_suffixes]))
 
     def scans_among(self, paths: list[Path]) -> list[Path]:
-        own = [p for p in paths if p.suffix.lower() in self.own_suffixes] if self._data else []
-        return sorted([*own, *clouds_among(sorted(set(paths) - set(own)))])
+        own = {p for p in paths if p.suffix.lower() in self.own_suffixes} if self._data else set()
+        return [path for path in paths if path in own or is_scan(path, self.columns)]
 
     def can_write_like(self, path: Path) -> bool:
         """Whether a labelled copy can have the suffix of `path`."""

@@ -4,7 +4,6 @@ import contextlib
 import logging
 import math
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,12 +11,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ... import ranks
+from ..._files import scratch_folder
 from ...data.scans.frames import UP_AXES, named_units
-from ...errors import InputError
 from ...formats.clouds import fields
 from ...formats.clouds.base import AXES, Columns
 from ...formats.clouds.units import Units
-from ..jobs import Batch, Job, Summary, record_path
+from ..jobs import Batch, Summary
+from ..ledger import Job, record_path
 from . import adjoining
 from .adjoining import Outline
 from .coding import delivered_field
@@ -44,6 +44,7 @@ class Survey(Batch):
         self.neighbors = adjoining.neighbors(self.outlines, self.reach, bool(labeller.survey))
         self.numbers = {job: number for number, job in enumerate(jobs)}
         self.folder: Path | None = None
+        self.exits = contextlib.ExitStack()
         self.quality = None
         if labeller.report:
             from .quality import QualityReport
@@ -53,11 +54,14 @@ class Survey(Batch):
             log.info(f"{count} of {len(jobs)} files adjoin, and see across their borders.")
 
     def _outline(self, path: Path) -> Outline | None:
+        if self.journal.is_fatal(path):
+            return None
         try:
-            file = self.predictor.reader.open(path)
-            stated = named_units(self.predictor.units) or file.units()
-            bounds = None if file.is_in_sensor_frame else file.bounds()
-        except (InputError, OSError):
+            with self.journal.working_on(path):
+                file = self.predictor.reader.open(path)
+                stated = named_units(self.predictor.units) or file.units()
+                bounds = None if file.is_in_sensor_frame else file.bounds()
+        except Exception:
             return None  # it is reported when its turn comes
         if bounds is None:
             return None
@@ -108,18 +112,20 @@ class Survey(Batch):
 
     def _context(self, number: int) -> Iterator[Columns]:
         for source in self.neighbors[number]:
-            if self.folder is None:
-                self.folder = Path(
-                    tempfile.mkdtemp(prefix=".partial-", dir=self.jobs[number].target.parent)
-                )
-            rims = self.folder / str(number)
+            self.folder = self.folder or self.exits.enter_context(
+                scratch_folder(self.jobs[number].target)
+            )
+            rims, neighbor = self.folder / str(number), self.jobs[source].source
             try:
                 if not any(rims.glob(f"{source}_*")):
-                    self._cut_rims(source, number)
-            except InputError:
+                    with self.journal.handing_over(self.jobs[number].source, neighbor):
+                        self._cut_rims(source, number)
+            except Exception:
                 log.warning(
-                    f"{self.jobs[number].source} is labelled without its damaged neighbour."
+                    f"{self.jobs[number].source} is labelled without {neighbor.name}, which cannot be read."
                 )
+                for path in self.folder.glob(f"*/{source}_*"):
+                    path.unlink()
                 continue
             for path in sorted(rims.glob(f"{source}_*")):
                 with np.load(path) as columns:
@@ -140,8 +146,7 @@ class Survey(Batch):
                 shutil.rmtree(self.folder / str(number), ignore_errors=True)
 
     def close(self) -> None:
-        if self.folder:
-            shutil.rmtree(self.folder, ignore_errors=True)
+        self.exits.close()
 
     def finish(self, summary: Summary) -> None:
         if self.quality:

@@ -63,9 +63,9 @@ def test_columns_without_a_header(tmp_path, rows, names):
     ("text", "message"),
     [
         ("1 2 3\n4 5\n", "line 2 has 2 values"),
-        ("x,y,z\n1,2,3\n4,five,6\n", "line 3 is not a row of numbers"),
-        ("x,y,z\n1 m,2,3\n4,5,6\n", "line 2 is not a row of numbers"),
-        ("x,y,z\n1,2,3\n#REF!,5,6\n", "line 3 is not a row of numbers"),
+        ("x,y,z\n1,2,3\n4,five,6\n", r"line 3, column 2 \(y\), has 'five'"),
+        ("x,y,z\n1 m,2,3\n4,5,6\n", r"line 2, column 1 \(x\), has '1 m'"),
+        ("x,y,z\n1,2,3\n#REF!,5,6\n", r"line 3, column 1 \(x\), has '#REF!'"),
         ("# id lon lat h\n1 5.1 52.2 3\n", "which columns are the coordinates"),
         ("a,b,c\n1,2,3\n", "which columns are the coordinates"),
         ("Scanned on Monday.\n", "no rows of at least three numbers"),
