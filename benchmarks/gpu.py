@@ -28,7 +28,7 @@ def main(device: str = "cuda") -> None:
 
     points = torch.rand(1_000_000, 3, device=device)
     taken = min(seconds(lambda: ops.KnnIndex(points).query(points, 30)) for _ in range(3))
-    print(f"\nkNN of 1M points, K=30, with the build: {1e3 * taken:.1f} ms (aim on an H100: 10)")
+    print(f"\nkNN of 1M points, K=30, with the build: {1e3 * taken:.1f} ms")
 
     grid, guide, pixels = op_cases.slice_inputs(1, 3000, 4000, device)
     guide, target = pixels.mean(3), torch.empty_like(pixels)
@@ -36,7 +36,7 @@ def main(device: str = "cuda") -> None:
     slicing = (2 * pixels.nbytes + guide.nbytes) / seconds(
         partial(ops.bilateral_slice_apply, grid, guide, pixels)
     )
-    print(f"Slice-apply at 12 MP: {slicing / copying:.0%} of the copy bandwidth (aim: 70%)")
+    print(f"Slice-apply at 12 MP: {slicing / copying:.0%} of the copy bandwidth")
 
 
 if __name__ == "__main__":

@@ -39,6 +39,11 @@ def import_plugins(modules: Any) -> None:
 def parameters_of(target: Any) -> tuple[dict[str, Any], bool]:
     """Each named argument's annotation, following **kwargs up the bases; and whether any goes."""
     found: dict[str, Any] = {}
+    if inspect.isclass(target) and (target.__init__, target.__new__) == (
+        object.__init__,
+        object.__new__,
+    ):
+        return found, False
     bases = target.__mro__[:-1] if inspect.isclass(target) else [target]
     for base in bases:
         if inspect.isclass(base) and "__init__" not in vars(base):

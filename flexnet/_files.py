@@ -53,7 +53,7 @@ def _partial(folder: Path, make: Callable[[Path], None]) -> Iterator[Path]:
 
 
 def scratch_folder(beside: Path) -> contextlib.AbstractContextManager[Path]:
-    """Hidden beside an output, because the system's temporary folder is often small, or in memory."""
+    """Hidden beside an output, because the temporary folder is often small, or in memory."""
     return _partial(beside.parent, Path.mkdir)
 
 

@@ -15,14 +15,18 @@ PAGES = [
     ROOT / "README.md",
     *sorted(ROOT.glob("docs/**/*.md")),
     *sorted(ROOT.glob("datasets/*.md")),
+    *sorted(ROOT.glob("flexnet/pretrained/*.md")),
 ]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.S | re.M)
 
 
-def run_line(line):
+def run_line(line, request):
     program, *arguments = shlex.split(line, comments=True)
     if program == "make":
         assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text()
+    if program == "pdal":
+        request.getfixturevalue("pdal")(*arguments)
+        assert Path(arguments[2]).stat().st_size > 1000
     if not program.startswith("flexnet-"):
         return
     command = program.removeprefix("flexnet-").replace("eval", "evaluate")
@@ -39,7 +43,7 @@ def run_line(line):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_links_and_examples(page, scans, pairs, tmp_path, monkeypatch):
+def test_links_and_examples(page, scans, pairs, tmp_path, monkeypatch, request):
     text, names = page.read_text(), {}
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
@@ -50,6 +54,8 @@ def test_links_and_examples(page, scans, pairs, tmp_path, monkeypatch):
     site = street(7)
     site.fields = {"classification": site.label}
     write_cloud("site.laz", site)
+    Path("tiles").mkdir()
+    shutil.copy("site.laz", "tiles")
     write_image("photo.jpg", read_image("photos/7.png"))
     for language, code in BLOCK.findall(text):
         if file := re.match(r"# (mine/\S+)\n(.*)", code, re.S):
@@ -59,4 +65,4 @@ def test_links_and_examples(page, scans, pairs, tmp_path, monkeypatch):
             exec(code, names)
         elif language == "sh":
             for line in filter(None, code.splitlines()):
-                run_line(line)
+                run_line(line, request)

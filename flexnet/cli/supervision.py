@@ -23,7 +23,7 @@ def _interrupt_once(*_: object) -> NoReturn:
 def _as_child(command: Callable[[], None]) -> NoReturn:
     if sys.platform == "linux":  # so that killing the command kills the work
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
-    # Ctrl-C comes twice, from the terminal and from the parent. The second must not stop the clean-up.
+    # Ctrl-C comes from the terminal and from the parent. The second must not stop the clean-up.
     signal.signal(signal.SIGINT, _interrupt_once)
     status = 0
     try:

@@ -38,7 +38,7 @@ def _join_scans(parts: list[Path], target: Path) -> None:
 
 
 def _is_sound(entry: Mapping[str, Any], path: Path) -> bool:
-    """By its checksum. A scan that is compressed or joined here is told by its points of each class."""
+    """By its checksum; or, for a scan that is compressed or joined here, by its class counts."""
     if "sha256" in entry:
         return sha256(path) == entry["sha256"]
     import laspy

@@ -1,4 +1,4 @@
-"""What a scan means: withheld and stray points, units and axes. For the ready model and any other."""
+"""What a scan means: withheld and stray points, units and axes. For any model."""
 
 import laspy
 import numpy as np

@@ -69,7 +69,10 @@ def test_a_rank_asks_only_for_a_gpu_that_it_can_see(tmp_path, monkeypatch, visib
 
 
 def test_early_stopping_with_validation_every_second_epoch(pairs, tmp_path):
-    stopping = "+callbacks.stop={_target_:pytorch_lightning.callbacks.EarlyStopping,monitor:val/psnr,mode:max,patience:1}"
+    stopping = (
+        "+callbacks.stop={_target_:pytorch_lightning.callbacks.EarlyStopping,"
+        "monitor:val/psnr,mode:max,patience:1}"
+    )
     schedule = (
         "task.lr=0",
         "trainer.max_epochs=20",

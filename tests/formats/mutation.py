@@ -1,6 +1,6 @@
 """Feeds every reader damaged files: `python -m tests.formats.mutation CASES [SEED [FILE ...]]`.
 
-Each must be read and copied, or be refused with an InputError that names it, in little time and memory.
+Each must be read and copied, or get an InputError that names it, in little time and memory.
 """
 
 import faulthandler

@@ -137,7 +137,10 @@ def test_ptx_scans_are_registered_by_their_matrices(tmp_path):
     np.testing.assert_allclose(
         read_cloud(AWKWARD / "mixed_scans/b.ptx").xyz[0], [20.383, 8.633, 6.704]
     )
-    turned = "1\n2\n9 0 0\n0 1 0\n-1 0 0\n0 0 1\n0 1 0 0\n-1 0 0 0\n0 0 1 0\n9 0 0 1\n1 2 3 .5\n0 0 0 .5\n"
+    turned = (
+        "1\n2\n9 0 0\n0 1 0\n-1 0 0\n0 0 1\n0 1 0 0\n-1 0 0 0\n0 0 1 0\n"
+        "9 0 0 1\n1 2 3 .5\n0 0 0 .5\n"
+    )
     (tmp_path / "a.ptx").write_text(turned * 2)
     np.testing.assert_array_equal(read_cloud(tmp_path / "a.ptx").xyz, [[7, 1, 3], [np.nan] * 3] * 2)
 

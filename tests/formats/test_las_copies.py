@@ -59,8 +59,13 @@ def test_a_field_that_is_named_twice_is_read_twice():
     )
 
 
-def test_new_fields_leave_both_extra_bytes_records_whole(real_data, tmp_path):
-    source = real_data / "airborne/train/fr_0484_6632_field.laz"
+def test_new_fields_leave_both_extra_bytes_records_whole(tmp_path):
+    scan, source = laspy.create(point_format=6), tmp_path / "two.las"
+    scan.add_extra_dims([laspy.ExtraBytesParams("deviation", "u2")])
+    scan.x = scan.y = scan.z = scan.deviation = np.arange(50)
+    scan.vlrs.append(laspy.VLR("Other_Use", 4, "", scan.vlrs[0].record_data_bytes()))
+    scan.write(source)
+    source.write_bytes(source.read_bytes().replace(b"Other_Use", b"LASF_Spec"))
     old, new = open_cloud(source), open_cloud(labelled(source, tmp_path / "a.laz", confidence=True))
     (first, second), (longer, same) = (f.layout.bodies((b"LASF_Spec", 4)) for f in (old, new))
     assert longer.startswith(first) and same == second

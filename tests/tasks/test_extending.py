@@ -138,7 +138,10 @@ def test_every_part_of_segmentation_is_replaceable(scans, tmp_path):
 
 
 def test_a_loss_with_weights_and_a_scheduler_that_watches_validation(pairs, tmp_path):
-    plateau = "{_target_:torch.optim.lr_scheduler.ReduceLROnPlateau,_partial_:true,patience:0,threshold:9}"
+    plateau = (
+        "{_target_:torch.optim.lr_scheduler.ReduceLROnPlateau,_partial_:true,patience:0,"
+        "threshold:9}"
+    )
     parts = "task.loss={_target_:parts.Scaled}", f"task.scheduler={plateau}", "trainer.max_epochs=3"
     run("train", *MINE, *PHOTOS, *parts, f"data.root={pairs}", f"output_dir={tmp_path}")
     checkpoint = last_checkpoint(tmp_path)

@@ -95,7 +95,7 @@ def as_surveyed(random: Random, patch: Patch, rough: bool) -> Patch:
     kind = random.random()
     if kind < 0.2:  # only last returns; only first ones, as in photogrammetry; or those two
         unwanted = [patch.echoes[:, 0], patch.echoes[:, 1], patch.echoes.all(1)][int(kind * 15)]
-        patch = patch.take(~unwanted) if not unwanted.all() else patch
+        patch = patch.take(~np.asarray(unwanted)) if not unwanted.all() else patch
     if random.random() < 0.15:
         patch = with_gaps(random, patch)
     if random.random() < 0.3:  # the edge of the survey
@@ -114,7 +114,9 @@ def as_surveyed(random: Random, patch: Patch, rough: bool) -> Patch:
         patch = patch.joined(again)
     error = log_uniform(random, 0.01, 0.09) if rough else 0.05 * random.random() ** 3
     patch.xyz[:] += (
-        error * random.standard_normal(patch.xyz.shape, np.float32) * np.float32([2, 2, 1])
+        error
+        * random.standard_normal(patch.xyz.shape, np.float32)
+        * np.array([2, 2, 1], np.float32)
     )
     return with_noise(random, patch) if random.random() < 0.35 else patch
 

@@ -20,8 +20,9 @@ def _crowns(
         -reach, reach, (min(int(5 * reach**2 / (math.pi * radius**2)) + 3, 6000), 2)
     )
     stands = Waves(random, 15, 200)(stems) * random.uniform(0, 0.7)
-    stems = np.float32(
-        stems[random.random(len(stems)) < cover * (1 + stands) + 0.3 * stands * cover**0.5]
+    stems = np.asarray(
+        stems[random.random(len(stems)) < cover * (1 + stands) + 0.3 * stands * cover**0.5],
+        np.float32,
     )
     if len(stems) < 3:
         return np.full((2, len(pulses.xy)), np.nan, np.float32)  # type: ignore[return-value]

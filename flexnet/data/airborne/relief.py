@@ -14,7 +14,8 @@ def log_uniform(random: Random, low: float, high: float) -> float:
 def heading(random: Random) -> np.ndarray:
     """(2, 2): a rotation."""
     angle = random.uniform(0, 2 * math.pi)
-    return np.float32([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+    cos, sin = math.cos(angle), math.sin(angle)
+    return np.array([[cos, -sin], [sin, cos]], np.float32)
 
 
 def ramp(values: np.ndarray) -> np.ndarray:

@@ -33,4 +33,4 @@ def misalignment(before: np.ndarray, after: np.ndarray) -> str | None:
     best, unmoved = float(likeness.max()), float(likeness[0, 0])
     if unmoved < _LEAST_LIKENESS and best < 0.3:
         return "another picture, or turned or mirrored"
-    return "shifted" if best > 1.25 * unmoved else None
+    return "shifted" if best > 1.1 * unmoved else None

@@ -76,7 +76,8 @@ def _by_original(targets: dict[str, Path], inputs: dict[str, Path]) -> dict[str,
         original = next((name for name in _unedited(key) if name in inputs), key)
         if original in found:
             raise InputError(
-                f"{found[original]} and {targets[key]} are both edits of {inputs[original]}. Remove one."
+                f"{found[original]} and {targets[key]} are both edits of "
+                f"{inputs[original]}. Remove one."
             )
         found[original] = targets[key]
     return found

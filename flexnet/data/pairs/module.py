@@ -112,7 +112,8 @@ class ImagePairs(StepData):
         if wrong := [f"{name} ({fault})" for name, fault in faults.items() if fault]:
             log.warning(
                 f"The two sides of {len(wrong)} pairs do not line up, which blurs what is learnt: "
-                f"{', '.join(wrong[:20])}{', ...' * (len(wrong) > 20)}. Export them again, or remove them."
+                f"{', '.join(wrong[:20])}{', ...' * (len(wrong) > 20)}. Export them again, "
+                f"or remove them."
             )
         paths = self._complete_splits(pairs, paths[: len(pairs)])
         self.samples = PairSamples(

@@ -137,7 +137,7 @@ class Crops(Dataset[dict[str, Tensor]]):
     def _with_rim(
         self, scene: Scene, center: np.ndarray, random: Random, sparsest: float | None
     ) -> np.ndarray:
-        """A disc, perhaps thinned to as few as `sparsest` points a square metre, in a sparse rim."""
+        """A disc, perhaps thinned down to `sparsest` points a square metre, in a sparse rim."""
         store = scene.store
         place, reach = center[:2] / store.cell_size, math.ceil(200 / store.cell_size)
         runs = store.runs_within(np.floor(place) - reach, np.floor(place) + reach)
@@ -154,7 +154,7 @@ class Crops(Dataset[dict[str, Tensor]]):
         outer = max(inner, np.searchsorted(distances, random.uniform(20, 70)))
         if outer > inner:
             inner = np.searchsorted(running, 0.65 * self.points / share) + 1
-        within, total = (running[min(end, len(runs)) - 1] for end in (inner, outer))
+        within, total = (running[min(int(end), len(runs)) - 1] for end in (inner, outer))
         rim_share = min(share, 0.35 * self.points / max(total - within, 1))
         odds = random.random(total, np.float32)
         kept = np.append(odds[:within] < share, odds[within:] < rim_share)

@@ -20,7 +20,7 @@ ASPRS_NAMES = {
     **{21: "snow", 22: "temporal exclusion"},
 }
 
-# For every class, in the model's order, the codes that may mean it. In text files they may be words.
+# For every class, in the model's order, the codes (in text, also words) that may mean it.
 Codes = dict[str, list[Any]]
 
 

@@ -26,7 +26,7 @@ class Scene:
     weight: float = 1.0  # how much more often training visits its points
     boxes: list[list[float]] | None = None  # [x0, y0, x1, y1] around the runs that are its own
     sha256: str = ""
-    # The size of small squares, and whether its labels are those of every fourth square or of the rest.
+    # The size of small squares, and whether it has the labels of every fourth, or of the rest.
     squares: tuple[float, bool] | None = None
 
     def owns(self, runs: np.ndarray) -> np.ndarray:

@@ -62,7 +62,8 @@ def check_fit(name: str, shape: Shape, spec: ScanSpec) -> None:
     )
     learnt = f"learnt from {learnt}" if spec.spacings else f"has voxels of {voxel:g}, for {learnt}"
     log.warning(
-        f"{name} has a point spacing of {shape.spacing:.2g} and is {shape.extent:,.4g} wide, but the "
+        f"{name} has a point spacing of {shape.spacing:.2g} and is {shape.extent:,.4g} "
+        f"wide, but the "
         f"model {learnt}{' (in metres)' * spec.metric}. Expect poor labels. If the scan is in "
         "another unit, pass units=."
     )

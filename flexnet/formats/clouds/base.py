@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 class LasOrigin(NamedTuple):
-    """What a cloud that was read from LAS needs, to be written with the same format, scale and CRS."""
+    """What a cloud from a LAS file needs, to be written with the same format, scale and CRS."""
 
     header: Any  # laspy's
     crs: str | None

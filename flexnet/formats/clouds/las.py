@@ -162,7 +162,8 @@ class LasFile(CloudFile):
     def chunks(self) -> Iterator[Columns]:
         if self.count != self.stated_count:
             self.warn_once(
-                f"{self.path} has {self.count:,} points, but its header says {self.stated_count:,}. "
+                f"{self.path} has {self.count:,} points, "
+                f"but its header says {self.stated_count:,}. "
                 "All of them are read."
             )
         return (_Fields(self._points(records), self.fields) for records in self._records())

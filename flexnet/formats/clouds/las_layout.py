@@ -117,7 +117,7 @@ class Layout:
         return found
 
     def parsed(self) -> Any:
-        """As laspy's header, with every extra field under a name of its own, and no other record."""
+        """As laspy's header, with a name of its own for each extra field, and no other record."""
         plain, descriptors = self.copy(), []
         names = {
             name.encode()

@@ -19,7 +19,7 @@ _MOST_STEPS = 2e9  # from the offset
 
 
 def _frame(cloud: NewCloud, header: Any) -> None:
-    """Keeps the scale and offset of the LAS file that the cloud was read from, if they still fit."""
+    """Keeps the scale and offset of the LAS file that the cloud came from, if they still fit."""
     bounds = np.array([cloud.ranges.get(axis, (0, 0)) for axis in AXES], float).T
     if not np.isfinite(bounds).all():
         raise InputError(
@@ -51,6 +51,7 @@ def _new_header(cloud: NewCloud) -> Any:
         header.global_encoding.gps_time_type = source.global_encoding.gps_time_type
     if (
         cloud.las
+        and source
         and source.point_format.id == header.point_format.id
         and cloud.crs == cloud.las.crs
     ):
@@ -117,7 +118,8 @@ def write_new(target: IO[bytes], cloud: NewCloud) -> None:
                 ):
                     low, high = cloud.ranges[axis]
                     raise InputError(
-                        f"{cloud.path}: {axis} runs from {low:g} to {high:g}, which LAS cannot hold "
+                        f"{cloud.path}: {axis} runs from {low:g} to {high:g}, "
+                        f"which LAS cannot hold "
                         "to the millimetre. Remove the no-data points, or write a .ply file."
                     )
             writer.write_points(points)

@@ -23,7 +23,10 @@ class Chunks:
         if not layout.bodies(LASZIP):
             raise ValueError("it is marked as compressed, but does not say how")
         self.layout, self.record = layout, layout.bodies(LASZIP)[0]
-        self.vlr, self.kind = lazrs.LazVlr(self.record), self.record[0]
+        self.kind = self.record[0]
+        if self.kind == _UNCHUNKED:  # its chunk size means nothing, but lazrs would heed it
+            self.record = self.record[:12] + struct.pack("<I", 2**32 - 2) + self.record[16:]
+        self.vlr = lazrs.LazVlr(self.record)
         self.start, self.end = layout["points_start"], layout.points_end
         self.table: list[tuple[int, int]] = []  # the points and bytes of each chunk
         self.count = count
@@ -138,7 +141,7 @@ def compression(point_format: int, extra_bytes: int, variable_chunks: bool) -> A
 def compress(
     target: IO[bytes], vlr: Any, parts: Iterator[np.ndarray], sizes: list[int] | None
 ) -> list[int]:
-    """Writes records, in chunks of `sizes` points if those are given. Returns each chunk's bytes."""
+    """Writes records, in chunks of `sizes` points if given. Returns each chunk's bytes."""
     start, encoder = target.tell(), lazrs.ParLasZipCompressor(target, vlr)
     encoder.reserve_offset_to_chunk_table()
     ends, written = np.cumsum(sizes or [], dtype=np.int64) * vlr.item_size(), 0

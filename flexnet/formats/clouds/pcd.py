@@ -31,7 +31,7 @@ def _unpack_color(packed: np.ndarray) -> Columns:
 
 
 def _fits_float32(cloud: NewCloud) -> bool:
-    """Whether that would round no point by more than a ten-thousandth, or a millionth of the cloud."""
+    """Whether that would round no point by over a ten-thousandth, or a millionth of the cloud."""
     low, high = np.nan_to_num([cloud.ranges.get(axis, (0, 0)) for axis in AXES]).T
     rounding = np.maximum(np.abs(low), np.abs(high)) * 2.0**-24
     return bool(
@@ -51,9 +51,8 @@ def _in_pcl_types(cloud: NewCloud) -> Iterator[Columns]:
         )
     for columns in cloud.chunks():
         if is_narrow:
-            columns |= (
-                {} if is_exact else {_EXACT[axis]: np.float64(columns[axis]) for axis in AXES}
-            )  # type: ignore[misc]
+            if not is_exact:
+                columns |= {_EXACT[axis]: columns[axis].astype(np.float64) for axis in AXES}
             columns |= {axis: columns[axis].astype(np.float32) for axis in AXES}
         if cloud.colors and not {"rgb", "rgba"} & set(columns):
             exact = [

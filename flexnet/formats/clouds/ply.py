@@ -122,7 +122,8 @@ class PlyFile(CloudFile):
                 later[0].has_lists and _ascii_width(words, later[0]) != len(words)
             ):
                 raise self.damaged(
-                    f"the row {line.strip()[:60]!r} follows its last vertex, but is no {later[0].name}"
+                    f"the row {line.strip()[:60]!r} follows its last vertex, "
+                    f"but is no {later[0].name}"
                 )
             return
         for element in later:
@@ -221,7 +222,8 @@ class PlyFile(CloudFile):
             for name in (n for n, v in columns.items() if v.dtype.str[1:] in ("i8", "u8")):
                 if max(map(abs, cloud.ranges.get(name, [0]))) >= 2**53:
                     raise InputError(
-                        f"{cloud.path}: PLY would round the long numbers in {name}. Write another format."
+                        f"{cloud.path}: PLY would round the long numbers in {name}. "
+                        f"Write another format."
                     )
             if cloud.color_scale == 255 and not cloud.fractional & set(cloud.colors):
                 columns |= {name: columns[name].astype(np.uint8) for name in cloud.colors}

@@ -37,7 +37,8 @@ class NoPoints(InputError):
 def _note_columns(folder: Path, names: tuple[str, ...]) -> None:
     """Once for all files alike."""
     log.info(
-        f"Text without a header in {folder} is read as: {' '.join(names)}. To change that, pass columns=."
+        f"Text without a header in {folder} is read as: {' '.join(names)}. To change that, "
+        f"pass columns=."
     )
 
 
@@ -171,7 +172,8 @@ class TextFile(CloudFile):
                 pair for pair in zip(cells, numbers, strict=True) if text_layout.is_word(pair[0])
             )
             raise InputError(
-                f"{self.path}: line {number}, column {at + 1} ({self.fields[at]}), has {cell[:40]!r}, "
+                f"{self.path}: line {number}, column {at + 1} ({self.fields[at]}), "
+                f"has {cell[:40]!r}, "
                 "which is no number. Correct that cell, or leave it empty."
             ) from None
         if self.fields[at] in AXES or not (np.abs(values) >= 2**53).any():

@@ -1,4 +1,4 @@
-"""AVIF, through Pillow. libavif codes deeper pixels directly, since Pillow would cut them to 8 bits."""
+"""AVIF, through Pillow. libavif codes deeper pixels, which Pillow would cut to 8 bits."""
 
 import logging
 import re

@@ -57,7 +57,7 @@ def _take_chunk(image: Image, name: bytes, body: bytes) -> None:
 
 
 def _profile(path: Path, chunks: dict[bytes, bytes], embedded: bytes | None) -> bytes | None:
-    """From the chunks that describe the colour space, in the order in which they take precedence."""
+    """From the chunks that describe the colour space, in their order of precedence."""
     if b"cICP" in chunks:
         coded = color.profile_of_codes(path, *chunks[b"cICP"][:2])
         return embedded or coded

@@ -83,7 +83,7 @@ class Classifier:
     def __call__(self, xyz: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's class index and, if asked for, that class's probability.
 
-        Stray points are kept from the network, which would take them for the ground or the treetops.
+        Stray points are kept from the network, which would take them for ground or treetops.
         If it finds more of them itself, it looks again without those.
         """
         strays = find_strays(xyz, self.spec.voxel_size)

@@ -10,7 +10,7 @@ from ...formats.clouds import fields
 from ...formats.clouds.base import CloudFile
 from .heights import heights_above
 
-_ASPRS_GROUND, _ASPRS_VEGETATION = 2, np.int32([3, 4, 5])
+_ASPRS_GROUND, _ASPRS_VEGETATION = 2, np.array([3, 4, 5], np.int32)
 
 
 def ground_code(spec: ScanSpec) -> int | None:
@@ -44,7 +44,8 @@ class Coder:
         self.ground = ground_code(spec)
         if height and self.ground is None:
             raise InputError(
-                f"height=true needs a class named ground. The model has: {', '.join(spec.class_names)}."
+                f"height=true needs a class named ground. "
+                f"The model has: {', '.join(spec.class_names)}."
             )
         is_split = spec.asprs and spec.output_codes[spec.class_names.index("vegetation")] == 5
         self.vegetation = spec.class_names.index("vegetation") if is_split else -1
@@ -56,7 +57,8 @@ class Coder:
     def __call__(
         self, records: np.ndarray, own: int, classes: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """For the first `own` records: their codes, which were kept, and their heights in metres."""
+        """For the first `own` records: their codes, which were kept, "
+        "and their heights in metres."""
         codes = np.array(self.spec.output_codes, np.int32)[classes]
         kept = np.isin(records["code"], self.keep) if self.keep else np.zeros(len(codes), bool)
         codes[kept] = records["code"][kept]

@@ -13,7 +13,7 @@ _BAND = 1 << 16
 def heights_above(ground: np.ndarray, xyz: np.ndarray, cell: float) -> np.ndarray:
     """(N) float32, for points `xyz` (N, 3) and `ground` (M, 3). NaN without any ground.
 
-    The ground is averaged in squares of size `cell`. Under each square of `xyz` lies a plane through
+    The ground is averaged in squares of `cell`. Under each square of `xyz` lies a plane through
     the nearest of those, so heights hold on slopes.
     """
     if len(ground) == 0 or len(xyz) == 0:

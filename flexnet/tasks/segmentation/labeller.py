@@ -199,7 +199,8 @@ class ScanLabeller(Predictor):
         )
         if self.keep and not delivered:
             raise InputError(
-                f"{source.path} has no classes for keep= to keep. It has: {', '.join(source.fields)}."
+                f"{source.path} has no classes for keep= to keep. "
+                f"It has: {', '.join(source.fields)}."
             )
         store = build_store(source, self.spec, source.scratch, delivered, False, frame, context)
         scene = Scene(str(source.path), store, category=category)
@@ -238,7 +239,7 @@ class ScanLabeller(Predictor):
     ) -> Labels:
         """Labels the points `xyz` (N, 3), which are in metres unless `units` says otherwise.
 
-        Pass survey coordinates as float64. `fields` are the model's inputs, by name, with the values
+        Pass survey coordinates as float64. `fields` are the inputs, by name, with the values
         that a file would have: such as `intensity`, `return_number` and `number_of_returns` (N), or
         `rgb` and `normals` (N, 3). `withheld` and `classification` count as they do in a file.
         Others are passed over.

@@ -43,6 +43,10 @@ def cross_entropy(
     return (surprise * weights).sum() / weights.sum().clamp(min=1e-6)
 
 
+# Held to a surer form of its own answers, the network settles doubtful points as the patches do.
+_SHARPENING = 2.0
+
+
 class Teacher(nn.Module):
     """A frozen copy of a network that is being adapted, which knows the `known` (classes).
 
@@ -62,7 +66,7 @@ class Teacher(nn.Module):
             network = self.network.eval()
             network = network.folded() if isinstance(network, Foldable) else network
             logits = network(batch["points"], batch["features"], batch["offsets"]).float()
-            own = logits.T.masked_fill(~self.known[:, None], -1e4).log_softmax(0)
+            own = (_SHARPENING * logits.T).masked_fill(~self.known[:, None], -1e4).log_softmax(0)
         unlabelled = batch["labels"] == IGNORED
         divergence = (own.exp() * (own - log_probabilities)).sum(0)
         return (divergence * unlabelled).sum() / unlabelled.sum().clamp(min=1)

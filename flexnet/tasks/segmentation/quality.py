@@ -115,10 +115,8 @@ class QualityReport:
         return {code: names.get(code) or f"{kept.get(code, 'delivered')} (kept)" for code in codes}
 
     def _page(self, results: list[tuple[int, Overview]]) -> dict[str, Any]:
-        views, by_group = (
-            sorted((view for _, view in results), key=lambda v: v.name),
-            defaultdict(list),
-        )
+        views = sorted((view for _, view in results), key=lambda view: view.name)
+        by_group: dict[int, list[Overview]] = defaultdict(list)
         points, confidence = Counter[Any](), Counter[Any]()
         for group, view in results:
             by_group[group] += [view] if view.top_codes.size else []
@@ -137,7 +135,9 @@ class QualityReport:
         for group, _ in self.sizes.most_common(_MOST_MAPS):
             if members := by_group[group]:
                 files = {view.name for view in members}
-                marks = {n: p["map"] for n, p in enumerate(places, 1) if p["file"] in files}
+                marks: dict[int, Any] = {
+                    n: p["map"] for n, p in enumerate(places, 1) if p["file"] in files
+                }
                 title = members[0].name if len(members) == 1 else f"{len(members)} adjoining files"
                 maps.append((title, survey_picture(members, colors, marks)))
         shown = {"views": views, "maps": maps, "unmapped": max(0, len(self.sizes) - _MOST_MAPS)}

@@ -122,7 +122,8 @@ class Survey(Batch):
                         self._cut_rims(source, number)
             except Exception:
                 log.warning(
-                    f"{self.jobs[number].source} is labelled without {neighbor.name}, which cannot be read."
+                    f"{self.jobs[number].source} is labelled without {neighbor.name}, "
+                    f"which cannot be read."
                 )
                 for path in self.folder.glob(f"*/{source}_*"):
                     path.unlink()
