@@ -161,6 +161,7 @@ def read(path: Path) -> Image:
             )
         image.extra_bands = extras.copy() if extras.shape[2] else None
         if mask is not None:
+            _check_complete(mask)
             image.mask = mask.asarray().reshape(array.shape[:2]) != 0
         if "XResolution" in page.tags and page.resolutionunit in (2, 3):
             image.dpi = page.get_resolution(tifffile.RESUNIT.INCH)
