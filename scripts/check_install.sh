@@ -36,6 +36,7 @@ for source in ${SOURCES:-wheel checkout}; do
     flexnet-eval ckpt="$run/checkpoints/best.ckpt" output_dir="$run/eval"
     flexnet-predict ckpt="$run/checkpoints/best.ckpt" input="cache/${task#*:}" output="$run/out"
   done
+  flexnet-predict ckpt=airborne input=cache/streets-1/test output="$source/ready" report="$source/qa.html"
 done
 
 rm -r checkout/flexnet # so that the tests import the wheel

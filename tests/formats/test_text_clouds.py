@@ -98,3 +98,18 @@ def test_a_byte_order_mark_is_read_and_kept(tmp_path, encoding, header):
     text, out = (tmp_path / "b.csv").read_bytes().decode(encoding), read_cloud(tmp_path / "b.csv")
     assert text.rfind("\ufeff") == 0
     assert out.xyz.tolist() == [[1, 2, 3], [4, 5, 6]] and out.prediction.tolist() == [7, 8]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        'x,y,z,intensity\n"652,001.25",2,3.5,"1,200"\n',
+        'x,y,z,intensity\n652001.25,2,3.5,"1,200"\n',
+        "x;y;z;intensity\n652.001,25;2;3,5;1.200\n",
+        "x;y;z;intensity\n652001,25;2,000;3,500;1200\n",
+    ],
+)
+def test_other_cells_tell_thousands_from_decimals(rows, tmp_path):
+    (tmp_path / "a.csv").write_text(rows)
+    cloud = read_cloud(tmp_path / "a.csv")
+    assert cloud.xyz.tolist() == [[652001.25, 2, 3.5]] and cloud["intensity"].tolist() == [1200]

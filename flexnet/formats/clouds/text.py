@@ -110,6 +110,7 @@ class TextFile(CloudFile):
                     f"columns: expected names that include x, y and z, got {list(columns)}."
                 )
         rows = [split(line, self.delimiter) for line in sample if layout.is_row(line)]
+        self.thousands = text_layout.thousands_mark(cell for row in rows[:200] for cell in row)
         width = len(layout.names) or (
             max(at for at, cell in enumerate(rows[0]) if cell) + 1 if rows else 3
         )
@@ -166,7 +167,7 @@ class TextFile(CloudFile):
                 cells, str if max(map(len, cells), default=0) <= _LONGEST_FIXED_TEXT else object
             )
         try:
-            values = np.array([text_layout.number(cell) for cell in cells], float)
+            values = np.array([text_layout.number(cell, self.thousands) for cell in cells], float)
         except ValueError:
             cell, number = next(
                 pair for pair in zip(cells, numbers, strict=True) if text_layout.is_word(pair[0])
@@ -187,7 +188,7 @@ class TextFile(CloudFile):
 
     def _parse(self, chunk: list[str], first_line: int) -> list[np.ndarray]:
         width = len(self.fields)
-        if not self.words:
+        if not self.words and self.thousands != ".":
             try:
                 table = lines.parse(chunk, width, self.delimiter)
                 if not (np.abs(table) >= 2**53).any():

@@ -1,8 +1,9 @@
 """Finds the separator, the header and the first row of a text scan."""
 
+import contextlib
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,25 +19,35 @@ _DELIMITERS = (";", "\t", "|", ",", None)  # None stands for blanks
 _GROUPED = re.compile(r"[-+]?\d{1,3}(?:([ ,.'\xa0\u202f])\d{3})(?:\1\d{3})*(?:(?!\1)([.,])\d+)?")
 
 
-def number(cell: str) -> float:
-    """A lone comma is a decimal comma. Raises ValueError for a cell that is no number."""
+def number(cell: str, thousands: str = "") -> float:
+    """A lone comma is a decimal comma, unless it is the file's mark for `thousands`.
+
+    Raises ValueError for a cell that is no number.
+    """
     if cell.lower() in _MISSING:
         return np.nan
     if "_" in cell:  # which Python would read past
         raise ValueError(cell)
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        cell = cell.replace("\u2212", "-").removeprefix(
-            "'"
-        )  # a typeset minus; Excel's mark for text
-        if grouped := _GROUPED.fullmatch(cell):
-            cell = (
-                cell.replace(grouped[1], "")
-                if grouped[2] or cell.count(grouped[1]) > 1 or grouped[1] not in ",."
-                else cell
-            )
-        return float(cell.replace(",", "."))
+    if not (thousands and thousands in cell):
+        with contextlib.suppress(ValueError):
+            return float(cell.replace(",", "."))
+    cell = cell.replace("\u2212", "-").removeprefix("'")  # a typeset minus; Excel's mark for text
+    if grouped := _GROUPED.fullmatch(cell):
+        mark, decimal = grouped.groups()
+        if decimal or cell.count(mark) > 1 or mark not in ",." or mark == thousands:
+            cell = cell.replace(mark, "")
+    return float(cell.replace(",", "."))
+
+
+def thousands_mark(cells: Iterable[str]) -> str:
+    """What parts the thousands in 1,200 or 1.200, if other cells of the file show it."""
+    text = "\n".join(cells)
+    # A decimal mark shows by following the other mark, or by other than three digits after it.
+    point = re.search(r"^[-+]?(\d*\.(\d\d?|\d{4,})|[\d,]+,\d{3}\.\d+)$", text, re.M)
+    comma = re.search(r"^[-+]?(\d*,(\d\d?|\d{4,})|[\d.]+\.\d{3},\d+)$", text, re.M)
+    if point and not comma:
+        return "," * ("," in text)
+    return "." if comma and not point and re.search(r"\d\.\d{3},\d", text) else ""
 
 
 def is_number(cell: str) -> bool:
