@@ -39,8 +39,12 @@ demo: install
 	$(BIN)/python train.py task=enhancement output_dir=$(DEMO)/photos $(DEMO_FLAGS)
 	@echo; echo "Pictures and reports:"; ls -1U $(DEMO)/qa.html $(DEMO)/*/pictures/*.png $(DEMO)/*/report.html
 
+# The kernels' tests use every thread, in one process. The rest share two processes of one thread.
+KERNEL_TESTS := tests/ops tests/nn tests/models
 test: $(VENV)/.simulator
-	$(BIN)/python -m pytest -q --every-kernel $(PYTEST_FLAGS)
+	$(BIN)/python -m pytest -q --every-kernel $(KERNEL_TESTS) $(PYTEST_FLAGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile tests \
+	  $(addprefix --ignore=,$(KERNEL_TESTS)) $(PYTEST_FLAGS)
 
 lint: $(VENV)/.simulator
 	$(BIN)/ruff check .

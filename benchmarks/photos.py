@@ -66,9 +66,10 @@ def main() -> None:
     choice.add_argument("--write-clahe", type=Path)
     arguments = parser.parse_args()
     print(machine())
-    write_clahe_pairs(arguments.write_clahe) if arguments.write_clahe else check(
-        arguments.checkpoint
-    )
+    if arguments.write_clahe:
+        write_clahe_pairs(arguments.write_clahe)
+    else:
+        check(arguments.checkpoint)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - run: sudo apt-get update && sudo apt-get install -y libegl1 libgl1 libusb-1.0-0 # for Open3D
       - run: make ${{ matrix.targets }}
 
   cuda:

@@ -55,10 +55,13 @@ class TextFile(CloudFile):
             first = list(islice(self._rows(file), _FIRST_LINES + _SAMPLE_ROWS))
             self.layout = layout = text_layout.find_layout(first[:_FIRST_LINES])
             self.header_line, self.delimiter = layout.header_line, layout.delimiter
-            self.has_points = layout.first_row is not None
             self.preamble = first[: layout.first_row]
             self._refuse_other_text()
             self._name_fields(first[len(self.preamble) :], columns)
+
+    @property
+    def has_points(self) -> bool:
+        return self.layout.first_row is not None
 
     @classmethod
     def is_scan(cls, path: Path, columns: Sequence[str] | None = None) -> bool:
