@@ -59,8 +59,10 @@ def _padded_search(
         tree = _search.build_tree(points, offsets) if worthwhile else None
         found = _search.nearest(*clouds, tree, k, norm, math.inf, torch.int64)
     size = p1.shape[:2]
-    # Detached, so that it is no view, which callers could not change in place.
-    return found[0].view(*size, k).detach(), found[1].view(*size, k), found[2].view(size)
+    dists = found[0].view(*size, k)
+    if not dists.requires_grad:  # inside the op, whose callers could not change a view in place
+        dists = dists.detach()
+    return dists, found[1].view(*size, k), found[2].view(size)
 
 
 def _padded_search_fake(

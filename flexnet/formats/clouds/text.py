@@ -229,29 +229,16 @@ class TextFile(CloudFile):
                 f"its lines with a lone number announce {announced:,} points, but it has {rows:,}"
             )
 
-    def _extend(self, line: str, values: dict[str, str]) -> str:
-        text, joint = line.rstrip("\r\n"), self.delimiter or " "
-        ending, replaced = (
-            line[len(text) :] or "\n",
-            [name for name in values if name in self.fields],
-        )
-        if (
-            replaced
-            or (self.delimiter and text.count(joint) != len(self.fields) - 1)
-            or '"' in text
-        ):
+    def _extend(self, line: str, replaced: dict[int, str], appended: str) -> str:
+        """`replaced` has new cells by their place. `appended` starts with the delimiter."""
+        text, joint, width = line.rstrip("\r\n"), self.delimiter or " ", len(self.fields)
+        ending = line[len(text) :] or "\n"
+        if replaced or (self.delimiter and text.count(joint) != width - 1) or '"' in text:
             cells = split(text, self.delimiter)
-            if replaced or len(cells) != len(self.fields):
-                cells = (cells + [""] * len(self.fields))[: len(self.fields)]
-                for name in replaced:
-                    cells[self.fields.index(name)] = values[name]
-                text = joint.join(text_new.quoted(cell, joint) for cell in cells)
-        return (
-            joint.join(
-                [text, *(text_new.quoted(v, joint) for n, v in values.items() if n not in replaced)]
-            )
-            + ending
-        )
+            if replaced or len(cells) != width:
+                cells = [replaced.get(at, cell) for at, cell in enumerate(cells + [""] * width)]
+                text = joint.join(text_new.quoted(cell, joint) for cell in cells[:width])
+        return text + appended + ending
 
     def _new_preamble(self, new: list[str]) -> list[str]:
         preamble = list(self.preamble)
@@ -267,12 +254,21 @@ class TextFile(CloudFile):
 
     def write_with(self, target: IO[bytes], added: Columns, suffix: str) -> None:
         out, first = io.TextIOWrapper(target, self.encoding, "surrogateescape", newline=""), 0
+        joint = self.delimiter or " "
         out.writelines(self._new_preamble([name for name in added if name not in self.fields]))
         for chunk in self._line_chunks():
             rows = [at for at, line in enumerate(chunk) if self.layout.is_row(line)]
-            texts = [lines.as_text(values[first : first + len(rows)]) for values in added.values()]
-            for at, *values in zip(rows, *texts, strict=True):
-                chunk[at] = self._extend(chunk[at], dict(zip(added, values, strict=True)))
+            replaced, appended = {}, [""] * len(rows)
+            for name, values in added.items():
+                texts = lines.as_text(values[first : first + len(rows)])
+                if name in self.fields:
+                    replaced[self.fields.index(name)] = texts
+                else:
+                    cells = {text: joint + text_new.quoted(text, joint) for text in set(texts)}
+                    appended = [old + cells[new] for old, new in zip(appended, texts, strict=True)]
+            for row, at in enumerate(rows):
+                own = {place: texts[row] for place, texts in replaced.items()} if replaced else {}
+                chunk[at] = self._extend(chunk[at], own, appended[row])
             out.writelines(chunk)
             first += len(rows)
         out.detach()
