@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from flexnet.data import read_image, write_cloud, write_image
+from flexnet.formats import table
 from tests.commands import ROOT, run, street
 
 PAGES = [
@@ -49,6 +50,7 @@ def test_links_and_examples(page, scans, pairs, tmp_path, monkeypatch, request):
         assert (page.parent / target).exists(), target
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(table, "_FORMATS", list(table._FORMATS))  # an example registers one
     for name, source in {"scans": scans, "pairs": pairs, "photos": pairs / "test/input"}.items():
         shutil.copytree(source, name)
     site = street(7)
