@@ -2,9 +2,15 @@
 
 import difflib
 import errno
+import os
 from collections.abc import Iterable
 
 __all__ = ["InputError"]
+
+
+def is_debugging() -> bool:
+    """FLEXNET_DEBUG=1 asks for tracebacks, and for checks that would make a GPU wait."""
+    return os.environ.get("FLEXNET_DEBUG", "0") != "0"
 
 
 class InputError(ValueError):

@@ -2,14 +2,13 @@
 
 import contextlib
 import logging
-import os
 import signal
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 from .._terminal import printable, say
-from ..errors import InputError, describe
+from ..errors import InputError, describe, is_debugging
 from ..ranks import is_under_submitit
 
 log = logging.getLogger("flexnet")
@@ -45,7 +44,7 @@ def reported() -> Iterator[None]:
     try:
         yield
     except (InputError, OSError, MemoryError) as error:
-        if os.environ.get("FLEXNET_DEBUG", "0") != "0":
+        if is_debugging():
             raise
         log.error(describe(error))
         raise SystemExit(1) from None

@@ -4,16 +4,45 @@ from torch import Tensor, nn
 
 from .. import ops
 from ..nn import DepthwiseFlexConv, FlexConv
+from ..ops import dense
+from ..ops.mixing import flex_mix
 from .pyramid import Level
+
+
+class Linear(nn.Linear):
+    """With a ReLU after it, if it is to `rectify`."""
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = True, rectify: bool = False) -> None:
+        super().__init__(inputs, outputs, bias)
+        self.rectify = rectify
+
+    def forward(self, input: Tensor) -> Tensor:
+        if dense.serves(input, self.weight):
+            return dense.linear(input, self.weight, self.bias, self.rectify)
+        return super().forward(input).relu_() if self.rectify else super().forward(input)
 
 
 class Norm(nn.BatchNorm1d):
     """Batch norm that also takes a single row, as the top of a tiny cloud's pyramid is."""
 
-    def forward(self, input: Tensor) -> Tensor:
+    def forward(self, input: Tensor, base: Tensor | None = None) -> Tensor:
+        """Adds the result to any `base` of the same shape."""
         if self.training and len(input) < 2:
-            return input * self.weight + self.bias
-        return super().forward(input)
+            normed = input * self.weight + self.bias
+        elif self.training and self.momentum and dense.serves(input, self.weight):
+            return self._fused(input, base, self.momentum)
+        else:
+            normed = super().forward(input)
+        return normed if base is None else base + normed
+
+    def _fused(self, rows: Tensor, base: Tensor | None, momentum: float) -> Tensor:
+        assert self.running_mean is not None and self.running_var is not None
+        assert self.num_batches_tracked is not None
+        result, (mean, variance) = dense.batch_norm(rows, base, self.weight, self.bias, self.eps)
+        self.running_mean.lerp_(mean, momentum)
+        self.running_var.lerp_(variance * (len(rows) / (len(rows) - 1)), momentum)
+        self.num_batches_tracked.add_(1)
+        return result
 
     def folded(self) -> tuple[Tensor, Tensor]:
         """The scale and shift that it applies in evaluation."""
@@ -22,12 +51,19 @@ class Norm(nn.BatchNorm1d):
         return scale, self.bias - self.running_mean * scale
 
 
+def _add_normed(base: Tensor, norm: nn.Module, rows: Tensor, keep: Tensor | None) -> Tensor:
+    if keep is not None:
+        return base.addcmul(norm(rows), keep)
+    # A Trainer's sync_batchnorm puts torch's own class in the place of ours.
+    return norm(rows, base) if isinstance(norm, Norm) else base + norm(rows)
+
+
 class Dense(nn.Module):
     """A linear map with batch norm."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.linear, self.norm = nn.Linear(inputs, outputs, bias=False), Norm(outputs)
+        self.linear, self.norm = Linear(inputs, outputs, bias=False), Norm(outputs)
 
     def folded(self) -> tuple[Tensor, Tensor]:
         """The weight and bias that it applies in evaluation."""
@@ -43,11 +79,10 @@ class AddMlp(nn.Module):
 
     def __init__(self, inputs: int, hidden: int, outputs: int) -> None:
         super().__init__()
-        self.first, self.second = nn.Linear(inputs, hidden), Dense(hidden, outputs)
+        self.first, self.second = Linear(inputs, hidden, rectify=True), Dense(hidden, outputs)
 
     def forward(self, base: Tensor, rows: Tensor, keep: Tensor | None = None) -> Tensor:
-        change = self.second(self.first(rows).relu_())
-        return base + change if keep is None else base.addcmul(change, keep)
+        return _add_normed(base, self.second.norm, self.second.linear(self.first(rows)), keep)
 
 
 class FlexBlock(nn.Module):
@@ -64,7 +99,7 @@ class FlexBlock(nn.Module):
     ) -> None:
         super().__init__()
         self.max_branch, self.drop_path = max_branch, drop_path
-        self.project = nn.Linear(width, width, bias=False)
+        self.project = Linear(width, width, bias=False)
         # Neighbours' features are alike, so their sum grows with K, not with its root.
         self.conv = (
             FlexConv(width, width, neighbors=neighbors**2)
@@ -83,14 +118,15 @@ class FlexBlock(nn.Module):
 
     def mix(self, rows: Tensor, level: Level) -> Tensor:
         own = self.project(rows)
+        if self.max_branch and isinstance(self.conv, DepthwiseFlexConv):
+            return flex_mix(own, level.positions, level.neighbors, self.conv.theta, self.conv.bias)
         mixed = self.conv(own, level.positions, level.neighbors)
         if self.max_branch:
             mixed = ops.max_pool(own, level.neighbors).sub_(own).add_(mixed)
         return mixed
 
     def forward(self, rows: Tensor, level: Level) -> Tensor:
-        keep, change = self._keep(rows), self.norm(self.mix(rows, level))
-        rows = rows + change if keep is None else rows.addcmul(change, keep)
+        rows = _add_normed(rows, self.norm, self.mix(rows, level), self._keep(rows))
         return self.mlp(rows, rows, self._keep(rows))
 
 

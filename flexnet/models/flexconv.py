@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from .. import ops
 from .._building import Rebuildable
 from ..ops import checks
 from ..ops.pooling import GEOMETRY_CHANNELS
-from .blocks import AddMlp, Dense, FlexBlock, MlpBlock
+from .blocks import AddMlp, Dense, FlexBlock, Linear, MlpBlock
 from .folded import FoldedNet
-from .pyramid import Pyramid, build_pyramid
+from .pyramid import Level, Pyramid, build_pyramid
 from .terrain import CHANNELS_PER_CELL
-from .unet import UNet
 
 
-class FlexConvNet(UNet, Rebuildable):
+class FlexConvNet(nn.Module, Rebuildable):
     """A U-shaped network of flex-convolutions that labels every point of packed clouds.
 
     Args:
@@ -62,6 +62,7 @@ class FlexConvNet(UNet, Rebuildable):
         self.voxel_size, self.growth, self.sampling = voxel_size, growth, sampling
         self.neighbors = checks.count("neighbors", neighbors, least=1)
         self.height_cells, self.terrain_cells = tuple(height_cells), tuple(terrain_cells)
+        self.in_channels = in_channels
         in_channels += CHANNELS_PER_CELL * len(terrain_cells)
         # Measured peak memory of inference, for a scan in which every point has its own voxel.
         shrinking = sum(width / 2**depth for depth, width in enumerate(widths))
@@ -83,8 +84,8 @@ class FlexConvNet(UNet, Rebuildable):
             block(width) if decoder == "flex" else MlpBlock(width) for width in widths[:-1]
         )
         self.voxel_head = Dense(widths[0], widths[0])
-        self.point_head = nn.Linear(in_channels + 3, widths[0], bias=False) if refine else None
-        self.classify = nn.Linear(widths[0], num_classes)
+        self.point_head = Linear(in_channels + 3, widths[0], bias=False) if refine else None
+        self.classify = Linear(widths[0], num_classes)
 
     def pyramid(self, points: Tensor, offsets: Tensor | None = None) -> Pyramid:
         # Its sizes depend on the data, and it holds nothing for a compiler to fuse.
@@ -106,12 +107,47 @@ class FlexConvNet(UNet, Rebuildable):
             dtype=self.classify.weight.dtype,
         )
 
+    def inputs(self, features: Tensor, pyramid: Pyramid) -> tuple[Tensor, Tensor | None]:
+        """What the first layer sees of each voxel, and the last of each point."""
+        checks.shape("features", features, pyramid.within_voxel.shape[0], self.in_channels)
+        terrain, heights = [] if pyramid.terrain is None else [pyramid.terrain], pyramid.heights
+        members = pyramid.levels[0].parents.transpose()
+        means = [ops.sum_pool(each, members, mean=True) for each in (features, *terrain)]
+        constant = heights.new_ones(len(heights), 1)
+        voxels = torch.cat([*means, heights.log1p(), heights.clamp(max=1), constant], dim=1)
+        if self.point_head is None:
+            return voxels, None
+        return voxels, torch.cat([features, *terrain, 4 * pyramid.within_voxel], dim=1)
+
+    def _voxel_features(self, rows: Tensor, levels: list[Level]) -> Tensor:
+        skips: list[Tensor] = []
+        for depth, level in enumerate(levels):
+            rows = self.enter[depth](rows)
+            if depth:
+                rows = ops.max_pool(rows, level.parents.transpose())
+            rows = self.shape[depth](rows, level.geometry)
+            for block in self.blocks[depth]:  # type: ignore[attr-defined]
+                rows = block(rows, level)
+            skips.append(rows)
+        rows = skips.pop()
+        for depth in reversed(range(len(skips))):
+            rows = ops.sum_pool(self.up[depth](rows), levels[depth + 1].parents).add_(skips.pop())
+            rows = self.merge[depth](rows, levels[depth])
+        return self.voxel_head(rows)
+
     def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
         """Finite points (N, 3), features (N, in_channels), offsets (B + 1) -> (N, num_classes).
 
         Pass survey coordinates as float64: they are centred before anything is rounded.
         """
-        return super().forward(points, features, offsets)
+        if len(points) == 0:
+            return self.classify(features.new_zeros(0, self.classify.in_features))
+        pyramid = self.pyramid(points, offsets)
+        rows, own = self.inputs(features, pyramid)
+        voxels, parents = self._voxel_features(rows, pyramid.levels), pyramid.levels[0].parents
+        if self.point_head is None:
+            return ops.sum_pool(self.classify(voxels.relu()), parents)
+        return self.classify(ops.sum_pool(voxels, parents).add_(self.point_head(own)).relu_())
 
     def folded(self) -> nn.Module:
         """The same function of the present weights, faster, for inference in full precision."""

@@ -1,97 +1,116 @@
-"""`FlexConvNet` for inference: batch norms are folded into weights, and updates are in place."""
+"""`FlexConvNet` for inference: batch norms are folded into weights, and layers are fused."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from .. import ops
 from ..ops import checks
-from .blocks import AddMlp, Dense, FlexBlock, MlpBlock
-from .pyramid import Level, Pyramid
-from .unet import UNet
+from ..ops.fused import Gathered, Stage
+from .blocks import Dense, FlexBlock
+from .pyramid import Level
 
-# Rows pass through a whole MLP in pieces of this many hidden values, which stay in a CPU's cache.
-_PIECE_VALUES = 1 << 18
-
-
-def _pieces(rows: Tensor, width: int) -> list[slice]:
-    step = max(1, _PIECE_VALUES // width if rows.is_cpu else len(rows))
-    return [slice(first, first + step) for first in range(0, len(rows), step)]
+if TYPE_CHECKING:
+    from .flexconv import FlexConvNet
 
 
-class _Dense(nn.Module):
-    def __init__(self, layer: Dense) -> None:
-        super().__init__()
-        self.weight, self.bias = layer.folded()
-
-    def forward(self, rows: Tensor) -> Tensor:
-        return F.linear(rows, self.weight, self.bias)
+def _weights(layer: Any) -> Tensor:
+    """(inputs + 1, outputs), with the bias last."""
+    weight, bias = layer.folded() if isinstance(layer, Dense) else (layer.weight, layer.bias)
+    return torch.cat([weight.T, weight.new_zeros(1, len(weight)) if bias is None else bias[None]])
 
 
-class _AddMlp(nn.Module):
-    def __init__(self, layer: AddMlp) -> None:
-        super().__init__()
-        self.first = layer.first
-        self.weight, self.bias = layer.second.folded()
-
-    def forward(self, base: Tensor, rows: Tensor) -> Tensor:
-        for piece in _pieces(rows, self.weight.shape[1]):
-            base[piece].addmm_(self.first(rows[piece]).relu_(), self.weight.T).add_(self.bias)
-        return base
+def _mlp(layer: Any) -> Stage:
+    return Stage(first=_weights(layer.first), second=_weights(layer.second))
 
 
-class _FlexBlock(nn.Module):
-    def __init__(self, block: FlexBlock) -> None:
-        super().__init__()
-        self.mix, self.mlp = block.mix, _AddMlp(block.mlp)
-        self.scale, self.shift = block.norm.folded()
+@dataclass
+class _Block:
+    """The stage before it makes its projection, as that stage's exit."""
 
-    def forward(self, rows: Tensor, level: Level) -> Tensor:
-        rows = rows.addcmul_(self.mix(rows, level), self.scale).add_(self.shift)
-        return self.mlp(rows, rows)
+    stage: Stage
+    projection: Tensor | None = None
+    mixing: Tensor | None = None
+    dense: tuple[Tensor, Tensor] | None = None  # a dense convolution's theta and bias
+
+    @classmethod
+    def of(cls, block: Any) -> "_Block":
+        if not isinstance(block, FlexBlock):
+            return cls(_mlp(block))
+        scale, shift = block.norm.folded()
+        theta, bias, dense = block.conv.theta * scale, block.conv.bias * scale, None
+        if bias.dim() == 2:
+            dense, theta, bias = (theta, bias), 0 * theta[:, 0], 0 * bias[0]
+        mixing = torch.stack([*theta, bias, scale * block.max_branch, shift])
+        return cls(_mlp(block.mlp), _weights(block.project), mixing, dense)
+
+    def __call__(
+        self, rows: Tensor, own: Tensor, level: Level, keep: bool
+    ) -> tuple[Tensor, Tensor]:
+        if self.mixing is None:
+            return self.stage(rows, keep=keep)
+        if self.dense:
+            rows += ops.flex_conv(own, level.positions, level.neighbors, *self.dense)
+        gathered = Gathered(own, level.neighbors, level.positions, self.mixing)
+        return self.stage(rows, gathered, keep=keep)
 
 
-class _MlpBlock(nn.Module):
-    def __init__(self, block: MlpBlock) -> None:
-        super().__init__()
-        self.mlp = _AddMlp(block)
+class _Run:
+    """A level's layers on the way down or up: a first stage, its blocks, and a last linear map."""
 
-    def forward(self, rows: Tensor, level: Level) -> Tensor:
-        return self.mlp(rows, rows)
+    def __init__(self, first: Stage, blocks: Any, last: nn.Module) -> None:
+        self.first, self.blocks = first, [_Block.of(block) for block in blocks]
+        stages = [first, *(block.stage for block in self.blocks)]
+        exits = [*(block.projection for block in self.blocks), _weights(last)]
+        for stage, weights in zip(stages, exits, strict=True):
+            stage.exit = weights
+
+    def __call__(self, level: Level, keep: bool, **inputs: Any) -> tuple[Tensor, Tensor]:
+        rows, following = self.first(**inputs)
+        del inputs
+        for block in self.blocks:
+            rows, following = block(rows, following, level, keep or block is not self.blocks[-1])
+        return rows, following
 
 
-_TWINS = {Dense: _Dense, AddMlp: _AddMlp, FlexBlock: _FlexBlock, MlpBlock: _MlpBlock}
-
-
-def _fold(layer: nn.Module) -> nn.Module:
-    if isinstance(layer, nn.ModuleList):
-        return nn.ModuleList(map(_fold, layer))
-    return _TWINS[type(layer)](layer) if type(layer) in _TWINS else layer
-
-
-class FoldedNet(UNet):
-    """Shares weights with its source. Fold again after that has been trained or moved."""
+class FoldedNet(nn.Module):
+    """Has a copy of its source's weights. Fold again after that has been trained or moved."""
 
     @torch.no_grad()
-    def __init__(self, source: UNet) -> None:
+    def __init__(self, source: "FlexConvNet") -> None:
         super().__init__()
-        self.source_pyramid, self.point_head = source.pyramid, source.point_head
-        for name, layer in source.named_children():
-            setattr(self, name, _fold(layer))
-
-    def pyramid(self, points: Tensor, offsets: Tensor | None = None) -> Pyramid:
-        return self.source_pyramid(points, offsets)
-
-    def _point_logits(self, voxels: Tensor, parents: ops.Neighborhood, own: Tensor) -> Tensor:
-        assert self.point_head is not None
-        logits = own.new_empty(len(own), self.classify.out_features)
-        for piece in _pieces(own, voxels.shape[1]):
-            hidden = ops.sum_pool(voxels, parents.table[piece])
-            hidden.addmm_(own[piece], self.point_head.weight.T)
-            logits[piece] = self.classify(hidden.relu_())
-        return logits
+        self.pyramid, self.inputs = source.pyramid, source.inputs
+        # What follows each level: on the way up, and on the way down.
+        lifts = [source.voxel_head, *source.up]
+        drops = [*source.enter[1:], lifts[-1]]
+        firsts = [_mlp(shape) for shape in source.shape]
+        firsts[0] = replace(firsts[0], entry=_weights(source.enter[0]))
+        self.down = list(map(_Run, firsts, source.blocks, drops))
+        self.up = [_Run(Stage(), [b], lift) for b, lift in zip(source.merge, lifts, strict=False)]
+        entry = None if source.point_head is None else _weights(source.point_head)
+        self.head = Stage(entry, rectify=True, exit=_weights(source.classify))
 
     @torch.no_grad()
     def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
+        assert self.head.exit is not None
+        if len(points) == 0:
+            return features.new_zeros(0, self.head.exit.shape[1])
         with checks.full_precision(points):
-            return super().forward(points, features, offsets)
+            pyramid = self.pyramid(points, offsets)
+            levels, (inputs, own) = pyramid.levels, self.inputs(features, pyramid)
+            del pyramid
+            skip, rows = self.down[0](levels[0], True, inputs=inputs, guide=levels[0].geometry)
+            skips = [skip]
+            del inputs, skip
+            for run, level in zip(self.down[1:], levels[1:], strict=True):
+                pooled = Gathered(rows, level.parents.transpose())
+                skip, rows = run(level, True, gathered=pooled, guide=level.geometry)
+                skips.append(skip)
+                del pooled, skip
+            skips.pop()
+            for run in reversed(self.up):
+                lifted = Gathered(rows, levels.pop().parents)
+                rows = run(levels[-1], False, base=skips.pop(), gathered=lifted)[1]
+            return self.head(None, Gathered(rows, levels[0].parents), own, keep=False)[1]

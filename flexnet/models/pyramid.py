@@ -1,11 +1,13 @@
 """The levels that a segmentation network works on, built on the device of the points."""
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from .. import ops
+from ..ops import checks, grids
 from ..ops.pooling import local_geometry
 from .terrain import terrain_features
 
@@ -29,26 +31,39 @@ class Pyramid:
     terrain: Tensor | None = None  # (N, C), see terrain.py
 
 
-def _idiss(points: Tensor, offsets: Tensor, ratio: float) -> ops.sampling.Voxels:
+def _idiss(points: Tensor, offsets: Tensor, ratio: float) -> grids.Voxels:
     # A fixed seed, so that a prediction can be repeated.
     generator = torch.Generator(points.device).manual_seed(0)
     rows, kept_offsets = ops.idiss_sample(points, ratio, offsets, generator=generator)
     kept = points[rows]
     nearest = ops.KnnIndex(kept, kept_offsets).query(points, 1, offsets=offsets)[1]
-    return ops.sampling.Voxels(kept, kept_offsets, ops.Neighborhood(nearest, len(kept)))
+    return grids.Voxels(kept, kept_offsets, ops.Neighborhood(nearest, len(kept)))
 
 
 def _heights(points: Tensor, offsets: Tensor, size: float, cells: tuple[float, ...]) -> Tensor:
     """Each scale pools the last one's columns, then takes the lowest of a column's 3 x 3 block."""
-    ground, depth, columns, heights = points[:, :2], -points[:, 2:], None, []
+    if not cells:
+        return points[:, :0]
+    ground, depth, floors = points[:, :2], -points[:, 2:], list[Tensor]()
+    joins: list[Tensor] = []  # each point's finest column, then each such column's coarser ones
     for cell in cells:
-        ground, offsets, parents = ops.voxel_sample(ground, cell * size, offsets)
+        ground, offsets, parents = grids.voxels_of(ground, cell * size, offsets, padded=True)
         depth = ops.max_pool(depth, parents.transpose())
-        columns = parents.table if columns is None else parents.table[columns[:, 0]]
-        grid = (ground / (cell * size)).floor()
-        block = ops.KnnIndex(grid, offsets).query(grid, 9, 1.5, offsets)[1]
-        heights.append(points[:, 2:] + ops.sum_pool(ops.max_pool(depth, block), columns))
-    return torch.cat([points[:, :0], *heights], dim=1) / size
+        deepest = ops.max_pool(depth, grids.blocks_around(ground, cell * size, offsets))
+        joins.append(parents.table[joins[-1][:, 0]] if len(joins) > 1 else parents.table)
+        floors.append(ops.sum_pool(deepest, joins[-1]) if floors else deepest)
+    return ops.sum_pool(torch.cat(floors, dim=1), joins[0]).add_(points[:, 2:]).div_(size)
+
+
+def _checked(points: Tensor, offsets: Tensor | None, size: float) -> tuple[Tensor, Tensor]:
+    (points,) = checks.floats(points=points)
+    checks.coordinates("points", points, "N", 3)
+    if not 0 < size < math.inf:
+        raise ValueError(f"voxel_size: expected a positive length, got {size}.")
+    offsets = checks.sizes("offsets", offsets, points, "B + 1")
+    if points.is_meta and offsets is not None:
+        return points, offsets
+    return points.detach(), checks.offset_values("offsets", offsets, points)
 
 
 @torch.no_grad()
@@ -66,8 +81,9 @@ def build_pyramid(
     terrain_cells: tuple[float, ...] = (),
 ) -> Pyramid:
     """Voxels are cut in the dtype of `points` (N, 3), and only then centred and cast to `dtype`."""
-    voxels = ops.voxel_sample(points, voxel_size, offsets)
-    within_voxel = (points - ops.sum_pool(voxels.points, voxels.parents)).div_(voxel_size)
+    points, offsets = _checked(points, offsets, voxel_size)
+    voxels = grids.voxels_of(points, voxel_size, offsets)
+    within_voxel = ops.sum_pool(voxels.points, voxels.parents).sub_(points).div_(-voxel_size)
     heights = _heights(voxels.points, voxels.offsets, voxel_size, height_cells)
     sample = voxels.points[:: 1 + len(voxels.points) // 256]
     center = sample.sort(dim=0).values[len(sample) // 2]
@@ -77,10 +93,9 @@ def build_pyramid(
         if depth and sampling == "idiss":
             voxels = _idiss(voxels.points, voxels.offsets, growth**-2)
         elif depth:
-            voxels = ops.voxel_sample(voxels.points, size, voxels.offsets)
+            voxels = grids.voxels_of(voxels.points, size, voxels.offsets)
         positions = (voxels.points - center).div_(size).to(dtype)
-        index = ops.KnnIndex(positions, voxels.offsets)
-        table = index.query(positions, neighbors, NEIGHBOR_RADIUS, voxels.offsets)[1]
+        table = grids.own_neighbors(positions, voxels.offsets, neighbors, NEIGHBOR_RADIUS, True)
         graph = ops.Neighborhood(table, len(positions))
         built.append(Level(positions, graph, local_geometry(positions, table), voxels.parents))
     pyramid = Pyramid(built, heights.to(dtype), within_voxel.to(dtype))

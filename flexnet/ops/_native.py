@@ -53,15 +53,14 @@ class Backend:
     module: ModuleType
     gpu: bool = False
 
-    def run(self, kernel: str, *args: Any) -> None:
-        """Call a kernel. Its first argument is a tensor, and its outputs are contiguous."""
+    def run(self, kernel: str, *args: Any) -> Any:
+        """Call a kernel. Its outputs are contiguous, and on a GPU its first argument is there."""
         function = getattr(self.module, kernel)
         arrays = [to_dlpack(a.contiguous()) if isinstance(a, Tensor) else a for a in args]
-        if not args[0].is_cuda:
-            function(torch.get_num_threads(), 0, *arrays)
-            return
+        if not (self.gpu and args[0].is_cuda):
+            return function(torch.get_num_threads(), 0, *arrays)
         with torch.cuda.device(args[0].device):
-            function(0, torch.cuda.current_stream().cuda_stream, *arrays)
+            return function(0, torch.cuda.current_stream().cuda_stream, *arrays)
 
     def empty(self, like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None) -> Tensor:
         result = like.new_empty(shape, dtype=dtype)

@@ -1,5 +1,6 @@
 """Drives the neighbour-search kernels. Everything here runs inside a registered op."""
 
+import ctypes
 import math
 from typing import NamedTuple
 
@@ -39,31 +40,32 @@ def cloud_of_rows(offsets: Tensor, rows: int) -> Tensor:
     return torch.bucketize(torch.arange(rows, device=offsets.device), offsets[1:], right=True)
 
 
-def _morton_order(points: Tensor, offsets: Tensor) -> Tensor:
-    """Rows by cloud, then along a Z curve; equal points stay in index order."""
-    backend = backend_for(points)
-    # The frame comes from quantiles: one far outlier must not squeeze the rest into a single cell.
+def _frame(points: Tensor) -> Tensor:
+    """From quantiles: one far outlier must not squeeze the rest into a single cell."""
     sample = points[:: max(1, len(points) // 1024), :3].nan_to_num(math.nan, math.nan, math.nan)
     levels = torch.linspace(0.02, 0.98, 2, dtype=points.dtype, device=points.device)
     low, high = sample.nanquantile(levels, dim=0)
     reach = (high - low).max()
-    frame = torch.stack([low - 4 * reach, (1 / (9 * reach)).expand_as(low)])
+    return torch.stack([low - 4 * reach, (1 / (9 * reach)).expand_as(low)])
+
+
+def _morton_order(points: Tensor, offsets: Tensor, in_voxels: bool = False) -> Tensor:
+    """Rows by cloud, then along a Z curve; equal points stay in index order."""
+    backend = backend_for(points)
     codes = backend.empty(points, (len(points),), torch.int64)
-    backend.run("morton_codes", points, frame, codes)
-    order = codes.argsort(stable=True)
-    if len(offsets) > 2:
-        order = order[torch.bucketize(order, offsets[1:], right=True).argsort(stable=True)]
-    return order.int()
+    backend.run("morton_codes", points, offsets, None if in_voxels else _frame(points), codes)
+    return codes.argsort(stable=True).int()
 
 
-def build_tree(points: Tensor, offsets: Tensor) -> Tree:
+def build_tree(points: Tensor, offsets: Tensor, in_voxels: bool = False) -> Tree:
+    """`in_voxels` says that points lie around 0 and about 1 apart, which saves a GPU some work."""
     backend = backend_for(points)
     rows, dims = points.shape
     nodes = tree_nodes(points, len(offsets) - 1)
     coords = backend.empty(points, (dims, rows))
     boxes, firsts = points.new_zeros(nodes, 2 * dims), points.new_zeros(nodes, dtype=torch.int32)
     if backend.gpu and rows:
-        order = _morton_order(points, offsets)
+        order = _morton_order(points, offsets, in_voxels)
         backend.run("knn_fit_boxes", points, offsets, order, coords, boxes, firsts)
     else:
         order = backend.empty(points, (rows,), torch.int32)
@@ -81,6 +83,8 @@ def same_bits(a: Tensor, b: Tensor) -> bool:
 def _query_order(
     queries: Tensor, query_offsets: Tensor, points: Tensor, offsets: Tensor, tree: Tree
 ) -> Tensor:
+    if queries is points and query_offsets is offsets:
+        return tree.order
     if backend_for(queries).gpu:
         return _morton_order(queries, query_offsets)
     if same_bits(queries, points) and torch.equal(query_offsets, offsets):
@@ -92,7 +96,8 @@ def distance_limit(radius: float, norm: int, dtype: torch.dtype) -> float:
     """Rounded as the kernels round a distance, so that a point at the radius compares equal."""
     if radius == math.inf:
         return radius
-    return (torch.tensor(radius, dtype=dtype, device="cpu") ** norm).item()
+    rounded = (lambda value: ctypes.c_float(value).value) if dtype == torch.float32 else float
+    return rounded(rounded(radius) * rounded(radius) if norm == 2 else radius)
 
 
 def _results(queries: Tensor, k: int, index_dtype: torch.dtype) -> Found:
@@ -190,13 +195,13 @@ def distance_gradients(
     if wanted[0]:
         backend.run("knn_backward_gather", queries, points, table, None, grad, norm, grad_queries)
     if wanted[1]:
-        edges, starts = edges_by_source(table, len(points))
+        edges, starts = _edges_by_source(table, len(points))
         inputs = points, queries, (edges // k).int(), starts, grad.flatten()[edges]  # type: ignore[assignment]
         backend.run("knn_backward_gather", *inputs, norm, grad_points)
     return grad_queries, grad_points
 
 
-def edges_by_source(table: Tensor, sources: int) -> tuple[Tensor, Tensor]:
+def _edges_by_source(table: Tensor, sources: int) -> tuple[Tensor, Tensor]:
     """Positions in the flattened table, sorted by the row they name, and where each row starts."""
     keys = table.flatten()
     keys, edges = keys.masked_fill(keys < 0, sources).sort(stable=True)

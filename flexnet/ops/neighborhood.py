@@ -1,14 +1,12 @@
 """A neighbour table together with its reverse, which gradients and transposed ops gather along."""
 
-import os
-
 import torch
 from torch import Tensor
 
+from ..errors import is_debugging
 from . import checks
 from ._library import define
 from ._native import backend_for
-from ._search import edges_by_source
 
 # Indices, and where each row's start if the rows are ragged. See ops/common/graph.h.
 Graph = tuple[Tensor, Tensor | None]
@@ -23,25 +21,28 @@ def _narrow(table: Tensor) -> Tensor:
 
 def checked(indices: Tensor, starts: Tensor | None, sources: int) -> Tensor:
     """Indices as the kernels take them. On a GPU, the range check would cost a sync."""
-    debug = os.environ.get("FLEXNET_DEBUG", "0") != "0"
-    if starts is None and indices.numel() and (debug or not backend_for(indices).gpu):
+    narrow, backend = _narrow(indices), backend_for(indices)
+    if starts is not None or not indices.numel() or (backend.gpu and not is_debugging()):
+        return narrow
+    if backend.gpu or not backend.run("are_rows", narrow.flatten(), sources):
         low, high = (int(value) for value in indices.aminmax())
         if low < -1 or high >= sources:
             raise IndexError(
                 f"neighbors: expected indices from 0 to {sources - 1}, or -1 for a missing one, "
                 f"got {low if low < -1 else high}."
             )
-    return _narrow(indices)
+    return narrow
 
 
 def _reverse(table: Tensor, sources: int) -> tuple[Tensor, Tensor]:
     backend, table = backend_for(table), checked(table, None, sources)
-    if backend.gpu:
-        edges, starts = edges_by_source(table, sources)
-        return (edges // max(table.shape[1], 1)).int(), starts
     rows = backend.empty(table, (table.numel(),))
     starts = backend.empty(table, (sources + 1,), torch.int64)
-    backend.run("reverse_graph", table, rows, starts)
+    if backend.gpu:
+        keys, edges = table.flatten().sort(stable=True)
+        backend.run("reverse_sorted", keys, edges, table.shape[1], rows, starts)
+    else:
+        backend.run("reverse_graph", table, rows, starts)
     return rows, starts
 
 

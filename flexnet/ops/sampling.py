@@ -1,34 +1,26 @@
 """Ways to thin a packed cloud."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from . import checks, reference
 from ._library import define
-from ._native import backend_for, has_kernels
+from ._native import has_kernels
 from ._search import cloud_of_rows
+from .grids import Voxels, number_cells
 from .knn import KnnIndex
 from .neighborhood import Neighborhood
 from .pooling import sum_pool
 
 
-class Voxels(NamedTuple):
-    points: Tensor  # (M, D): the centroid of each occupied voxel
-    offsets: Tensor  # (B + 1)
-    parents: Neighborhood  # each input point's voxel; its transpose lists each voxel's points
-
-
 def _clusters(points: Tensor, size: float, offsets: Tensor | None) -> tuple[Tensor, Tensor]:
     offsets = checks.offset_values("offsets", offsets, points)
-    if not points.is_cpu or backend_for(points).gpu:
-        return reference.voxel_clusters(points, size, offsets)  # sorts, which GPUs do well
-    backend = backend_for(points)
-    clusters, cell_offsets = backend.empty(points, (len(points),), torch.int32), offsets.clone()
-    backend.run("voxel_clusters", points, offsets, size, clusters, cell_offsets)
-    return clusters, cell_offsets
+    if not has_kernels(points.device.type):
+        return reference.voxel_clusters(points, size, offsets)
+    return number_cells(points, size, offsets)[:2]
 
 
 _clusters_op = define(

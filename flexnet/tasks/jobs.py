@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from .. import ranks
 from .._files import remove_leftovers, stamp
 from .._terminal import progress_bar
-from ..errors import InputError, describe
+from ..errors import InputError, describe, is_debugging
 from . import ledger
 from .journal import Journal
 from .ledger import Job
@@ -115,9 +114,7 @@ class Runner:
             raise
         except BaseException as error:  # a panic in Rust is no Exception
             is_expected = isinstance(error, InputError | OSError | MemoryError)
-            if self.plan.is_single or (
-                not is_expected and os.environ.get("FLEXNET_DEBUG", "0") != "0"
-            ):
+            if self.plan.is_single or (not is_expected and is_debugging()):
                 raise
             cause = describe(error) if is_expected else f"{type(error).__name__}: {error}"
             self.summary.failed[job.source] = (

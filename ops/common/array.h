@@ -67,6 +67,16 @@ using Int = std::integral_constant<int, N>;
 
 FLEXNET_SHARED int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+// The cloud of a packed batch that holds `row`, which lies below offsets[clouds].
+FLEXNET_SHARED int64_t cloud_holding(const int64_t* offsets, int64_t clouds, int64_t row) {
+  int64_t low = 0;
+  for (int64_t high = clouds; high - low > 1;) {
+    const int64_t middle = (low + high) / 2;
+    (offsets[middle] <= row ? low : high) = middle;
+  }
+  return low;
+}
+
 // Both return `b` when either side is NaN, as the x86 instructions do.
 template <class T>
 FLEXNET_SHARED T lesser(T a, T b) {

@@ -55,6 +55,9 @@ __global__ void __launch_bounds__(256) for_each_kernel(int64_t count, Item item)
   }
 }
 
+// How many rows an item of `for_each` should take, where it can take several.
+constexpr int kRowsTogether = 1;
+
 // Calls `item(i)` for each i in [0, count), one thread each.
 template <class Item>
 void for_each(Context context, int64_t count, Item item) {

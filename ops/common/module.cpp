@@ -4,8 +4,10 @@
 #include "common/host.h"
 #include "flex_conv/flex_conv.h"
 #include "knn/knn.h"
+#include "layers/layers.h"
 #include "pooling/pooling.h"
 #include "sampling/sampling.h"
+#include "terrain/terrain.h"
 
 #define FLEXNET_BIND(kernel) flexnet::bind(module, #kernel, &flexnet::kernel)
 #define FLEXNET_DEFINE_MODULE(name) NB_MODULE(name, module)
@@ -22,11 +24,16 @@ FLEXNET_DEFINE_MODULE(FLEXNET_MODULE) {
   FLEXNET_BIND(knn_brute_search);
   FLEXNET_BIND(ball_search);
   FLEXNET_BIND(flex_depthwise);
+  FLEXNET_BIND(flex_mix);
   FLEXNET_BIND(max_pool);
   FLEXNET_BIND(max_pool_backward);
   FLEXNET_BIND(sum_pool);
   FLEXNET_BIND(local_geometry);
   FLEXNET_BIND(farthest_points);
+  FLEXNET_BIND(cell_leaders);
+  FLEXNET_BIND(lowest_points);
+  FLEXNET_BIND(fit_planes);
+  FLEXNET_BIND(terrain_heights);
   FLEXNET_BIND(slice_apply);
   FLEXNET_BIND(slice_apply_backward);
   FLEXNET_BIND(enhance_pixels);
@@ -35,11 +42,21 @@ FLEXNET_DEFINE_MODULE(FLEXNET_MODULE) {
   FLEXNET_BIND(knn_fit_boxes);
   FLEXNET_BIND(knn_backward_gather);
   FLEXNET_BIND(flex_moments);
+  FLEXNET_BIND(reverse_sorted);
+  FLEXNET_BIND(number_cells);
+  FLEXNET_BIND(flex_mix_maximum_backward);
 #else
   FLEXNET_BIND(knn_build);
   FLEXNET_BIND(knn_backward);
   FLEXNET_BIND(flex_dense);
+  FLEXNET_BIND(flex_mix_backward);
+  FLEXNET_BIND(linear);
+  FLEXNET_BIND(linear_backward);
+  FLEXNET_BIND(batch_norm);
+  FLEXNET_BIND(batch_norm_backward);
+  FLEXNET_BIND(fused_stage);
   FLEXNET_BIND(reverse_graph);
+  FLEXNET_BIND(are_rows);
   FLEXNET_BIND(voxel_clusters);
   module.def("supports", &flexnet::cpu_supports);
   module.def("prefer_huge_pages", &flexnet::prefer_huge_pages);

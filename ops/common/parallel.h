@@ -34,6 +34,17 @@ void parallel_for(Context context, int64_t count, int64_t grain, Body body) {
   if (failure) std::rethrow_exception(failure);
 }
 
+// Calls `body(part, begin, end)` on [0, count), cut into as many parts as `partials` has rows.
+template <class Body>
+void each_part(Context context, int64_t count, In partials, Body body) {
+  const int64_t grain = greater<int64_t>(1, ceil_div(count, partials.shape[0]));
+  parallel_for(context, count, grain,
+               [&](int64_t begin, int64_t end) { body(begin / grain, begin, end); });
+}
+
+// How many rows an item of `for_each` should take, where it can take several.
+constexpr int kRowsTogether = 16;
+
 // Calls `item(i)` for each i in [0, count). common/launch.cuh has the CUDA twin.
 template <class Item>
 void for_each(Context context, int64_t count, Item item) {

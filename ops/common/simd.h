@@ -14,6 +14,7 @@
 #include "common/array.h"
 
 #define FLEXNET_INLINE inline __attribute__((always_inline))
+#define FLEXNET_INLINED __attribute__((always_inline))  // after a lambda's parameters
 #define FLEXNET_UNROLL _Pragma("GCC unroll 16")
 
 namespace flexnet {

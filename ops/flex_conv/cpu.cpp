@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "common/matmul_cpu.h"
 #include "common/parallel.h"
 #include "flex_conv/flex_conv.h"
-#include "flex_conv/matmul_cpu.h"
 #include "flex_conv/moments_cpu.h"
 
 namespace flexnet {
@@ -121,6 +121,17 @@ void reverse_graph(Context context, In table, Out rows, Out starts) {
   }
   each_edge([&](int64_t row, uint32_t j, uint32_t at) { reversed[begins[j] + at] = int32_t(row); });
   std::fill(reversed + begins[sources], reversed + count * width, -1);
+}
+
+bool are_rows(Context context, In indices, int64_t sources) {
+  std::atomic<bool> all{true};
+  parallel_for(context, indices.shape[0], 1 << 18, [&](int64_t begin, int64_t end) {
+    const int32_t* values = indices.as<int32_t>();
+    uint32_t most = 0;
+    for (int64_t i = begin; i < end; ++i) most = greater(most, uint32_t(values[i]) + 1);
+    if (most > sources) all = false;
+  });
+  return all;
 }
 
 }  // namespace flexnet

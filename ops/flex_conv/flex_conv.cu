@@ -110,7 +110,33 @@ __global__ void __launch_bounds__(kThreads, 2)
   }
 }
 
+struct ReverseSorted {
+  const int32_t* keys;
+  const int64_t* edges;
+  int64_t count, width, sources;
+  int32_t* rows;
+  int64_t* starts;
+
+  __device__ void operator()(int64_t i) const {
+    if (i < count) rows[i] = int32_t(edges[i] / width);
+    if (i > sources) return;
+    int64_t low = 0;
+    for (int64_t high = count; low < high;) {
+      const int64_t middle = (low + high) / 2;
+      keys[middle] < i ? low = middle + 1 : high = middle;
+    }
+    starts[i] = low;
+  }
+};
+
 }  // namespace
+
+void reverse_sorted(Context context, In keys, In edges, int64_t width, Out rows, Out starts) {
+  const int64_t count = keys.shape[0], sources = starts.shape[0] - 1;
+  for_each(context, greater(count, sources + 1),
+           ReverseSorted{keys.as<int32_t>(), edges.as<int64_t>(), count, width, sources,
+                         rows.as<int32_t>(), starts.as<int64_t>()});
+}
 
 void flex_moments(Context context, In features, In positions, In centers, In indices, In starts,
                   int64_t first_row, Out moments) {

@@ -9,7 +9,9 @@ namespace {
 template <class T>
 struct MortonCode {
   const T *points, *frame;
-  int dims;
+  const int64_t* offsets;
+  int64_t clouds;
+  int dims, cloud_bits;
   int64_t* codes;
 
   // Puts two zeros after each of 21 bits.
@@ -26,10 +28,13 @@ struct MortonCode {
     const int axes = lesser(dims, 3);
     uint64_t code = 0;
     for (int d = 0; d < axes; ++d) {
-      const T cell = (point[d] - frame[d]) * frame[axes + d] * T(1 << 21);
+      const T cell =
+          frame ? (point[d] - frame[d]) * frame[axes + d] * T(1 << 21) : 4 * point[d] + T(1 << 20);
       code |= spread(uint32_t(lesser(greater(cell, T(0)), T((1 << 21) - 1)))) << d;
     }
-    codes[row] = all_finite(point, dims) ? int64_t(code) : INT64_MAX;
+    if (!all_finite(point, dims)) code = INT64_MAX;
+    const uint64_t cloud = cloud_holding(offsets, clouds, row);
+    codes[row] = int64_t(cloud << (63 - cloud_bits) | code >> cloud_bits);
   }
 };
 
@@ -95,12 +100,15 @@ __global__ void __launch_bounds__(kLeafThreads) fit_leaves_kernel(Fit<T> fit, in
 
 }  // namespace
 
-void morton_codes(Context context, In points, In frame, Out codes) {
+void morton_codes(Context context, In points, In offsets, In frame, Out codes) {
+  const int64_t clouds = offsets.shape[0] - 1;
+  int cloud_bits = 0;
+  while ((int64_t{1} << cloud_bits) < clouds) ++cloud_bits;
   with_float(points, [&](auto zero) {
     using T = decltype(zero);
-    for_each(
-        context, points.shape[0],
-        MortonCode<T>{points.as<T>(), frame.as<T>(), int(points.shape[1]), codes.as<int64_t>()});
+    for_each(context, points.shape[0],
+             MortonCode<T>{points.as<T>(), frame.as<T>(), offsets.as<int64_t>(), clouds,
+                           int(points.shape[1]), cloud_bits, codes.as<int64_t>()});
   });
 }
 

@@ -35,9 +35,9 @@ void knn_build(Context, In points, In offsets, Out coords, Out order, Out boxes,
 void knn_backward(Context, In points, In offsets, In queries, In query_offsets, In indices,
                   In counts, In grad, int norm, Out grad_points, Out grad_queries);
 
-// CUDA only. 63-bit codes of the points within `frame`, a low corner and a scale to 0..1 for
-// each of the first three axes.
-void morton_codes(Context, In points, In frame, Out codes);
+// CUDA only. 63-bit codes: a point's cloud, then its place within `frame`, a low corner and a scale
+// to 0..1 for each of the first three axes. Without a frame, points are in voxels, around 0.
+void morton_codes(Context, In points, In offsets, In frame, Out codes);
 
 // CUDA only. Completes a tree from its `order`.
 void knn_fit_boxes(Context, In points, In offsets, In order, Out coords, Out boxes, Out firsts);

@@ -10,9 +10,18 @@ namespace flexnet {
 // points. `indices` (B, K) arrives filled with -1. `nearest` (B, P) is scratch.
 void farthest_points(Context, In points, In wanted, In starts, Out nearest, Out indices);
 
-// CPU only. Numbers the occupied cells floor(points / size) of each packed cloud in order of first
-// appearance. `clusters` (N) gets each point's cell, or -1 for a non-finite point, and
-// `cell_offsets` (B + 1) separates the clouds' cells.
-void voxel_clusters(Context, In points, In offsets, double size, Out clusters, Out cell_offsets);
+// Cells are floor(points / size), within each packed cloud. Rows after the last cloud, and points
+// that are not finite, are in no cell.
+//
+// `leaders` (N, 1) gets the first row of each point's cell, or -1. As (N, 9), it gets those of the
+// 3 x 3 cells around it. `slots` arrives filled with -1: see sampling/cells.h.
+void cell_leaders(Context, In points, In offsets, double size, Out slots, Out leaders);
+
+// CPU only. Numbers the occupied cells in order of first appearance, and returns their count.
+// `clusters` (N) gets each point's cell, or -1, and `cell_offsets` (B + 1) separates the clouds'.
+int64_t voxel_clusters(Context, In points, In offsets, double size, Out clusters, Out cell_offsets);
+
+// CUDA only. The same from `leaders` (N, 1) and `ranks` (N), the running count of the leaders.
+void number_cells(Context, In leaders, In ranks, In offsets, Out clusters, Out cell_offsets);
 
 }  // namespace flexnet

@@ -10,7 +10,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.data import DataLoader
 
 from flexnet import ops
-from flexnet.ops import _native, bilateral, pooling, selfcheck
+from flexnet.models import FlexConvNet
+from flexnet.ops import _native, bilateral, selfcheck
 
 
 def inputs(dtype=torch.float32):
@@ -61,7 +62,8 @@ class Recorder(TorchDispatchMode):
 def test_every_registered_op_passes_opcheck():
     with Recorder() as recorder:
         with_gradients(every_op, inputs())
-        pooling.local_geometry(torch.rand(9, 3), torch.randint(9, (9, 4)))
+        network = FlexConvNet(1, 2, 0.1, (4, 4), (1, 1), terrain_cells=(2,))
+        network(torch.rand(90, 3), torch.rand(90, 1)).sum().backward()
         pixels = torch.randint(256, (4, 5, 3), dtype=torch.uint8)
         model = torch.rand(1, 2, 2, 2, 3, 4), torch.rand(2, 5)
         bilateral.enhance_pixels(pixels.clone(), pixels, *model, 0.0, False, 0.5, 2.0, 1.0)
@@ -76,12 +78,16 @@ def test_every_registered_op_passes_opcheck():
         "max_pool",
         "sum_pool",
         "slice_apply",
+        "flex_mix",
+        "linear",
+        "batch_norm",
     )
     for op, args in recorder.calls.items():
         trained = op.name().removeprefix("flexnet::") in differentiable
         own = [a.detach().clone() if isinstance(a, torch.Tensor) else a for a in args]
         for tensor in own[:2] if trained else ():
-            tensor.requires_grad_(tensor.is_floating_point())
+            if tensor is not None:
+                tensor.requires_grad_(tensor.is_floating_point())
         torch.library.opcheck(op, own)
 
 

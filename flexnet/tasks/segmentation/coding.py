@@ -57,8 +57,7 @@ class Coder:
     def __call__(
         self, records: np.ndarray, own: int, classes: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """For the first `own` records: their codes, which were kept, "
-        "and their heights in metres."""
+        """For the first `own` records: their codes, which were kept, and heights in metres."""
         codes = np.array(self.spec.output_codes, np.int32)[classes]
         kept = np.isin(records["code"], self.keep) if self.keep else np.zeros(len(codes), bool)
         codes[kept] = records["code"][kept]

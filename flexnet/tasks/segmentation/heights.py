@@ -4,10 +4,9 @@ import numpy as np
 import torch
 
 from ... import ops
-from ...models.terrain import fit_planes, offsets_to
+from ...ops.terrain import fit_planes
 
 _GROUND_CELLS = 8  # that each plane goes through
-_BAND = 1 << 16
 
 
 def heights_above(ground: np.ndarray, xyz: np.ndarray, cell: float) -> np.ndarray:
@@ -21,14 +20,9 @@ def heights_above(ground: np.ndarray, xyz: np.ndarray, cell: float) -> np.ndarra
     means, places = (
         _in_squares(torch.from_numpy(np.ascontiguousarray(p)), cell) for p in (ground, xyz)
     )
-    index, planes = ops.KnnIndex(means.points[:, :2].contiguous()), []
-    for centers in places.points.split(_BAND):
-        squares, table, _ = index.query(centers[:, :2].contiguous(), _GROUND_CELLS)
-        weights = (squares.T.float() + 0.25 * cell**2).reciprocal_()
-        # Far from any ground, as under a large roof, a slope is no longer carried on.
-        damping = 0.01 * (cell**2 + 4 * squares[:, 0].float())
-        planes.append(fit_planes(offsets_to(means.points, table, centers), weights, damping).T)
-    base, along_x, along_y = ops.sum_pool(torch.cat(planes), places.parents).T
+    table = ops.KnnIndex(means.points[:, :2]).query(places.points[:, :2], _GROUND_CELLS)[1]
+    planes = fit_planes(means.points, table, places.points, cell, False)
+    base, along_x, along_y = ops.sum_pool(planes, places.parents).T
     x, y, z = (torch.from_numpy(xyz) - ops.sum_pool(places.points, places.parents)).float().T
     return (z - base - along_x * x - along_y * y).numpy()
 

@@ -1,0 +1,119 @@
+"""The steps that build a pyramid, each as one op. They are not public.
+
+They trust their offsets, so that a GPU never waits for the host to check them again.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from . import _search, reference
+from ._library import define
+from ._native import backend_for, has_kernels
+from .neighborhood import Neighborhood
+from .pooling import sum_pool
+
+
+class Voxels(NamedTuple):
+    points: Tensor  # (M, D): the centroid of each occupied voxel
+    offsets: Tensor  # (B + 1)
+    parents: Neighborhood  # each input point's voxel; its transpose lists each voxel's points
+
+
+def _leaders(points: Tensor, size: float, offsets: Tensor, width: int) -> Tensor:
+    backend = backend_for(points)
+    slots = points.new_full((1 << (2 * len(points)).bit_length(),), -1, dtype=torch.int32)
+    leaders = backend.empty(points, (len(points), width**2), torch.int32)
+    backend.run("cell_leaders", points, offsets, size, slots, leaders)
+    return leaders
+
+
+def number_cells(points: Tensor, size: float, offsets: Tensor) -> tuple[Tensor, Tensor, int | None]:
+    """Each point's cell, the cells' offsets and, where the host knows it, their count."""
+    backend, count = backend_for(points), None
+    clusters = backend.empty(points, (len(points),), torch.int32)
+    cell_offsets = backend.empty(offsets, offsets.shape)
+    if backend.gpu:
+        leaders = _leaders(points, size, offsets, 1)
+        ranks = (leaders[:, 0] == torch.arange(len(points), device=points.device)).cumsum(0)
+        backend.run("number_cells", leaders, ranks, offsets, clusters, cell_offsets)
+    else:
+        count = backend.run("voxel_clusters", points, offsets, size, clusters, cell_offsets)
+    return clusters, cell_offsets, count
+
+
+def _cells(points: Tensor, size: float, offsets: Tensor, padded: bool) -> tuple[Tensor, ...]:
+    """The count comes back as the length of an empty tensor."""
+    if has_kernels(points.device.type):
+        clusters, offsets, count = number_cells(points, size, offsets)
+    else:
+        clusters, offsets = reference.voxel_clusters(points, size, offsets)
+        count = int(offsets[-1])
+    if count is None:
+        count = len(points) if padded else int(offsets[-1])
+    return clusters, offsets, points.new_empty(count, 0)
+
+
+def _cells_fake(points: Tensor, _size: float, offsets: Tensor, _: bool) -> tuple[Tensor, ...]:
+    # The meta device has no values, so there every point counts as a voxel of its own.
+    rows = points.shape[0]
+    count = rows if points.is_meta else torch.library.get_ctx().new_dynamic_size()
+    clusters = points.new_empty(rows, dtype=torch.int32)
+    return clusters, torch.empty_like(offsets), points.new_empty(count, 0)
+
+
+def _blocks(points: Tensor, size: float, offsets: Tensor) -> Tensor:
+    if has_kernels(points.device.type):
+        return _leaders(points, size, offsets, 3)
+    grid = (points / size).floor()
+    return reference.knn(grid, grid, 9, 1.5, offsets, offsets)[1]
+
+
+def _own_neighbors(
+    points: Tensor, offsets: Tensor, k: int, radius: float, in_voxels: bool
+) -> Tensor:
+    if not has_kernels(points.device.type):
+        return reference.knn(points, points, k, radius, offsets, offsets)[1]
+    size, gpu = len(points) // max(len(offsets) - 1, 1), backend_for(points).gpu
+    has_tree = _search.prefers_tree(size, points.shape[1], gpu)
+    tree = _search.build_tree(points, offsets, in_voxels) if has_tree else None
+    limit = _search.distance_limit(radius, 2, points.dtype)
+    return _search.nearest(points, offsets, points, offsets, tree, k, 2, limit, torch.int32)[1]
+
+
+_cells_op = define(
+    "grid_cells(Tensor points, float size, Tensor offsets, bool padded) "
+    "-> (Tensor, Tensor, Tensor)",
+    _cells,
+    _cells_fake,
+)
+# (M, 9): the rows in the 3 x 3 cells around each of `points` (M, 2), which has one for each cell.
+blocks_around = define(
+    "grid_blocks(Tensor points, float size, Tensor offsets) -> Tensor",
+    _blocks,
+    lambda points, *_: points.new_empty(points.shape[0], 9, dtype=torch.int32),
+)
+# (M, k): each point's nearest within its cloud. See `_search.build_tree` for `in_voxels`.
+own_neighbors = define(
+    "own_neighbors(Tensor points, Tensor offsets, int k, float radius, bool in_voxels) -> Tensor",
+    _own_neighbors,
+    lambda points, _, k, *__: points.new_empty(points.shape[0], k, dtype=torch.int32),
+)
+
+
+def cells_of(
+    points: Tensor, size: float, offsets: Tensor, padded: bool = False
+) -> tuple[Neighborhood, Tensor]:
+    """Each point's cell, and the cells' offsets.
+
+    A GPU reads their count back, unless they may be `padded` with empty ones after the last cloud.
+    """
+    clusters, cell_offsets, sized = _cells_op(points, size, offsets, padded)
+    return Neighborhood(clusters[:, None], sized.shape[0]), cell_offsets
+
+
+def voxels_of(points: Tensor, size: float, offsets: Tensor, padded: bool = False) -> Voxels:
+    """`voxel_sample`, by `cells_of`."""
+    parents, cell_offsets = cells_of(points, size, offsets, padded)
+    return Voxels(sum_pool(points, parents.transpose(), mean=True), cell_offsets, parents)

@@ -1,0 +1,124 @@
+"""The fused layers of FlexConvNet, against plain torch in float64."""
+
+import pytest
+import torch
+from torch.nn import functional as F
+
+from flexnet import ops
+from flexnet.ops import _native, dense, reference
+from flexnet.ops.fused import Gathered, Stage
+from flexnet.ops.mixing import flex_mix
+
+from .compare import assert_close, assert_matches, gradcheck, unaligned
+
+
+@pytest.fixture(params=_native.cpu_backends(), ids=lambda backend: backend.name)
+def instruction_set(request):
+    with _native.use(request.param):
+        yield
+
+
+def table_of(rows, sources, k):
+    table = torch.randint(-1, sources, (rows, k))
+    table[rows // 2] = -1
+    return table
+
+
+@pytest.mark.parametrize(("rows", "channels"), [(1, 4), (70, 1), (300, 32), (90, 117)])
+def test_flex_mix(device, dtype, rows, channels):
+    positions, table = torch.randn(rows, 3, dtype=dtype), table_of(rows, rows, 7)
+    graph = ops.Neighborhood(table, rows)
+    inputs = [torch.randn(*shape, channels, dtype=dtype) for shape in ([rows], [3], [])]
+
+    def ours(values, theta, bias):
+        return flex_mix(values, positions.to(values.dtype), graph, theta, bias)
+
+    def twin(values, theta, bias):
+        mixed = reference.flex_conv(values, positions.double(), table, theta, bias)
+        return mixed + reference.max_pool(values, table)[0] - values
+
+    assert_matches(ours, twin, *inputs)
+    assert_matches(ours, twin, unaligned(inputs[0]), *inputs[1:])
+    gradcheck(ours, *inputs)
+
+
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 1, 1), (55, 19, 5), (900, 32, 115)])
+@pytest.mark.parametrize("rectify", [False, True])
+def test_linear(instruction_set, dtype, rows, inputs, outputs, rectify):
+    shapes = (rows, inputs), (outputs, inputs), (outputs,)
+    # Eighths add up exactly, so that no value falls on the other side of the ReLU.
+    values = [torch.randint(-16, 17, shape).to(dtype) / 8 for shape in shapes]
+
+    def ours(x, weight, bias=None):
+        return dense.linear(x, weight, bias, rectify)
+
+    def twin(*arguments):
+        return F.linear(*arguments).relu() if rectify else F.linear(*arguments)
+
+    assert_matches(ours, twin, *values)
+    assert_matches(ours, twin, *values[:2])
+
+
+@pytest.mark.parametrize(("rows", "channels"), [(5, 1), (300, 32), (5000, 83)])
+def test_batch_norm(instruction_set, dtype, rows, channels):
+    shapes = [channels], [channels], [rows, channels]
+    # A mean far above the spread would show a variance that is summed carelessly.
+    values = torch.randn(rows, channels, dtype=dtype) + 30
+    inputs = values, *(torch.randn(shape, dtype=dtype) for shape in shapes)
+
+    def ours(x, weight, bias, base=None):
+        return dense.batch_norm(x, base, weight, bias, 1e-5)[0]
+
+    def twin(x, weight, bias, base=0):
+        return base + weight * (x - x.mean(0)) / (x.var(0, correction=0) + 1e-5).sqrt() + bias
+
+    assert_matches(ours, twin, *inputs)
+    assert_matches(ours, twin, *inputs[:3])
+    moments = dense.batch_norm(values, None, *inputs[1:3], 1e-5)[1]
+    assert_close(moments, torch.stack(torch.var_mean(values.double(), 0, correction=0)[::-1]))
+
+
+def through(rows, weights):
+    return rows.double() @ weights[:-1].double() + weights[-1]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_stage_with_any_of_its_terms(device, dtype, seed):
+    torch.manual_seed(seed)
+    rows, width = [1, 47, 49, 400][seed % 4], [1, 32, 83, 48, 16][seed % 5]
+    gathers = ["nothing", "maxima", "mix"][seed % 3]
+
+    def random(*shape, chance=1.0):
+        return torch.randn(shape, dtype=dtype) if torch.rand(()) < chance else None
+
+    entry, first = random(8, width, chance=0.6), random(width + 1, 21, chance=0.6)
+    second = None if first is None else random(22, width)
+    stage = Stage(entry, first, second, seed % 2 == 0, random(width + 1, 5, chance=0.6))
+    base = random(rows, width, chance=1 if entry is None and gathers == "nothing" else 0.5)
+    inputs, guide = None if entry is None else random(rows, 7), random(rows, width, chance=0.5)
+    source, positions, mixing = random(rows, width), random(rows, 3), random(6, width)
+    table, gathered = table_of(rows, rows, 5), None
+    expected = torch.zeros(rows, width).double() + (0 if base is None else base)
+    maxima = reference.max_pool(source.double(), table)[0]
+    if gathers == "maxima":
+        gathered, expected = Gathered(source, ops.Neighborhood(table, rows)), expected + maxima
+    elif gathers == "mix":
+        gathered = Gathered(source, ops.Neighborhood(table, rows), positions, mixing)
+        wide = mixing.double()
+        expected += reference.flex_conv(
+            source.double(), positions.double(), table, wide[:3], wide[3]
+        )
+        expected += wide[4] * (maxima - source) + wide[5]
+    if entry is not None:
+        expected += through(inputs, entry)
+    if first is not None:
+        expected += through(through(expected if guide is None else guide, first).relu(), second)
+    expected = expected.relu() if stage.rectify else expected
+    following = expected if stage.exit is None else through(expected, stage.exit)
+
+    def run(keep):
+        return stage(None if base is None else base.clone(), gathered, inputs, guide, keep)
+
+    assert_close(run(True)[0], expected)
+    assert_close(run(True)[1], following)
+    assert_close(run(False)[1], following)
