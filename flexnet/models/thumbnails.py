@@ -3,7 +3,10 @@
 import torch
 from torch import Tensor
 
-_BAND_VALUES = 1 << 19
+from ..ops._search import on_gpu_kernels
+from ..ops.bilateral import thumbnail
+
+_BAND_VALUES = 1 << 24
 
 
 def _overlaps(size: int, length: int, like: Tensor) -> Tensor:
@@ -22,10 +25,12 @@ def thumbnail_of(images: Tensor, size: int) -> Tensor:
 
 def thumbnail_of_integers(pixels: Tensor, size: int) -> Tensor:
     """uint8 or uint16 (H, W, 3) as (1, 3, size, size) in 0..1, with no full-size float image."""
+    if not on_gpu_kernels(pixels):
+        return thumbnail(pixels, size)[None]
     height, width = pixels.shape[:2]
     reduced = torch.zeros(size, width * 3, device=pixels.device)
     rows = _overlaps(size, height, reduced)
-    step = max(1, _BAND_VALUES * (1 if pixels.is_cpu else 32) // (3 * width))
+    step = max(1, _BAND_VALUES // (3 * width))
     band = reduced.new_empty(min(step, height), width * 3)
     for top in range(0, height, step):
         values = band[: height - top].copy_(pixels[top : top + step].flatten(1))

@@ -87,6 +87,15 @@ def _enhance(
         backend_for(pixels).run("enhance_pixels", pixels, *model, out)
 
 
+def _thumbnail(pixels: Tensor, size: int) -> Tensor:
+    checks.one_of("dtype of pixels", pixels.dtype, torch.uint8, torch.uint16)
+    checks.shape("pixels", pixels, "H", "W", 3)
+    out = pixels.new_zeros(3, size, size, dtype=torch.float32)
+    if pixels.numel():
+        backend_for(pixels).run("thumbnail", pixels, out)
+    return out
+
+
 _slice_op = define(
     "slice_apply(Tensor grid, Tensor guide, Tensor input, bool align_corners) -> Tensor",
     _slice,
@@ -107,6 +116,12 @@ enhance_pixels = define(
     "float guide_bias, bool sigmoid, float denoise, float gain, float strength) -> ()",
     _enhance,
     lambda *_: None,
+)
+# On a CPU: (3, size, size) area means, in 0..1, of integer `pixels` (H, W, 3).
+thumbnail = define(
+    "thumbnail(Tensor pixels, int size) -> Tensor",
+    _thumbnail,
+    lambda pixels, size: pixels.new_empty(3, size, size, dtype=torch.float32),
 )
 
 

@@ -22,4 +22,7 @@ void slice_apply_backward(Context, In grid, In guide, In input, In grad, bool al
 void enhance_pixels(Context, In pixels, In grid, In units, double guide_bias, bool sigmoid,
                     double denoise, double gain, double strength, Out out);
 
+// CPU only. The area means of 8- or 16-bit `pixels` (H, W, 3), in 0..1, as `out` (3, S, S).
+void thumbnail(Context, In pixels, Out out);
+
 }  // namespace flexnet

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "bilateral/bilateral.h"
+#include "bilateral/lanes_cpu.h"
 #include "bilateral/slab_cpu.h"
 
 namespace flexnet {
@@ -106,6 +107,9 @@ void enhance_row(const Slabs<float>& slabs, const float* slab, const Photo<Pixel
   const int64_t width = slabs.shape.width, column = slabs.column;
   alignas(64) float toned[3][kPixels] = {}, depths[kPixels], results[3 * kPixels + 1];
   Taps<float> taps;
+#ifdef __AVX512F__
+  LaneTables tables;
+#endif
   for (int64_t first = 0; first < width; first += kPixels) {
     const int count = int(lesser<int64_t>(kPixels, width - first));
     const Pixel* in = photo.row(y) + 3 * first;
@@ -117,9 +121,16 @@ void enhance_row(const Slabs<float>& slabs, const float* slab, const Photo<Pixel
       toned[2][i] = results[3 * i + 2];
     }
     guide.evaluate(toned, count, depths);
-    taps.locate(slabs, depths, first, count);
-    for (int i = 0; i < count; ++i) {
-      store(results + 3 * i, taps.affine(i, slab, column, toned[0][i], toned[1][i], toned[2][i]));
+#ifdef __AVX512F__
+    if (LaneTables::serve(slabs.shape)) {
+      tables.apply(slabs, slab, depths, first, count, toned, results);
+    } else
+#endif
+    {
+      taps.locate(slabs, depths, first, count);
+      for (int i = 0; i < count; ++i) {
+        store(results + 3 * i, taps.affine(i, slab, column, toned[0][i], toned[1][i], toned[2][i]));
+      }
     }
 #pragma omp simd
     for (int i = 0; i < 3 * count; ++i) {

@@ -1,4 +1,4 @@
-// A small matrix product for operands that are already in cache.
+// A small matrix product for operands that fit in cache.
 #pragma once
 
 #include "common/simd.h"
@@ -18,6 +18,7 @@ struct Product {
   int64_t c_row, depth;
   const T* bias = nullptr;
   bool rectify = false;
+  int64_t ahead = 0;  // the rows of `a` and `c` this much further on are fetched meanwhile
 
   template <int R, int V, class Lanes>
   FLEXNET_INLINE void block(int64_t row, int64_t column, Lanes lanes) const {
@@ -48,14 +49,25 @@ struct Product {
 
   template <int V, class Lanes>
   __attribute__((noinline)) void columns(int64_t m, int64_t column, Lanes lanes) const {
-    constexpr int kRows = V == 1 ? 8 : 6;  // enough sums to hide a multiply-add's latency
+    constexpr int kRows = V == 1   ? 8
+                          : V == 5 ? 4
+                                   : 6;  // enough sums to hide a multiply-add's latency
     int64_t row = 0;
-    for (; row + kRows <= m; row += kRows) block<kRows, V>(row, column, lanes);
+    for (; row + kRows <= m; row += kRows) {
+      if (ahead && column == 0) {
+        prefetch(a + (row + ahead) * a_row, kRows * a_row);
+        prefetch(c + (row + ahead) * c_row, kRows * c_row);
+      }
+      block<kRows, V>(row, column, lanes);
+    }
     for (; row + 2 <= m; row += 2) block<2, V>(row, column, lanes);
     if (row < m) block<1, V>(row, column, lanes);
   }
 
   void run(int64_t m, int64_t n) const {
+    if constexpr (kVectors == 4) {  // a last vector on its own would wait for its loads
+      if (n == 5 * W) return columns<5>(m, 0, Int<W>{});
+    }
     channel_blocks<T, kVectors>(n, [&](auto vectors, int64_t column, auto lanes) {
       columns<decltype(vectors)::value>(m, column, lanes);
     });

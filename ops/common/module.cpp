@@ -57,6 +57,7 @@ FLEXNET_DEFINE_MODULE(FLEXNET_MODULE) {
   FLEXNET_BIND(fused_stage);
   FLEXNET_BIND(reverse_graph);
   FLEXNET_BIND(are_rows);
+  FLEXNET_BIND(thumbnail);
   FLEXNET_BIND(voxel_clusters);
   module.def("supports", &flexnet::cpu_supports);
   module.def("prefer_huge_pages", &flexnet::prefer_huge_pages);

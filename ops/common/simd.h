@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <new>
+#include <utility>
 #include <vector>
 
 #if defined(__SSE2__)
@@ -81,8 +82,18 @@ FLEXNET_INLINE void store_some(T* target, Vec<T> value, int count) {
   _mm512_mask_storeu_epi32(target, (1u << count * (sizeof(T) / 4)) - 1, (__m512i)value);
 #else
   if (count == kLanes<T>) return store(target, value);
-  for (int lane = 0; lane < count; ++lane) target[lane] = value[lane];
+  // By halves: a masked store is slow on some of these processors.
+  const T* lanes = reinterpret_cast<const T*>(&value);
+  FLEXNET_UNROLL for (int part = kLanes<T> / 2; part; part /= 2) {
+    if (count & part) std::memcpy(target, lanes, part * sizeof(T)), target += part, lanes += part;
+  }
 #endif
+}
+
+// Asks for `count` values in the second-level cache. They need not exist.
+template <class T>
+FLEXNET_INLINE void prefetch(const T* values, int64_t count) {
+  for (int64_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(values + i, 0, 2);
 }
 
 // Bit i is set where a[i] < b[i], or a[i] <= b[i]. NaN compares false.
@@ -130,6 +141,38 @@ FLEXNET_INLINE T fold(Vec<T, N> value, Combine combine) {
   }
 }
 
+// Lane i of the result is lane `Pick::lane(i)` of `a` followed by `b`.
+template <class Pick, class V, size_t... I>
+FLEXNET_INLINE V picked(V a, V b, std::index_sequence<I...>) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, Pick::lane(I)...);
+#else
+  return __builtin_shuffle(a, b, decltype(a < b){Pick::lane(I)...});
+#endif
+}
+template <class Pick, class V>
+FLEXNET_INLINE V picked(V a, V b) {
+  return picked<Pick>(a, b, std::make_index_sequence<sizeof(V) / sizeof(a[0])>{});
+}
+
+// Blocks of kBlock lanes, from `a` and `b` in turn: the even blocks of each, or else the odd ones.
+template <int N, int kBlock, bool kOdd>
+struct Alternate {
+  static constexpr int lane(int i) { return (i & kBlock ? N + i - kBlock : i) + kOdd * kBlock; }
+};
+
+// Transposes N vectors of N lanes.
+template <int N, int kBlock = 1, class V>
+FLEXNET_INLINE void transpose(V (&rows)[N]) {
+  FLEXNET_UNROLL for (int i = 0; i < N; ++i) {
+    if (i & kBlock) continue;
+    const V a = rows[i], b = rows[i + kBlock];
+    rows[i] = picked<Alternate<N, kBlock, false>>(a, b);
+    rows[i + kBlock] = picked<Alternate<N, kBlock, true>>(a, b);
+  }
+  if constexpr (2 * kBlock < N) transpose<N, 2 * kBlock>(rows);
+}
+
 // Calls `body(Int<vectors>, first_channel, lanes)` over [0, channels) in blocks of up to kMost
 // vectors. `lanes` is a compile-time kLanes, except in a last, partial vector.
 template <class T, int kMost, class Body>
@@ -138,6 +181,7 @@ FLEXNET_INLINE void channel_blocks(int64_t channels, Body body) {
   int64_t c = 0;
   for (; c + kMost * W <= channels; c += kMost * W) body(Int<kMost>{}, c, Int<W>{});
   if constexpr (kMost > 2) {
+    if (c + 3 * W <= channels) body(Int<3>{}, c, Int<W>{}), c += 3 * W;
     if (c + 2 * W <= channels) body(Int<2>{}, c, Int<W>{}), c += 2 * W;
   }
   if (c + W <= channels) body(Int<1>{}, c, Int<W>{}), c += W;

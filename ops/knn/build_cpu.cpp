@@ -166,8 +166,26 @@ struct Builder {
     if (!node.is_leaf()) build_subtree(node.left()), build_subtree(node.right());
   }
 
+  // The usual case, in vectors. False if a point is not finite.
+  template <int kDims>
+  bool copy_finite(const T* points, int64_t end) {
+    T* target = coords;
+    int32_t* rows = order;
+    const int64_t step = stride;
+    T poison = 0;
+#pragma omp simd reduction(+ : poison)
+    for (int64_t row = start; row < end; ++row) {
+      rows[row] = int32_t(row);
+      for (int d = 0; d < kDims; ++d)
+        poison += 0 * (target[d * step + row] = points[row * kDims + d]);
+    }
+    finite_end = end;
+    return poison == 0;
+  }
+
   void copy_in(const T* points, int64_t end) {
     int64_t front = start, back = end;
+    if (dims == 3 && copy_finite<3>(points, end)) return;
     for (int64_t row = start; row < end; ++row) {
       const T* point = points + row * dims;
       const bool finite = all_finite(point, dims);

@@ -2,6 +2,7 @@
 #include "common/parallel.h"
 #include "knn/collectors_cpu.h"
 #include "knn/knn.h"
+#include "knn/packed_cpu.h"
 
 namespace flexnet {
 namespace {
@@ -13,8 +14,8 @@ template <class T, int kNorm, int kDims, class Collector>
 struct Group {
   static constexpr int W = kLanes<T>;
   Collector best;
-  Buffer<Vec<T>> query;  // per axis; NaN in a lane without a finite query
-  int64_t query_rows[W];
+  Buffer<Vec<T>> query;              // per axis; NaN in a lane without a finite query
+  int64_t query_rows[W], first = 0;  // `first` is the group's place in the order of queries
   int lanes = 0;
 
   Group(int64_t k, int dims) : best(k), query(dims) {}
@@ -22,7 +23,7 @@ struct Group {
 
   // False when no query of the group can have a neighbour.
   bool start(const T* queries, const int32_t* order, int64_t begin, int count, T limit) {
-    lanes = count;
+    lanes = count, first = begin;
     std::fill(query.begin(), query.end(), splat(T(NAN)));
     bool any = false;
     for (int lane = 0; lane < lanes; ++lane) {
@@ -43,18 +44,18 @@ struct Group {
     int32_t rows[kCpuLeaf];
     int kept = 0;
     const Vec<T> worst = best.worst;
-    auto measure = [&](int first, auto together) {
+    auto measure = [&](int from, auto together) {
       Vec<T> sums[together];
       FLEXNET_UNROLL for (int i = 0; i < together.value; ++i) {
-        sums[i] = axis_cost<kNorm>(query[0] - points[(first + i) * step]);
+        sums[i] = axis_cost<kNorm>(query[0] - points[(from + i) * step]);
       }
       for (int d = 1; d < dims(); ++d) {
         FLEXNET_UNROLL for (int i = 0; i < together.value; ++i) {
-          sums[i] += axis_cost<kNorm>(query[d] - points[(first + i) * step + d * axis_step]);
+          sums[i] += axis_cost<kNorm>(query[d] - points[(from + i) * step + d * axis_step]);
         }
       }
       FLEXNET_UNROLL for (int i = 0; i < together.value; ++i) {
-        distances[kept] = sums[i], rows[kept] = row_of(first + i);
+        distances[kept] = sums[i], rows[kept] = row_of(from + i);
         kept += at_most(sums[i], worst) != 0;
       }
     };
@@ -83,12 +84,22 @@ struct Group {
     return false;
   }
 
+  // A `home` of 0 or more is a leaf to start from, which saves choosing the way down to it.
   void search_tree(const T* coords, int64_t stride, const int32_t* order, const T* boxes,
-                   const int32_t* firsts, int64_t n) {
+                   const int32_t* firsts, int64_t n, int64_t home) {
     Node nodes[kMaxTreeDepth];
     Vec<T> gaps[kMaxTreeDepth];
-    nodes[0] = {0, int32_t(ceil_div(n, kCpuLeaf))}, gaps[0] = Vec<T>{};
-    for (int depth = 1; depth--;) {
+    int depth = 0;
+    Node start{0, int32_t(ceil_div(n, kCpuLeaf))};
+    for (; home >= 0 && !start.is_leaf(); ++depth) {
+      const int32_t middle = start.middle();
+      const bool left = home < middle;
+      nodes[depth] = {left ? middle : start.low, left ? start.high : middle};
+      start = {left ? start.low : middle, left ? middle : start.high};
+      gaps[depth] = box_distance(boxes + nodes[depth].id() * 2 * dims());
+    }
+    nodes[depth] = start, gaps[depth] = Vec<T>{};
+    for (++depth; depth--;) {
       Node node = nodes[depth];
       Vec<T> gap = gaps[depth];
       while (may_improve(gap, firsts + node.id())) {
@@ -121,16 +132,24 @@ struct Group {
 
   void write(const Results<T> results, int64_t kept, int64_t cloud_start) {
     best.finish();
-    for (int lane = 0; lane < lanes; ++lane) {
-      const int64_t at = query_rows[lane] * results.k;
-      int32_t count = 0;
-      for (int64_t slot = 0; slot < kept; ++slot) {
-        const int32_t row = best.row(lane, slot);
-        results.put(at + slot, best.distance(lane, slot), row, cloud_start);
-        count += row != kNoPoint;
+    if constexpr (std::is_same_v<Collector, PackedLists>) {
+      best.write(results, query_rows, lanes, cloud_start);
+    } else {
+      for (int lane = 0; lane < lanes; ++lane) {
+        int32_t count = 0;
+        for (int64_t slot = 0; slot < kept; ++slot) {
+          const int32_t row = best.row(lane, slot);
+          results.put(query_rows[lane] * results.k + slot, best.distance(lane, slot), row,
+                      cloud_start);
+          count += row != kNoPoint;
+        }
+        results.counts[query_rows[lane]] = count;
       }
-      for (int64_t slot = kept; slot < results.k; ++slot) results.put(at + slot, 0, kNoPoint, 0);
-      results.counts[query_rows[lane]] = count;
+    }
+    for (int lane = 0; kept < results.k && lane < lanes; ++lane) {
+      for (int64_t slot = kept; slot < results.k; ++slot) {
+        results.put(query_rows[lane] * results.k + slot, 0, kNoPoint, 0);
+      }
     }
   }
 };
@@ -152,6 +171,18 @@ struct Search {
     return lesser(results.k, largest);
   }
 
+  // The tree's order scatters a group's results, and the next group's queries, over the memory.
+  FLEXNET_INLINE void fetch_ahead(int64_t begin, int64_t count) const {
+    const int32_t* order = query_order.as<int32_t>();
+    const T* points = queries.as<T>();
+    for (int64_t i = begin; order && i < begin + count; ++i) {
+      const int64_t next = order[lesser(i + count, queries.shape[0] - 1)];
+      __builtin_prefetch(points + next * queries.shape[1], 0, 2);
+      __builtin_prefetch(results.distances + order[i] * results.k, 1, 2);
+      if (results.rows) __builtin_prefetch(results.rows + order[i] * results.k, 1, 2);
+    }
+  }
+
   // Calls `visit(group, cloud)` for each group of queries, and writes what it collected.
   template <int kNorm, int kDims, class Collector, class Visit>
   void run(Visit visit) const {
@@ -165,6 +196,7 @@ struct Search {
         const int64_t cloud = groups.cloud_of(run), begin = groups.first_row(cloud, run);
         const int64_t count = lesser<int64_t>(kLanes<T>, groups.offsets[cloud + 1] - begin);
         if (count <= 0) continue;
+        fetch_ahead(begin, count);
         if (group.start(queries.as<T>(), query_order.as<int32_t>(), begin, int(count), limit) &&
             starts[cloud] < starts[cloud + 1]) {
           visit(group, cloud);
@@ -181,6 +213,7 @@ struct Search {
       return norm == 1 ? run<1, 0, Heaps<T>>(visit) : run<2, 0, Heaps<T>>(visit);
     }
     if (norm == 1) return run<1, 0, Lists>(visit);
+    if (queries.shape[1] == 2) return run<2, 2, Lists>(visit);
     queries.shape[1] == 3 ? run<2, 3, Lists>(visit) : run<2, 0, Lists>(visit);
   }
 };
@@ -200,7 +233,8 @@ void knn_tree_search(Context context, In coords, In order, In boxes, In firsts, 
       const int64_t start = leaves.offsets[cloud], node = 2 * leaves.first(cloud);
       group.search_tree(coords.as<T>() + start, coords.shape[1], order.as<int32_t>() + start,
                         boxes.as<T>() + node * boxes.shape[1], firsts.as<int32_t>() + node,
-                        leaves.offsets[cloud + 1] - start);
+                        leaves.offsets[cloud + 1] - start,
+                        query_order.data == order.data ? (group.first - start) / kCpuLeaf : -1);
     });
   });
 }

@@ -11,13 +11,24 @@ namespace {
 
 constexpr int64_t kTileRows = 48;
 
-// target (count, O) = or += rows (count, I) through `weights` (I + 1, O).
+// target (count, O) = or += rows (count, I) through `weights` (I + 1, O). It `streams` if one of
+// the two has not been touched yet.
 template <bool kAdd, class T>
-void through(In weights, const T* rows, int64_t count, T* target, bool rectify = false) {
+void through(In weights, const T* rows, int64_t count, T* target, bool rectify, bool streams) {
   const int64_t inputs = weights.shape[0] - 1, outputs = weights.shape[1];
   const T *matrix = weights.as<T>(), *bias = matrix + inputs * outputs;
-  Product<T, kAdd>{rows, inputs, 1, matrix, outputs, target, outputs, inputs, bias, rectify}.run(
-      count, outputs);
+  const Product<T, kAdd> product{rows,
+                                 inputs,
+                                 1,
+                                 matrix,
+                                 outputs,
+                                 target,
+                                 outputs,
+                                 inputs,
+                                 bias,
+                                 rectify,
+                                 streams * kTileRows};
+  product.run(count, outputs);
 }
 
 // Each writes to `tile` the sum of `base`, unless that is null, and what it gathers.
@@ -28,21 +39,32 @@ struct Gathers {
   Graph graph;
   int64_t channels;
 
-  // The rows of the next tile are asked for while this one is being multiplied.
-  FLEXNET_INLINE void prefetch(int64_t first_row, int64_t last_row) const {
-    for (int64_t edge = graph.begin(first_row), end = graph.begin(last_row); edge < end; ++edge) {
-      const int32_t j = graph.indices[edge];
-      if (!graph.has(j)) continue;
-      for (int64_t c = 0; c < channels; c += 64 / sizeof(T)) {
-        __builtin_prefetch(source + j * channels + c, 0, 2);
-      }
+  // One neighbour for each row, as on the way up.
+  void copies(int64_t first, int64_t count, int64_t rows, const T* base, T* tile) const {
+    const Gathers own = *this;  // a local copy cannot be aliased by the stores
+    for (int64_t r = 0; r < count; ++r, tile += own.channels) {
+      const int32_t j = own.graph.indices[first + r];
+      const int32_t later = own.graph.indices[lesser(first + r + kTileRows, rows - 1)];
+      if (own.graph.has(later)) prefetch(own.source + later * own.channels, own.channels);
+      if (base) prefetch(base + (r + kTileRows) * own.channels, own.channels);
+      channel_blocks<T, 1>(own.channels, [&](auto, int64_t c, auto lanes) FLEXNET_INLINED {
+        Vec<T> sum = base ? load_some(base + r * own.channels + c, lanes) : Vec<T>{};
+        if (own.graph.has(j)) sum += load_some(own.source + j * own.channels + c, lanes);
+        store_some(tile + c, sum, lanes);
+      });
     }
   }
 
-  void maxima(int64_t first, int64_t count, const T* base, T* tile) const {
+  void maxima(int64_t first, int64_t count, int64_t rows, const T* base, T* tile) const {
+    if (!graph.starts && graph.width == 1) return copies(first, count, rows, base, tile);
+    const int64_t last_edge = graph.begin(rows) - 1;
     for (int64_t r = 0; r < count; ++r) {
       int64_t begin = graph.begin(first + r);
       const int64_t end = graph.end(first + r);
+      for (int64_t edge = begin; edge < end; ++edge) {
+        const int32_t later = graph.indices[lesser(edge + kTileRows, last_edge)];
+        if (graph.has(later)) prefetch(source + later * channels, channels);
+      }
       while (begin < end && !graph.has(graph.indices[begin])) ++begin;
       channel_blocks<T, 4>(channels, [&](auto vectors, int64_t c, auto lanes) FLEXNET_INLINED {
         Vec<T> best[vectors] = {};
@@ -62,10 +84,15 @@ struct Gathers {
     }
   }
 
-  void mix(Neighbors<T>& near, int64_t first, int64_t count, const T* base, T* tile) const {
+  void mix(Neighbors<T>& near, int64_t first, int64_t count, int64_t rows, const T* base,
+           T* tile) const {
     const Gathers own = *this;  // a local copy cannot be aliased by the stores
     for (int64_t r = 0; r < count; ++r) {
       near.list(first + r);
+      // Neighbours mostly lie in the same column of the scan, or in one that came before.
+      prefetch(own.source + (first + r + 12 * kTileRows) * own.channels, own.channels);
+      if (base) prefetch(base + (r + kTileRows) * own.channels, own.channels);
+      near.fetch(lesser(first + r + 8, rows - 1), own.source, own.channels);
       channel_blocks<T, Neighbors<T>::kVectors>(own.channels, [&](auto vectors, int64_t c,
                                                                   auto lanes) FLEXNET_INLINED {
         Vec<T> sums[4][vectors], best[vectors];
@@ -109,25 +136,25 @@ void fused_stage(Context context, In base, In inputs, In entry, In source, In in
         auto part = [&](In array) { return array.as<T>() + (array ? row * array.shape[1] : 0); };
         T* tile = out ? part(out) : spare.data();
         if (mixing) {
-          gathers.mix(near, row, count, part(base), tile);
+          gathers.mix(near, row, count, rows, part(base), tile);
         } else if (source) {
-          gathers.maxima(row, count, part(base), tile);
-          gathers.prefetch(row + count, lesser(end, row + count + kTileRows));
+          gathers.maxima(row, count, rows, part(base), tile);
         } else if (base && tile != part(base)) {
           std::copy_n(part(base), count * channels, tile);
         }
         if (entry) {
           (base || source ? through<true, T> : through<false, T>)(entry, part(inputs), count, tile,
-                                                                  rectify && !first);
+                                                                  rectify && !first, true);
         }
         if (first) {
-          through<false, T>(first, guide ? part(guide) : tile, count, hidden.data(), true);
-          through<true, T>(second, hidden.data(), count, tile, rectify);
+          through<false, T>(first, guide ? part(guide) : tile, count, hidden.data(), true,
+                            bool(guide));
+          through<true, T>(second, hidden.data(), count, tile, rectify, false);
         }
         if (rectify && !entry && !first) {
           for (int64_t i = 0; i < count * channels; ++i) tile[i] = greater(T(0), tile[i]);
         }
-        if (next) through<false, T>(exit, tile, count, part(next));
+        if (next) through<false, T>(exit, tile, count, part(next), false, true);
       }
     });
   });

@@ -17,8 +17,8 @@ void linear(Context context, In rows, In weights, In bias, bool rectify, Out out
       for (int64_t first = begin; first < end; first += kTileRows) {
         const T* tile = rows.as<T>() + first * inputs;
         T* results = out.as<T>() + first * outputs;
-        Product<T, false>{tile,    inputs,  1,      weights.as<T>(), outputs,
-                          results, outputs, inputs, bias.as<T>(),    rectify}
+        Product<T, false>{tile,   inputs,       1,       weights.as<T>(), outputs, results, outputs,
+                          inputs, bias.as<T>(), rectify, kTileRows}
             .run(lesser(kTileRows, end - first), outputs);
       }
     });
@@ -47,7 +47,8 @@ void linear_backward(Context context, In grad, In rows, In weights, In rectified
         }
         if (grad_rows) {
           T* results = grad_rows.as<T>() + first * inputs;
-          Product<T, false>{grads, outputs, 1, weights.as<T>(), inputs, results, inputs, outputs}
+          Product<T, false>{grads,  outputs, 1,       weights.as<T>(), inputs,   results,
+                            inputs, outputs, nullptr, false,           kTileRows}
               .run(count, inputs);
         }
         const T* tile = rows.as<T>() + first * inputs;

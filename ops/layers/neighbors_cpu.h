@@ -40,6 +40,17 @@ class Neighbors {
     count = n;
   }
 
+  // Asks for the farthest neighbours of a row that is to come, which are the least likely to have
+  // been read for another.
+  FLEXNET_INLINE void fetch(int64_t row, const T* features, int64_t channels) const {
+    const int64_t end = graph.end(row);
+    for (int64_t edge = greater(graph.begin(row), end - 3); edge < end; ++edge) {
+      const int32_t j = graph.indices[edge];
+      if (!graph.has(j)) continue;
+      prefetch(features + j * channels, channels), __builtin_prefetch(positions + 3 * j);
+    }
+  }
+
   // The moments of flex_conv/flex_conv.h, for V vectors from `features` on. Calls
   // `visit(v, value)` with each value that it reads.
   template <int V, class Lanes, class Visit>

@@ -1,7 +1,6 @@
 #include "common/graph.h"
 #include "common/parallel.h"
 #include "common/simd.h"
-#include "pooling/geometry.h"
 #include "pooling/pooling.h"
 #include "pooling/rows_cpu.h"
 
@@ -121,14 +120,6 @@ void sum_pool(Context context, In features, In indices, In starts, bool mean, Ou
       }
     };
     each_block<T>(context, graph, out, block);
-  });
-}
-
-void local_geometry(Context context, In positions, In indices, Out out) {
-  with_float(positions, [&](auto zero) {
-    using T = decltype(zero);
-    const Graph graph(indices, Array{}, positions.shape[0]);
-    for_each(context, out.shape[0], LocalGeometry<T>{positions.as<T>(), graph, out.as<T>()});
   });
 }
 

@@ -5,6 +5,7 @@ import torch
 from torch.nn import functional as F
 
 from flexnet import ops
+from flexnet.models.thumbnails import thumbnail_of_integers
 from flexnet.ops import bilateral, reference
 
 from .compare import assert_close, assert_matches, deterministic, gradcheck, strided
@@ -159,3 +160,12 @@ def test_fused_denoising_is_a_binomial_filter(device):
     assert pixels[:, 255:, 1].tolist() == [[10, 20, 10], [20, 40, 20], [10, 20, 10]]
     assert pixels[:2, :2, 2].tolist() == [[9, 3], [3, 1]]
     assert pixels.sum() == 176
+
+
+@pytest.mark.parametrize("kind", [torch.uint8, torch.uint16])
+@pytest.mark.parametrize("size", [(1, 1), (3, 50), (131, 77)])
+def test_thumbnails_of_integers_are_area_means(device, kind, size):
+    top = torch.iinfo(kind).max
+    pixels = torch.randint(top + 1, (*size, 3))
+    fine = pixels.permute(2, 0, 1).double().repeat_interleave(5, 1).repeat_interleave(5, 2) / top
+    assert_close(thumbnail_of_integers(pixels.to(kind), 5)[0], F.avg_pool2d(fine, size))

@@ -67,6 +67,7 @@ def test_every_registered_op_passes_opcheck():
         pixels = torch.randint(256, (4, 5, 3), dtype=torch.uint8)
         model = torch.rand(1, 2, 2, 2, 3, 4), torch.rand(2, 5)
         bilateral.enhance_pixels(pixels.clone(), pixels, *model, 0.0, False, 0.5, 2.0, 1.0)
+        bilateral.thumbnail(pixels, 2)
     registered = {
         name for name in torch._C._dispatch_get_all_op_names() if name.startswith("flexnet::")
     }
