@@ -13,7 +13,7 @@ BUILD_FILES := CMakeLists.txt $(wildcard ops/*.cmake tests/simulator/CMakeLists.
 DEMO := outputs/demo_$(shell date +%Y-%m-%d_%H-%M-%S)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: install demo test lint format sanitize check-cuda check-arm check-install check-viewer bench
+.PHONY: install demo test lint format sanitize check-cuda rehearse-gpu check-arm check-install check-viewer bench
 
 install: $(VENV)/.built
 
@@ -63,6 +63,9 @@ sanitize: $(VENV)/.simulator
 
 check-cuda: $(VENV)/.tools
 	$(BIN)/python scripts/check_cuda_build.py
+
+rehearse-gpu: $(VENV)/.tools
+	scripts/rehearse_gpu.sh
 
 check-arm: $(VENV)/.tools
 	scripts/check_arm.sh

@@ -63,7 +63,7 @@ def measure(case: Case, rounds: int) -> Result:
             case.agree(expected, answer)
     works = [case.ours, *case.peers.values()]
     times = [[seconds(work) for work in works] for _ in range(rounds)]
-    ours, *peers = (statistics.median(column) for column in zip(*times, strict=True))
+    ours, *peers = (min(column) for column in zip(*times, strict=True))
     return Result(case.name, case.target, ours, dict(zip(case.peers, peers, strict=True)))
 
 

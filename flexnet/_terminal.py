@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -42,6 +43,7 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 @contextlib.contextmanager
 def progress_bar(description: str, total: int | None) -> Iterator[Callable[..., None]]:
     """Yields `advance(note="")`. The bar shows on a terminal only, and goes when it is done."""
+    is_main = threading.current_thread() is threading.main_thread()
     bar = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -50,7 +52,7 @@ def progress_bar(description: str, total: int | None) -> Iterator[Callable[..., 
         progress.TextColumn("{task.fields[note]}", markup=False),
         transient=True,
         refresh_per_second=2,
-        disable=not (is_first_rank() and rich.get_console().is_terminal),
+        disable=not (is_first_rank() and is_main and rich.get_console().is_terminal),
     )
     with bar:
         task = bar.add_task(printable(description), total=total, note="")

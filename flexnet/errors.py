@@ -24,10 +24,17 @@ def suggestion(typed: object, choices: Iterable[object]) -> str:
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(names)}."
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch's allocators and cuBLAS each report it in their own words."""
+    signs = "out of memory", "can't allocate memory", "ALLOC_FAILED"
+    is_torchs = isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
+    return is_torchs or isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+
+
 def describe(error: BaseException) -> str:
     """One line for a user: the cause and the remedy."""
-    if isinstance(error, MemoryError):
-        return "There is not enough memory. Lower memory_gb or data.batch_size."
+    if is_out_of_memory(error):
+        return "There is not enough memory. Lower memory_gb, workers or data.batch_size."
     if not isinstance(error, OSError) or not error.strerror:
         return str(error)
     full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -1,4 +1,4 @@
-"""Compiles the CUDA kernels for sm_80 and sm_90, and fails if a float32 kernel spills registers."""
+"""Compiles the CUDA kernels as a machine without a GPU does, and checks what that covers."""
 
 import re
 import subprocess
@@ -7,6 +7,8 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+TUNED = {"sm_80", "sm_90"}  # where no float32 kernel may spill registers
+COMMON = {"sm_75", *TUNED, "sm_100", "sm_120"}
 
 
 def compiler_report(folder: str) -> str:
@@ -14,7 +16,7 @@ def compiler_report(folder: str) -> str:
         "Python_EXECUTABLE": sys.executable,
         "FLEXNET_CPU": "OFF",
         "FLEXNET_CUDA": "ON",
-        "CMAKE_CUDA_ARCHITECTURES": "80-real;90-real",
+        "FLEXNET_CUDA_DETECT": "OFF",
         "CMAKE_CUDA_FLAGS": "-Xptxas=-v",
     }
     configure = ["cmake", "-S", str(ROOT), "-B", folder, "-G", "Ninja"]
@@ -23,6 +25,8 @@ def compiler_report(folder: str) -> str:
     if built.returncode:
         raise SystemExit(built.stdout + built.stderr)
     subprocess.run([sys.executable, "-c", "import cuda; cuda.flex_moments"], cwd=folder, check=True)
+    if "code=[compute_80,sm_80]" not in Path(folder, "build.ninja").read_text():
+        raise SystemExit("The module has no PTX for later GPUs.")
     return subprocess.check_output(["c++filt"], input=built.stdout, text=True)
 
 
@@ -31,8 +35,9 @@ def main() -> None:
         report = compiler_report(folder)
     pattern = r"Compiling entry function '(.+)' for '(sm_\d+)'\n.*\n.* (\d+) bytes spill stores"
     kernels = [found for found in re.findall(pattern, report) if "double" not in found[0]]
-    if {architecture for _, architecture, _ in kernels} != {"sm_80", "sm_90"}:
-        raise SystemExit("The compiler's report does not list kernels for both architectures.")
+    if missing := COMMON - {architecture for _, architecture, _ in kernels}:
+        raise SystemExit(f"The compiler's report lists no kernels for {sorted(missing)}.")
+    kernels = [found for found in kernels if found[1] in TUNED]
     spills = [f"{arch}: {size} bytes in {name}" for name, arch, size in kernels if int(size)]
     if spills:
         raise SystemExit("\n".join(["Registers spill:", *spills]))

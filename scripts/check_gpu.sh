@@ -1,28 +1,87 @@
 #!/usr/bin/env bash
-# On a machine with a GPU: builds, runs the op tests and compute-sanitizer, and benchmarks.
-# Needs torch, pytest, nanobind, CMake and nvcc, and no network.
-set -euo pipefail
+# Checks flexnet on a GPU, offline, in stages whose time limits add up to under 10 minutes.
+#   check_gpu.sh --pack       with a network: puts what a bare machine lacks into build/gpu-wheels
+#   check_gpu.sh [STAGE...]   with torch, nvcc and a C++ compiler
+#   check_gpu.sh --rehearse   the same stages without a GPU, on the simulator and the CPU
+# Each stage's log and a summary go to $OUT, or else to outputs/gpu.
+set -uo pipefail
 cd "$(dirname "$0")/.."
-python=${PYTHON:-python3}
-"$python" -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no GPU.')"
+python=$("${PYTHON:-python3}" -c 'import sys; print(sys.executable)')
+wheels=build/gpu-wheels out=${OUT:-outputs/gpu} device=cuda
 
-cmake -S . -B build/gpu -DPython_EXECUTABLE="$("$python" -c 'import sys; print(sys.executable)')" \
-  -DFLEXNET_CUDA=ON -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$PWD/build/gpu/kernels" >/dev/null
-cmake --build build/gpu --parallel "$(nproc)"
-export FLEXNET_KERNELS=$PWD/build/gpu/kernels FLEXNET_TEST_BACKENDS=cuda
-export CUBLAS_WORKSPACE_CONFIG=:4096:8
-
-failed=()
-tests=("$python" -m pytest -q tests/ops)
-"${tests[@]}" -k cuda || failed+=(tests)
-for tool in memcheck racecheck synccheck; do
-  # Without torch's allocator, each tensor has bounds of its own. Graph capture needs it.
-  PYTORCH_NO_CUDA_MEMORY_CACHING=1 timeout 120 compute-sanitizer --tool "$tool" --error-exitcode 1 \
-    --kernel-name kns=flexnet "${tests[@]}" -k "cuda and not (f64 or graph)" ||
-    failed+=("$tool")
-done
-"$python" -m benchmarks.gpu || failed+=(benchmarks)
-if ((${#failed[@]})); then
-  echo "Failed: ${failed[*]}"
-  exit 1
+if [ "${1:-}" = --pack ]; then
+  exec "$python" scripts/gpu_wheels.py pack "$wheels" "${2:-3.12}"
+elif [ "${1:-}" = --rehearse ]; then
+  device=cpu && shift
 fi
+build=$PWD/build/check-$device
+mkdir -p "$out" && : >"$out/summary.txt"
+rm -rf "$build/libraries"
+"$python" scripts/gpu_wheels.py unpack "$wheels" "$build/libraries" || exit
+export PYTHONPATH=$PWD:$build/libraries${PYTHONPATH:+:$PYTHONPATH}
+export PATH=$PATH:$build/libraries/cmake/data/bin:$build/libraries/bin
+export FLEXNET_KERNELS=$build/kernels CUBLAS_WORKSPACE_CONFIG=:4096:8 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
+export python build device
+
+build() {
+  local options=(-DFLEXNET_CUDA=ON) targets=()
+  if [ "$device" = cpu ]; then
+    options=(-DFLEXNET_CUDA=OFF -DFLEXNET_SIMULATOR=ON) targets=(--target cpu_baseline simulator)
+  else
+    nvidia-smi && "$python" -c "import torch; assert torch.cuda.is_available(), 'no GPU'" || return
+  fi
+  cmake -S . -B "$build" -G Ninja -DPython_EXECUTABLE="$python" "${options[@]}" \
+    -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$FLEXNET_KERNELS" &&
+    cmake --build "$build" "${targets[@]}" &&
+    "$python" -c "
+from flexnet.ops.selfcheck import check_backends
+print(*(states := check_backends()), sep='\n')
+assert not any(each.is_wrong or each.state.startswith('cannot') for each in states)"
+}
+
+ops() {
+  local backend=cuda chosen=cuda
+  [ "$device" = cpu ] && backend=simulator chosen="simulator and (pooling or layers or grids)"
+  FLEXNET_TEST_BACKENDS=$backend "$python" -m pytest -q --tb=short tests/ops -k "$chosen"
+}
+
+sanitizer() {
+  if [ "$device" = cpu ]; then # the simulator's own guards, on kernels with planted faults
+    "$python" -m pytest -q --tb=short tests/ops/test_simulator.py
+    return
+  fi
+  local tool jobs=() status=0
+  for tool in memcheck racecheck synccheck; do
+    # Without torch's allocator, each tensor has bounds of its own. The self-check and one
+    # training step launch every family of kernels, and are small enough for racecheck.
+    PYTORCH_NO_CUDA_MEMORY_CACHING=1 FLEXNET_TEST_BACKENDS=cuda compute-sanitizer --tool "$tool" \
+      --error-exitcode 1 --kernel-name kns=flexnet "$python" -m pytest -q --tb=short \
+      tests/ops/test_smoke.py 2>&1 | sed -u "s/^/$tool: /" &
+    jobs+=($!)
+  done
+  for job in "${jobs[@]}"; do wait "$job" || status=1; done
+  return $status
+}
+
+training() { "$python" -m benchmarks.training "$device" "$([ "$device" = cpu ] && echo 30 || echo 200)"; }
+
+benchmarks() { "$python" -m benchmarks.gpu "$device"; }
+
+export -f build ops sanitizer training benchmarks
+declare -A seconds=([build]=180 [ops]=120 [sanitizer]=90 [training]=90 [benchmarks]=75)
+[ $# = 0 ] && set -- build ops sanitizer training benchmarks
+failures=0
+for stage; do
+  began=$SECONDS limit=${seconds[$stage]:?is not a stage}
+  [ "$device" = cpu ] && limit=$((4 * limit))
+  PYTHONUNBUFFERED=1 timeout -k 3 "$limit" bash -o pipefail -c "$stage" >"$out/$stage.log" 2>&1
+  case $? in
+    0) result=passed ;;
+    124 | 137) result="RAN OUT OF TIME" ;;
+    *) result=FAILED ;;
+  esac
+  [ "$result" = passed ] || failures=$((failures + 1))
+  tail -n 12 "$out/$stage.log"
+  echo "== $stage ($device): $result, in $((SECONDS - began)) s" | tee -a "$out/summary.txt"
+done
+exit $((failures > 0))

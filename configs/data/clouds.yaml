@@ -26,7 +26,7 @@ augment: # or false
   jitter: 0.08 # the largest standard deviation of noise, in voxels
   gain: 0.4 # the largest change in the contrast and level of colour and intensity
 transforms: [] # functions from a sample to a sample, each with a _target_, applied after augment
-batch_size: 3
+batch_size: 3 # on a GPU, 16 takes the place of this default
 steps_per_epoch: 210
-num_workers: 0
+num_workers: 0 # on a GPU, the spare cores, up to 8
 cache_dir: null # FLEXNET_CACHE, or else ~/.cache/flexnet

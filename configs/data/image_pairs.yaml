@@ -14,7 +14,7 @@ augment: # or false
   exposure: 0.0 # the largest change of the input alone, in doublings; for tasks that set exposure
   noise: 0.0 # the largest standard deviation added to the input, for photos that were scaled down
 transforms: [] # functions from a sample to a sample, each with a _target_, applied after augment
-batch_size: 8
+batch_size: 8 # on a GPU, 32 takes the place of this default
 steps_per_epoch: 250
-num_workers: 0
+num_workers: 0 # on a GPU, the spare cores, up to 8
 cache_dir: null # FLEXNET_CACHE, or else ~/.cache/flexnet

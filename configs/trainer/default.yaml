@@ -2,7 +2,7 @@
 accelerator: auto
 devices: 1
 strategy: auto
-precision: 32 # or bf16-mixed, 16-mixed
+precision: 32 # or tf32, bf16-mixed, 16-mixed
 max_epochs: 10
 max_steps: -1
 accumulate_grad_batches: 1

@@ -1,5 +1,6 @@
 """The commands. Each loads its libraries only when it runs, so that --help is quick."""
 
+import os
 import sys
 from collections.abc import Callable
 
@@ -7,6 +8,15 @@ from .supervision import supervised
 from .usage import USAGE
 
 __all__ = ["download", "evaluate", "export", "info", "predict", "train", "view"]
+
+
+def _share_the_cores() -> None:
+    """Before torch and lazrs load, which read these once."""
+    # An idle OpenMP thread spins for milliseconds, on a core that another job may need.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+    if threads := os.environ.get("OMP_NUM_THREADS"):
+        os.environ.setdefault("RAYON_NUM_THREADS", threads)
 
 
 def _command(name: str) -> Callable[[], None]:
@@ -19,6 +29,7 @@ def _command(name: str) -> Callable[[], None]:
             run_with_config(name, COMMANDS[name])
 
     def run() -> None:
+        _share_the_cores()
         if {"-h", "--help"} & set(sys.argv[1:]):
             print(USAGE[name].strip())
         elif name == "predict":

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._terminal import printable, say
-from ..errors import InputError, describe, is_debugging
+from ..errors import InputError, describe, is_debugging, is_out_of_memory
 from ..ranks import is_under_submitit
 
 log = logging.getLogger("flexnet")
@@ -43,8 +43,8 @@ def reported() -> Iterator[None]:
         signal.signal(signal.SIGTERM, _terminate)
     try:
         yield
-    except (InputError, OSError, MemoryError) as error:
-        if is_debugging():
+    except (InputError, OSError, MemoryError, RuntimeError) as error:
+        if is_debugging() or (isinstance(error, RuntimeError) and not is_out_of_memory(error)):
             raise
         log.error(describe(error))
         raise SystemExit(1) from None

@@ -24,7 +24,8 @@ class _SampleNumbers(DistributedSampler[int]):
     It is a DistributedSampler so that a Trainer does not share the numbers out a second time.
     """
 
-    def __init__(self, trainer: Trainer, per_step: int, steps: int) -> None:
+    def __init__(self, trainer: Trainer, per_step: int, steps: int, least_step: int) -> None:
+        self.least_step = least_step
         self.trainer, self.per_step, self.count = trainer, per_step, per_step * steps
 
     def __len__(self) -> int:
@@ -32,7 +33,7 @@ class _SampleNumbers(DistributedSampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         ranks = self.trainer.world_size
-        first = self.trainer.global_step * self.per_step * ranks
+        first = max(self.trainer.global_step, self.least_step) * self.per_step * ranks
         yield from range(first + self.trainer.global_rank, first + self.count * ranks, ranks)
 
 
@@ -90,6 +91,9 @@ class StepData(LightningDataModule, Rebuildable, abc.ABC):
     held_out: dict[str, list[Any]]  # what is scored: "val", and "test" where there is one
     spec: Any  # a dataclass of plain values, which checkpoints store as the preprocessing
     collate: Callable[[list[Any]], Any] | None = None
+    sizes: tuple[str, ...] = ("batch_size",)  # the arguments with which a step's memory grows
+    gpu_batch_size: int | None = None  # what flexnet-train takes there, in place of the default
+    resumed_step = 0  # a Trainer may start the workers before it has restored its own count
 
     def __init__(
         self,
@@ -152,9 +156,11 @@ class StepData(LightningDataModule, Rebuildable, abc.ABC):
             if self.transforms
             else self.samples,
             self.batch_size,
-            sampler=_SampleNumbers(self.trainer, per_step, self.steps_per_epoch),
+            sampler=_SampleNumbers(self.trainer, per_step, self.steps_per_epoch, self.resumed_step),
             num_workers=self.num_workers,
             collate_fn=self.collate,
+            persistent_workers=self.num_workers > 0,
+            pin_memory=self.trainer.strategy.root_device.type == "cuda",
         )
 
     def _whole(self, split: str | None) -> DataLoader[Any]:

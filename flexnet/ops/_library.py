@@ -1,12 +1,14 @@
 """Registration with `torch.library`. `Library.define` costs less per call than `custom_op`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
+Kernel = Callable[..., Any]
+_PLAIN = Tensor, torch.nn.Parameter
 _library = torch.library.Library("flexnet", "DEF")
 
 
@@ -16,11 +18,21 @@ def _refuse_second_derivative(_context: Any, *_grads: Any) -> None:
     )
 
 
-def _differentiable(op: Any, backward: Callable[..., Any], save: Callable[..., None] | None) -> Any:
-    """The op, for eager calls. torch.library's own autograd does not serve `torch.func`, and would
-    pass over forward-mode tangents in silence."""
+def _is_plain(arguments: Sequence[Any]) -> bool:
+    """Whether nothing traces or transforms this call, so that the dispatcher has nothing to add."""
+    return not (
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch.jit.is_tracing()
+        or any(type(a) not in _PLAIN or a.is_meta for a in arguments if isinstance(a, Tensor))
+    )
 
-    class Function(torch.autograd.Function):
+
+def _differentiable(op: Any, kernel: Kernel, backward: Kernel, save: Kernel | None) -> Any:
+    """The op, for eager calls. torch.library's own autograd does not serve `torch.func`, would
+    pass over forward-mode tangents in silence, and takes longer than a small kernel."""
+
+    class Transformable(torch.autograd.Function):
         generate_vmap_rule = True
 
         @staticmethod
@@ -32,7 +44,15 @@ def _differentiable(op: Any, backward: Callable[..., Any], save: Callable[..., N
             if save:
                 save(ctx, inputs, output)
 
-    Function.backward = staticmethod(backward)  # type: ignore[method-assign]
+    class Direct(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, *arguments: Any) -> Any:
+            output = kernel(*arguments)
+            if save:
+                save(ctx, arguments, output)
+            return output
+
+    Transformable.backward = Direct.backward = staticmethod(backward)  # type: ignore[method-assign]
 
     def call(*arguments: Any) -> Any:
         if torch.compiler.is_compiling():
@@ -44,7 +64,9 @@ def _differentiable(op: Any, backward: Callable[..., Any], save: Callable[..., N
                 "twins in flexnet.ops.reference."
             )
         is_tracked = torch.is_grad_enabled() and any(each.requires_grad for each in floats)
-        return Function.apply(*arguments) if is_tracked else op(*arguments)
+        if _is_plain(arguments):
+            return (Direct.apply if is_tracked else kernel)(*arguments)
+        return (Transformable.apply if is_tracked else op)(*arguments)
 
     return call
 
@@ -68,4 +90,4 @@ def define(
     if backward is None:
         return op
     torch.library.register_autograd(f"flexnet::{name}", backward, setup_context=save, lib=_library)
-    return _differentiable(op, backward, save)
+    return _differentiable(op, kernel, backward, save)

@@ -8,6 +8,7 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -17,6 +18,7 @@ from torch.utils.dlpack import to_dlpack
 
 INSTRUCTION_SETS = ("avx512", "avx2", "baseline")
 _HUGE_OUTPUT = 4 << 20
+_REBUILD = "run `FLEXNET_CUDA=ON pip install --force-reinstall --no-deps .` in flexnet's folder"
 
 
 @functools.cache
@@ -71,7 +73,10 @@ class Backend:
 
 def cpu_backends() -> list[Backend]:
     """The instruction sets that this processor runs, fastest first."""
-    return [Backend(isa, load(f"cpu_{isa}")) for isa in INSTRUCTION_SETS if _host.supports(isa)]
+    names = [isa for isa in INSTRUCTION_SETS if _host.supports(isa)]
+    if folder := os.environ.get("FLEXNET_KERNELS"):  # which may hold only some
+        names = [isa for isa in names if any(Path(folder).glob(f"cpu_{isa}.*"))]
+    return [Backend(isa, load(f"cpu_{isa}")) for isa in names]
 
 
 @functools.cache
@@ -111,22 +116,59 @@ def backend_for(tensor: Tensor) -> Backend:
     return backend
 
 
+def launch_problem(backend: Backend, device: torch.device) -> str | None:
+    """Sums two numbers there. Says what went wrong, and the remedy."""
+    try:
+        values = torch.tensor([[1.0], [2.0]], dtype=torch.float32, device=device)
+        table = torch.tensor([[0, 1]], dtype=torch.int32, device=device)
+        backend.run("sum_pool", values, table, None, False, total := values.new_zeros(1, 1))
+        if total.item() == 3:
+            return None
+        cause = "a test launch gave a wrong result"
+    except RuntimeError as error:
+        cause = str(error).removeprefix("flexnet: ").splitlines()[0].rstrip(".")
+    if "memory" in cause:
+        return f"{cause}. Free the GPU's memory, or pick another with CUDA_VISIBLE_DEVICES."
+    if "driver" in cause or "toolchain" in cause:
+        return f"{cause}. Update the driver, or {_REBUILD}, with an nvcc no newer than it."
+    return f"{cause}. To compile for this GPU, {_REBUILD}."
+
+
+@functools.cache
+def cuda_problem(index: int) -> str | None:
+    """Why the kernels cannot run on that GPU, and the remedy. None if they can."""
+    if torch.version.hip is not None:
+        return "they are written for CUDA, and this torch is for ROCm."
+    try:
+        backend = cuda_backend()
+    except ImportError as error:
+        return f"their module does not load ({error}). To mend it, {_REBUILD}."
+    if backend is None:
+        return f"this flexnet was built without them. With nvcc on the PATH, {_REBUILD}."
+    with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():  # even amid a trace
+        return launch_problem(backend, torch.device("cuda", index))
+
+
 _warned: set[str] = set()
-_serves_cuda = torch.version.cuda is not None and cuda_backend() is not None
+
+
+def _has_device_kernels(device_type: str) -> bool:
+    is_cuda = device_type == "cuda" and torch.cuda.is_available()
+    problem = cuda_problem(torch.cuda.current_device()) if is_cuda else "there are none."
+    if problem and device_type not in _warned:
+        _warned.add(device_type)
+        warnings.warn(
+            f"flexnet has no native kernels for {device_type}, and runs its slower plain-torch "
+            f"references there{f': {problem}' if is_cuda else '.'}",
+            stacklevel=4,
+        )
+    return problem is None
+
+
+# What `torch.compiler.assume_constant_result` sets, without the second that its import takes.
+_has_device_kernels._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def has_kernels(device_type: str) -> bool:
     """Whether ops on this kind of device are native. Warns once for a kind where they are not."""
-    if device_type in ("cpu", "meta") or (device_type == "cuda" and _serves_cuda):
-        return True
-    if not torch.compiler.is_compiling() and device_type not in _warned:
-        _warned.add(device_type)
-        remedy = " Reinstall flexnet with nvcc on the PATH." * (
-            device_type == "cuda" and torch.version.hip is None
-        )
-        warnings.warn(
-            f"flexnet has no native kernels for {device_type}, "
-            f"and runs its slower plain-torch references there.{remedy}",
-            stacklevel=3,
-        )
-    return False
+    return device_type in ("cpu", "meta") or _has_device_kernels(device_type)

@@ -27,7 +27,12 @@ def _with_gradients(
 
 def disagreements(device: str) -> list[str]:
     """The ops whose results or gradients are wrong on `device`."""
-    generator = torch.Generator().manual_seed(0)
+    with torch.device("cpu"):  # for the data and the references, whatever the default device is
+        return _disagreements(device)
+
+
+def _disagreements(device: str) -> list[str]:
+    generator = torch.Generator("cpu").manual_seed(0)
 
     def rand(*shape: int) -> Tensor:
         return torch.rand(shape, generator=generator)
@@ -72,7 +77,9 @@ class BackendState(NamedTuple):
 def check_backends() -> list[BackendState]:
     """Every backend that this machine could run, each compared with the references."""
     backends = [(f"CPU, {backend.name}", backend, "cpu") for backend in _native.cpu_backends()]
-    if _native.cuda_backend() and torch.cuda.is_available():
+    has_gpu = torch.cuda.is_available()
+    problem = _native.cuda_problem(torch.cuda.current_device()) if has_gpu else None
+    if has_gpu and not problem:
         backends.append((f"CUDA, {torch.cuda.get_device_name()}", backends[0][1], "cuda"))
     states = []
     for name, backend, device in backends:
@@ -81,8 +88,10 @@ def check_backends() -> list[BackendState]:
         in_use = device == "cpu" and backend == _native.backend_for(torch.empty(0))
         verdict = f"DISAGREES in {', '.join(wrong)}" if wrong else "agrees with the reference"
         states.append(BackendState(name + " (in use)" * in_use, verdict, bool(wrong)))
-    if not _native.cuda_backend():
+    if problem:
+        states.append(BackendState("CUDA", f"cannot run: {problem}"))
+    elif not _native.cuda_backend():
         states.append(BackendState("CUDA", "not built; reinstall with nvcc on the PATH"))
-    elif not torch.cuda.is_available():
+    elif not has_gpu:
         states.append(BackendState("CUDA", "built, not checked: torch finds no GPU"))
     return states

@@ -118,6 +118,12 @@ class Task(Learner, Rebuildable):
             self.configs.pop("data", None)
             if not known:
                 self.meet_data()
+        if isinstance(self.data, StepData):
+            self.data.resumed_step = 0
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if isinstance(self.data, StepData):
+            self.data.resumed_step = checkpoint.get("global_step", 0)
 
     def meet_data(self) -> None:
         """Fits whatever is settled before training, for a module that got its data late."""

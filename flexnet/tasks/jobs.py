@@ -3,8 +3,6 @@
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 from .. import ranks
 from .._files import remove_leftovers, stamp
 from .._terminal import progress_bar
-from ..errors import InputError, describe, is_debugging
+from ..errors import InputError, describe, is_debugging, is_out_of_memory
 from . import ledger
 from .journal import Journal
 from .ledger import Job
+from .overlap import overlapped
 from .plan import Plan
 
 if TYPE_CHECKING:
@@ -62,18 +61,6 @@ class Batch:
         """At the end, whatever happened."""
 
 
-def _each(work: Callable[[Job], None], jobs: list[Job], workers: int) -> Iterator[None]:
-    """With several workers, one file is decoded while another is computed or encoded."""
-    if workers == 1 or len(jobs) <= 1:
-        yield from map(work, jobs)
-        return
-    pool = ThreadPoolExecutor(workers)
-    try:
-        yield from pool.map(work, jobs)
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
 class Runner:
     """`recipe` stands for the model and its settings."""
 
@@ -113,7 +100,7 @@ class Runner:
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # a panic in Rust is no Exception
-            is_expected = isinstance(error, InputError | OSError | MemoryError)
+            is_expected = isinstance(error, InputError | OSError) or is_out_of_memory(error)
             if self.plan.is_single or (not is_expected and is_debugging()):
                 raise
             cause = describe(error) if is_expected else f"{type(error).__name__}: {error}"
@@ -132,9 +119,16 @@ class Runner:
             remove_leftovers(folder)
         # After a crash, one file at a time, so that a second one shows which file it was.
         workers = 1 if self.journal.crashes else self.batch.predictor.workers
-        with contextlib.closing(self.batch), progress_bar("Files", len(own)) as advance:
-            for _ in _each(self._attempt, own, workers):
+        attempts = overlapped(self._attempt, own, workers, self.batch.predictor.turns)
+        with (
+            contextlib.closing(self.batch),
+            contextlib.closing(attempts),
+            progress_bar("Files", len(own)) as advance,
+        ):
+            for _ in attempts:
                 advance()
+        places = {job.target: place for place, job in enumerate(own)}
+        self.summary.written.sort(key=places.__getitem__)
         self.batch.finish(self.summary)
         self.summary.seconds = time.perf_counter() - began
         return self.summary

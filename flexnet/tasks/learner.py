@@ -103,7 +103,7 @@ class Learner(LightningModule, abc.ABC):
 
     def training_step(self, batch: dict[str, Tensor], batch_idx: int) -> Tensor:
         loss = self.loss(batch)
-        if not loss.isfinite():
+        if not math.isfinite(loss.item()):
             raise InputError(
                 f"The loss is {loss.item()} at step {self.global_step}, so training has stopped. "
                 "Earlier checkpoints are intact. Lower task.lr, or use trainer.precision=32."
@@ -124,6 +124,12 @@ class Learner(LightningModule, abc.ABC):
         decay = min(self.average_decay, self.global_step / (self.global_step + 9))
         super().optimizer_step(*args, **kwargs)
         means, latest = ([*m.parameters(), *m.buffers()] for m in (self.average, self.model))
-        with torch.no_grad():
-            for mean, value in zip(means, latest, strict=True):
-                mean.lerp_(value, 1 - decay) if mean.is_floating_point() else mean.copy_(value)
+        floats, counters = (
+            [[t for t in side if t.is_floating_point() == wanted] for side in (means, latest)]
+            for wanted in (True, False)
+        )
+        with torch.no_grad():  # one call for each kind, since a GPU would wait for each tensor's
+            if floats[0]:
+                torch._foreach_lerp_(floats[0], floats[1], 1 - decay)
+            if counters[0]:
+                torch._foreach_copy_(counters[0], counters[1])

@@ -18,6 +18,7 @@ from . import hardware
 from .checkpoint import Checkpoint
 from .jobs import Batch, Runner, Summary
 from .ledger import Job
+from .overlap import Turns
 from .plan import make_plan
 
 
@@ -26,18 +27,20 @@ class Predictor(abc.ABC):
 
     Args:
         spec: an instance of `spec_type`, the dataclass that checkpoints store as `preprocessing`.
-        precision: "32", "bf16-mixed" or "16-mixed". By default, any autocast of yours applies.
+        precision: "32", "tf32", "bf16-mixed" or "16-mixed". By default, your own settings apply.
     """
 
     task: ClassVar[str]
     spec_type: ClassVar[type]
     file_kind: ClassVar[str]  # of the formats that it reads
     workers = 1  # files in flight at once
+    turns: Turns | None = None  # at the network, if those files take them
 
     def __init__(self, model: nn.Module, spec: Any, precision: str | int | None = None) -> None:
         self.model: Any = model.eval()
         self.spec, self.device = spec, next(model.parameters()).device
         self.precision = precision and hardware.checked_precision(precision, "precision")
+        hardware.set_tf32(self.device, self.precision)  # type: ignore[arg-type]
 
     @classmethod
     def from_checkpoint(

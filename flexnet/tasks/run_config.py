@@ -1,6 +1,7 @@
 """Settles a run's config: what a resumed or fine-tuned run takes over, and what it is told anew."""
 
 import copy
+import inspect
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,12 +11,13 @@ from ..errors import InputError
 from ..models import FlexConvNet, HDRNet
 from ..pretrained import READY, ready_model
 from ..ranks import is_first_rank
-from . import run_folder
+from . import hardware, run_folder
 from .checkpoint import load_checkpoint
 from .run_folder import Config
 
 log = logging.getLogger(__name__)
 
+_MOST_WORKERS = 8
 _FOR_OWN_DATA = {"flexnet.data.StreetScenes": "clouds", "flexnet.data.TonedPhotos": "image_pairs"}
 
 
@@ -78,17 +80,37 @@ def _drop_other_networks_settings(config: Config, given: Sequence[str]) -> None:
             log.info(f"The experiment's model.{name} is left out: this model has no such setting.")
 
 
+def _feed_the_gpu(config: Config, given: Sequence[str]) -> None:
+    """Replaces the batch size and the workers where they are still the data module's defaults."""
+    data = config["data"]
+    kind = locate("data", data["_target_"])
+    if not getattr(kind, "gpu_batch_size", None):
+        return
+    defaults = {
+        name: each.default
+        for base in reversed(kind.__mro__[:-1])
+        for name, each in inspect.signature(base.__init__).parameters.items()
+    }
+    workers = min(_MOST_WORKERS, hardware.spare_cores(config["trainer"]))
+    for name, value in {"batch_size": kind.gpu_batch_size, "num_workers": workers}.items():
+        if f"data.{name}" not in given and data.get(name) == defaults[name]:
+            data[name] = value
+            log.info(f"For a GPU, data.{name} is {value}  (to change: data.{name}=N)")
+
+
 def settled(config: Config, given: Sequence[str]) -> Config:
     """`given` are the keys that were set on purpose, which win over those of a stored run."""
     config = copy.deepcopy(config)
     import_plugins(config.get("plugins"))
-    if config["resume"] and (resumed := _resumed(config, given)):
+    if resumed := config["resume"] and _resumed(config, given):
         config = resumed
         import_plugins(config.get("plugins"))
     elif config["init"]:
         config = _fine_tuned(config, given)
     if {"experiment", "model"} <= set(given):
         _drop_other_networks_settings(config, given)
+    if not resumed and hardware.device_type(config["trainer"]) == "cuda":
+        _feed_the_gpu(config, given)
     if not isinstance(config["seed"], int) or config["seed"] < 0:
         raise InputError(f"seed: expected a whole number of 0 or more, got {config['seed']!r}.")
     data = config["data"]

@@ -61,7 +61,8 @@ def saved_config(folder: Path) -> Config:
 
 def versions() -> dict[str, str]:
     libraries = ("torch", "numpy", "pytorch-lightning", "hydra-core")
-    found = {name: importlib.metadata.version(name) for name in libraries}
+    installed = (each for name in libraries for each in importlib.metadata.distributions(name=name))
+    found = {each.name: each.version for each in installed}
     return {"flexnet": __version__, "python": platform.python_version(), **found}
 
 

@@ -17,7 +17,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from .. import ranks
 from .._building import build, check_settings, locate, parameters_of
 from .._files import write_json
-from ..errors import InputError
+from ..errors import InputError, is_out_of_memory
 from ..report.evaluation import Evaluation
 from ..report.files import write_results
 from ..report.loggers import CsvLogger, Dashboard, opened
@@ -45,11 +45,12 @@ def _trainer(config: Config, folder: Path) -> Trainer:
     settings = dict(config["trainer"])
     check_settings("trainer", Trainer, settings)
     device = hardware.own_device(settings)
+    hardware.set_tf32(device, precision := hardware.checked_precision(settings["precision"]))
     settings |= {
         "accelerator": device.type,
         "devices": [device.index] if device.type == "cuda" else 1,
         "num_nodes": ranks.world()[1],
-        "precision": hardware.checked_precision(settings["precision"]),
+        "precision": "32" if precision == "tf32" else precision,
     }
     if ranks.joined() and settings["strategy"] == "auto":
         settings["strategy"] = "ddp"
@@ -116,6 +117,14 @@ def _fit(trainer: Trainer, task: Task, folder: Path, last: Path | None) -> None:
             f"Stopped. To go on from the last whole epoch: {run_folder.resume_command(folder)}"
         )
         raise SystemExit(143 if trainer.received_sigterm else 130) from None
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        sizes = [f"data.{name} (now {getattr(task.data, name)})" for name in task.data.sizes]
+        raise InputError(
+            f"Training ran out of memory on {trainer.strategy.root_device}. Lower "
+            f"{' or '.join(sizes)}. trainer.accumulate_grad_batches makes up for a smaller batch."
+        ) from error
 
 
 def _best_model(trainer: Trainer, task: Task, folder: Path) -> Path:

@@ -62,6 +62,7 @@ def test_a_rank_asks_only_for_a_gpu_that_it_can_see(tmp_path, monkeypatch, visib
     config = yaml.safe_load(run("train", "trainer=ddp", "logger=csv", "--cfg", "job"))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: visible)
+    monkeypatch.setattr(training.hardware._native, "cuda_problem", lambda _: None)
     monkeypatch.setattr(training, "Trainer", lambda **settings: settings)
     monkeypatch.setattr(training.ranks, "joined", lambda: False)
     settings = training._trainer(config, tmp_path)

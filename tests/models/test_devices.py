@@ -38,7 +38,7 @@ def on_simulated_gpu():
     if (backend := simulated_gpu()) is None:
         pytest.skip("the simulator is not built: run make test")
     with _native.use(backend):
-        yield
+        yield backend
 
 
 def segment(model, device="cpu"):

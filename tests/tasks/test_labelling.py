@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +8,9 @@ from flexnet.data import Cloud, read_cloud, write_cloud
 from flexnet.errors import InputError
 from flexnet.formats.clouds import base
 from flexnet.tasks import ScanLabeller, load_checkpoint
+from flexnet.tasks.overlap import Turns, overlapped
 from flexnet.tasks.segmentation import Segmentation, lovasz_loss
+from flexnet.tasks.segmentation import labeller as labeller_module
 from flexnet.tasks.segmentation.scores import class_ious, confusion_matrix, summary
 from tests.commands import metrics, run, street
 
@@ -115,3 +119,27 @@ def test_ignored_points_are_absent_from_the_loss():
     labels = torch.randint(-1, 4, (50,))
     task.loss(batch | {"labels": labels}).backward()
     assert logits.grad.any(1).tolist() == (labels >= 0).tolist()
+
+
+def test_threads_and_the_place_of_the_store_change_no_label(label, monkeypatch):
+    cloud, results = street(9), []
+    for workers, most_in_memory in [(1, 0), (2, 10**9), (3, 0)]:
+        monkeypatch.setattr(ScanLabeller, "workers", workers)
+        monkeypatch.setattr(labeller_module, "_MOST_IN_MEMORY", most_in_memory)
+        results.append(label(cloud, tile_points=2000).prediction)
+    assert len(set(results[0])) == 4
+    np.testing.assert_array_equal(results[1:], [results[0]] * 2)
+
+
+def test_a_failure_in_one_tile_stops_the_others():
+    done, turns = [], Turns()
+
+    def work(item):
+        with turns:
+            time.sleep(0.01)
+            done.append(1 / item)
+
+    with pytest.raises(ZeroDivisionError):
+        list(overlapped(work, range(100), 2, turns))
+    assert len(done) < 50
+    assert len(list(overlapped(work, [1, 2], 2, turns))) == 2

@@ -17,7 +17,9 @@ def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
     assert not orthogonalized(torch.zeros(1, *shape)).any()
 
 
-def test_steps_agree_with_torchs_two_optimisers_across_a_reload():
+@pytest.mark.parametrize("padded", [False, True])
+def test_steps_agree_with_torchs_two_optimisers_across_a_reload(padded, monkeypatch):
+    monkeypatch.setattr("flexnet.tasks.muon.on_gpu_kernels", lambda _: padded)
     start = [torch.randn(shape) for shape in [(16, 40), (16, 40), (48, 20), (3, 9)]]
     ours, theirs = ([p.clone().requires_grad_() for p in start] for _ in range(2))
     settings = {"lr": 0.01, "weight_decay": 0.1}

@@ -36,7 +36,7 @@ def test_one_run_learns_from_sources_whose_codes_clash(surveys, tmp_path):
     run(
         "train",
         *SCANS,
-        "data.steps_per_epoch=60",
+        "data.steps_per_epoch=100",
         f"data.root={surveys}",
         *arguments,
         f"output_dir={tmp_path}",

@@ -46,6 +46,7 @@ class ImagePairs(StepData):
 
     task = "enhancement"
     collate = staticmethod(stack)
+    sizes, gpu_batch_size = ("batch_size", "sample_size"), 32
 
     def __init__(
         self,

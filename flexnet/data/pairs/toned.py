@@ -1,14 +1,19 @@
 """Built-in pairs: a local tone operator applied to freely licensed photos from scikit-image."""
 
+import importlib
+import logging
 from pathlib import Path
 
 import numpy as np
-import skimage
 
 from ..._files import cache_folder
 from ...formats.images.files import write_image
 from ...formats.images.image import Image
+from .finding import Pair
 from .module import ImagePairs
+from .painted import lifted, painted_pairs
+
+log = logging.getLogger(__name__)
 
 # All public domain or CC0. No photo is in two splits.
 _PHOTOS = {
@@ -20,14 +25,16 @@ _PHOTOS = {
 
 def lift_shadows(pixels: np.ndarray) -> np.ndarray:
     """Brightens each region by how dark its surroundings are. (H, W, 3) in 0..1."""
+    import skimage
+
     surroundings = skimage.filters.gaussian(pixels.mean(2), sigma=0.05 * max(pixels.shape))
-    gain = (0.6 / (surroundings[..., None] + 0.04)) ** 0.8
-    lifted = gain * pixels / (1 + (gain - 1) * pixels)
-    return (lifted + 0.15 * (lifted - lifted.mean(2, keepdims=True))).clip(0, 1)
+    return lifted(pixels, surroundings[..., None])
 
 
 def badly_lit(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """A 300 x 200 crop of `photo`, underexposed and unevenly lit."""
+    import skimage
+
     width = int(min(photo.shape[1], 1.5 * photo.shape[0]) * random.uniform(0.6, 1))
     top, left = (
         random.integers(n + 1) for n in np.subtract(photo.shape[:2], (width * 2 // 3, width))
@@ -42,7 +49,19 @@ def badly_lit(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 
 class TonedPhotos(ImagePairs):
-    """Writes its pairs to the cache as PNG files, unless `root` names other pairs."""
+    """Writes its pairs to the cache as PNG files, unless `root` names other pairs.
+
+    Where scikit-image or the codecs are not installed, it takes painted shapes for its photos.
+    """
+
+    def files(self) -> dict[str, list[Pair]]:
+        try:
+            for library in () if self.root else ("skimage", "PIL", "imagecodecs"):
+                importlib.import_module(library)
+        except ImportError as error:
+            log.warning(f"The demo's photos cannot be read ({error}). Using painted shapes.")
+            return painted_pairs(cache_folder(self.cache_dir) / "painted-1")
+        return super().files()
 
     @property
     def folder(self) -> Path:
@@ -56,11 +75,14 @@ class TonedPhotos(ImagePairs):
                 if not all(
                     path.exists() and path.read_bytes()[-8:-4] == b"IEND" for path in paths + inputs
                 ):
-                    self._write_pairs(getattr(skimage.data, name)(), paths)
+                    self._write_pairs(name, paths)
         return folder
 
     @staticmethod
-    def _write_pairs(photo: np.ndarray, targets: list[Path]) -> None:
+    def _write_pairs(name: str, targets: list[Path]) -> None:
+        import skimage
+
+        photo = getattr(skimage.data, name)()
         random = np.random.default_rng(photo.shape)
         for target in targets:
             before = skimage.util.img_as_ubyte(badly_lit(photo, random))

@@ -58,6 +58,7 @@ class CloudData(StepData):
 
     task = "segmentation"
     collate = staticmethod(pack)
+    sizes, gpu_batch_size = ("batch_size", "crop_points"), 16
     crops = Crops
     up_axis = "z"
     source_name, weight = "", 1.0

@@ -29,6 +29,12 @@ def take_records(records: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return records.view(f"V{records.itemsize}").take(rows).view(records.dtype)
 
 
+def points_of(records: np.ndarray, axes: int = 3) -> np.ndarray:
+    """A contiguous copy (N, axes) of their `xyz`, made as plain bytes too."""
+    front = np.dtype({"names": ["xyz"], "formats": [f"V{8 * axes}"], "itemsize": records.itemsize})
+    return records.view(front)["xyz"].copy().view(np.float64).reshape(-1, axes)
+
+
 def is_withheld(columns: Columns) -> np.ndarray:
     """(N), or one False for all."""
     name = fields.find(columns, "withheld")
@@ -89,7 +95,7 @@ class PointReader:
     def records(self, columns: Columns, own: bool = True) -> np.ndarray:
         """The columns of a neighbouring file are not its `own`, and count for no statistic."""
         try:
-            xyz = self.frame.to_metres(self.file.coordinates(columns))
+            xyz = self.frame.to_metres(np.stack(self.file.axes(columns), dtype=np.float64).T)
         except ValueError as error:
             raise InputError(f"{self.file.path}: {error}.") from error
         if self.rows + len(xyz) > MAX_POINTS:

@@ -81,7 +81,7 @@ class ScanSpec:
         """(N, in_channels) from raw `values`. `scales` has an entry for each input the file has."""
         out, first = np.zeros((self.in_channels, len(values)), np.float32), 0
         for kind, span in self.channels.items():
-            raw = values[:, first : (first := first + field_count(kind))].T
+            raw = values[:, first : (first := first + field_count(kind))].T.copy()
             if kind not in scales:
                 continue
             center, spread = self.field_scales.get(kind, scales[kind])

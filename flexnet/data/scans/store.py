@@ -20,7 +20,7 @@ from ... import ops
 from ..._files import write_json
 from ...formats.clouds.base import CloudFile, Columns
 from .frames import Frame
-from .points import PointReader, record_type, take_records
+from .points import PointReader, points_of, record_type, take_records
 from .spec import ScanSpec
 
 CELL_VOXELS = 16
@@ -76,9 +76,18 @@ class Store(abc.ABC):
         """Records whose `xyz` is relative to `origin`, with z up."""
         chosen = self.runs[runs]
         counts = chosen["thinned" if thinned else "count"].astype(np.int64)
-        total = int(counts.sum())
-        rows = np.repeat(chosen["start"] - counts.cumsum() + counts, counts) + np.arange(total)
-        return take_records(self._records(), rows[part]) if total else np.empty(0, self.dtype)
+        if (total := int(counts.sum())) == 0:
+            return np.empty(0, self.dtype)
+        shifts = chosen["start"] - counts.cumsum() + counts
+        return take_records(self._records(), (shifts.repeat(counts) + np.arange(total))[part])
+
+    def view(self, runs: np.ndarray) -> np.ndarray:
+        """`read`, for a caller that changes nothing: a single stretch is not copied."""
+        starts = self.runs["start"][runs]
+        ends = starts + self.runs["count"][runs]
+        if len(runs) and np.array_equal(starts[1:], ends[:-1]):
+            return self._records()[starts[0] : ends[-1]]
+        return self.read(runs)
 
 
 class MemoryStore(Store):
@@ -138,15 +147,18 @@ class _Sorter:
         return spare
 
     def sorted(self, records: np.ndarray) -> np.ndarray:
-        xyz, size = records["xyz"], self.spec.voxel_size * CELL_VOXELS
-        cells = ops.voxel_clusters(torch.from_numpy(xyz[:, :2].copy()), size)[0].numpy()
-        counts = np.bincount(cells)
-        keys = 2 * cells + self._is_spare(xyz.copy()) if self.thin else 2 * cells
-        order = np.argsort(keys.astype(np.uint16) if len(counts) < 2**15 else keys, kind="stable")
-        runs, starts = np.empty(len(counts), _RUN), counts.cumsum() - counts
-        runs["x"], runs["y"] = np.floor(xyz[order[starts], :2] / size).T
-        runs["start"], runs["count"] = self.stored + starts, counts
-        runs["thinned"] = np.bincount(keys, minlength=2 * len(counts))[::2]
+        flat, size = points_of(records, 2), self.spec.voxel_size * CELL_VOXELS
+        cells = ops.voxel_clusters(torch.from_numpy(flat), size)[0].numpy()
+        # They are numbered as they appear, so each first appears where the running peak rises.
+        peaks = np.maximum.accumulate(cells)
+        x, y = np.floor(flat[peaks.searchsorted(np.arange(peaks[-1] + 1, dtype="i4"))] / size).T
+        by_place = np.lexsort((y, x))
+        cells = by_place.argsort().astype(np.uint16 if len(x) < 2**15 else np.int64).take(cells)
+        keys = 2 * cells + self._is_spare(points_of(records)) if self.thin else 2 * cells
+        amounts = np.bincount(keys, minlength=2 * len(x)).reshape(-1, 2)
+        runs, counts = np.empty(len(x), _RUN), amounts.sum(1)
+        runs["x"], runs["y"], runs["thinned"] = x[by_place], y[by_place], amounts[:, 0]
+        runs["start"], runs["count"] = self.stored + counts.cumsum() - counts, counts
         if self.reader.label:
             kept = keys % 2 == 0
             pairs = cells[kept].astype(np.int64) << 32 | records["code"][kept].view(np.uint32)
@@ -155,7 +167,7 @@ class _Sorter:
             self.tallies.append(np.rec.fromarrays([numbers, pairs.astype("i4"), amounts], _TALLY))
         self.runs.append(runs)
         self.stored += len(records)
-        return take_records(records, order)
+        return take_records(records, np.argsort(keys, kind="stable"))
 
     def finish(self, own_points: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The summary and the tables."""
@@ -190,8 +202,12 @@ def build_store(
     thin: bool = False,
     frame: Frame | None = None,
     context: Iterable[Columns] = (),
+    most_in_memory: int = -1,
 ) -> Store:
-    """On disk in `folder`, or else in memory. `context` has points of adjoining files."""
+    """On disk in `folder`, if there is one and the points are over `most_in_memory`.
+
+    `context` has points of adjoining files.
+    """
     reader = PointReader(
         file, spec, label, frame or Frame.of(file, None, spec.up_axis, spec.metric)
     )
@@ -204,12 +220,19 @@ def build_store(
         others = (reader.records(columns, own=False) for columns in context)
         yield from map(sorter.sorted, filter(len, others) if own_points else ())
 
-    if folder is None:
-        parts = [np.empty(0, np.uint8), *(chunk.view(np.uint8) for chunk in chunks())]
-        return MemoryStore(*sorter.finish(own_points), np.concatenate(parts).view(reader.dtype))
+    parts, held = (chunk.view(np.uint8) for chunk in chunks()), []
+    for part in parts:
+        held.append(part)
+        if folder and sorter.stored > most_in_memory:
+            break
+    if folder is None or sorter.stored <= most_in_memory:
+        whole = held[0] if len(held) == 1 else np.concatenate([np.empty(0, np.uint8), *held])
+        return MemoryStore(*sorter.finish(own_points), whole.view(reader.dtype))
     _table.cache_clear()  # or the tables of scans that are finished would pile up
     with (folder / "points.bin").open("wb") as points:
-        points.writelines(chunk.view(np.uint8).data for chunk in chunks())
+        points.writelines(part.data for part in held)
+        held.clear()
+        points.writelines(part.data for part in parts)
     summary, tables = sorter.finish(own_points)
     for name, table in tables.items():
         np.save(folder / f"{name}.npy", table)

@@ -80,8 +80,8 @@ def find_strays(xyz: np.ndarray, voxel_size: float) -> np.ndarray:
     """(N) int8: LOW, HIGH or 0 for each of the finite points `xyz` (N, 3), with z up."""
     if len(xyz) == 0:
         return np.zeros(0, np.int8)
-    sizes = voxel_size * np.array([_COLUMN_VOXELS, _COLUMN_VOXELS, _LAYER_VOXELS])
-    scaled = torch.from_numpy(np.ascontiguousarray(xyz)) / torch.from_numpy(sizes)
+    scaled = torch.from_numpy(np.ascontiguousarray(xyz)) / (voxel_size * _COLUMN_VOXELS)
+    scaled[:, 2] *= _COLUMN_VOXELS / _LAYER_VOXELS
     cell_of_point = ops.voxel_clusters(scaled, 1.0)[0].numpy()
     counts = np.bincount(cell_of_point)
     members = np.empty(len(counts), np.int64)
@@ -90,4 +90,4 @@ def find_strays(xyz: np.ndarray, voxel_size: float) -> np.ndarray:
     order = np.lexsort(cells.T[::-1])
     kinds = np.empty(len(cells), np.int8)
     kinds[order] = _kinds(_Columns(cells[order], counts[order]))
-    return kinds[cell_of_point] if kinds.any() else np.zeros(len(xyz), np.int8)
+    return kinds.take(cell_of_point) if kinds.any() else np.zeros(len(xyz), np.int8)

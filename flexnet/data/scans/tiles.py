@@ -49,7 +49,7 @@ class Tile:
         return float(store.runs["count"][runs] @ shares)
 
     def read(self, scene: Scene) -> tuple[np.ndarray, int]:
-        """The records, and how many at the front are the tile's own."""
+        """The records, not to be changed, and how many at the front are the tile's own."""
         store, (runs, shares) = scene.store, self.shares(scene.store)
         own = np.isin(runs, store.runs_within(self.low, self.high)) & scene.owns(runs)
         own &= store.runs["start"][runs] < store.own_points
@@ -58,16 +58,27 @@ class Tile:
         if self.dense_margin is not None:
             odds = np.random.default_rng(0).random(counts.sum(), np.float32)
             rows = np.flatnonzero(odds < np.float32(shares[order]).repeat(counts[order]))[sample]  # type: ignore[assignment]
-        return store.read(runs[order], part=rows), len(range(int(counts[own].sum()))[sample])
+        is_whole = self.parts == 1 and self.dense_margin is None
+        records = store.view(runs[order]) if is_whole else store.read(runs[order], part=rows)
+        return records, len(range(int(counts[own].sum()))[sample])
 
 
 def plan_tiles(
-    scene: Scene, tile_points: int, overlap: float, most_points: int, context: float = 0
+    scene: Scene,
+    tile_points: int,
+    overlap: float,
+    most_points: int,
+    context: float = 0,
+    within: Tile | None = None,
 ) -> list[Tile]:
     """Tiles of about `tile_points`, and at most `most_points` with their `overlap`, in voxels.
 
-    A wider `context` is read too: whole where it fits, and else as a sample.
+    A wider `context` is read too: whole where it fits, and else as a sample. With `within`, they
+    share out the points of that tile.
     """
+    if within and within.parts > 1:
+        parts = within.part, within.part + within.parts
+        return [replace(within, part=part, parts=2 * within.parts) for part in parts]
     store, margin = scene.store, math.ceil(overlap / CELL_VOXELS)
     wide = max(margin, math.ceil(context / CELL_VOXELS))
     cells, counts = cells_of(store.runs), store.runs["count"].astype(np.int64)
@@ -94,4 +105,5 @@ def plan_tiles(
         yield from divide(runs[~before])
 
     own = np.flatnonzero(scene.owns(np.arange(len(counts))) & ~is_neighbors)
+    own = np.intersect1d(own, store.runs_within(within.low, within.high)) if within else own
     return list(divide(own)) if len(own) else []

@@ -151,6 +151,10 @@ class CloudFile(abc.ABC):
 
     def coordinates(self, columns: Columns) -> np.ndarray:
         """A chunk's points as float64 (N, 3)."""
+        return np.stack(self.axes(columns), axis=1, dtype=np.float64)
+
+    def axes(self, columns: Columns) -> list[np.ndarray]:
+        """A chunk's x, y and z, checked."""
         axes = [columns[axis] for axis in AXES]
         if any(values.ndim != 1 or values.dtype.kind not in "iuf" for values in axes):
             raise InputError(f"{self.path}: its x, y and z are not one number per point.")
@@ -161,7 +165,7 @@ class CloudFile(abc.ABC):
                 f"{self.path} stores large coordinates as float32, which has rounded them to steps "
                 f"of {step:g}. {self.float32_remedy}"
             )
-        return np.stack(axes, axis=1, dtype=np.float64)
+        return axes
 
 
 def native(values: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from .las_layout import COPC_INFO, GEOKEYS, WKT, read_layout
 from .units import Units, height_unit_of_geokeys, units_of_geokeys, units_of_wkt, wkt_of_geokeys
 from .writing import NewCloud
 
+_KEPT_BYTES = 1 << 27  # decoded records wait in memory for a second pass; more wait on disk
 _OURS = "flexnet class probability"  # describes the confidence field
 _DESCRIPTIONS = {"confidence": _OURS, base.HEIGHT_FIELD: "flexnet height above ground"}
 
@@ -48,6 +49,7 @@ class LasFile(CloudFile):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        self._kept: list[np.ndarray] = []
         with self.parsing(), path.open("rb") as file:
             self.layout = layout = read_layout(file)
             self.header = header = layout.parsed()
@@ -144,6 +146,9 @@ class LasFile(CloudFile):
             yield from self._read(self.path, self.layout["points_start"])
         elif self.scratch is None:
             yield from self._decoded(self.packing)
+        elif self.count * self.dtype.itemsize <= _KEPT_BYTES:
+            self._kept = self._kept or list(self._decoded(self.packing))
+            yield from self._kept
         elif (unpacked := self.scratch / "unpacked").exists():
             yield from self._read(unpacked, 0)
         else:

@@ -5,8 +5,6 @@ from typing import IO
 
 import numpy as np
 
-from ..._files import decoded
-
 TYPE_NAMES = {
     "i1": "char",
     "u1": "uchar",
@@ -92,7 +90,7 @@ def _add_line(header: Header, text: str) -> None:
 def read_header(file: IO[bytes]) -> Header:
     """Leaves `file` at the first byte of the data."""
     header = Header([file.readline(16)])
-    if decoded(header.lines[0])[0].strip().lower() != "ply":
+    if header.lines[0].decode("utf-8-sig", errors="replace").strip().lower() != "ply":
         raise ValueError("it does not start with the line 'ply'")
     while header.lines[-1].strip() != b"end_header":
         header.lines.append(file.readline(1 << 20))

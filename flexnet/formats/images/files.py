@@ -28,7 +28,7 @@ def _reader(path: Path) -> Any:
     for entry in reversed(formats):
         if entry.matches(head):
             return entry.load()
-    *names, last = (entry.name for entry in formats)
+    *names, last = (entry.name for entry in formats if entry.suffixes)
     raise InputError(f"{path} is not a {', '.join(names)} or {last} photo. Convert it to one.")
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import skimage
 import torch
 
 from ... import ranks
@@ -42,6 +41,8 @@ def psnr(image: np.ndarray, target: np.ndarray) -> float:
 
 def ssim(image: np.ndarray, target: np.ndarray) -> float:
     """scikit-image's, at its defaults, in overlapping bands that add up to the same mean."""
+    import skimage
+
     if min(image.shape[:2]) < _SSIM_WINDOW:
         padding = [(0, max(0, _SSIM_WINDOW - length)) for length in image.shape[:2]] + [(0, 0)]
         image, target = (np.pad(side, padding, "edge") for side in (image, target))
@@ -54,6 +55,8 @@ def ssim(image: np.ndarray, target: np.ndarray) -> float:
 
 
 def ciede2000(image: np.ndarray, target: np.ndarray, profile: bytes | None = None) -> float:
+    import skimage
+
     total = 0.0
     for rows in bands(image):
         pair = [as_floats(in_space(side[rows], profile, None)) for side in (image, target)]

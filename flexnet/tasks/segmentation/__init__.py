@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING
 from ..._lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from .labeller import Labels, ScanLabeller
+    from .labeller import ScanLabeller
     from .losses import lovasz_loss
     from .module import Segmentation
+    from .results import Labels
 
 __getattr__ = lazy_exports(
     __name__,
     {
-        "Labels": ".labeller",
+        "Labels": ".results",
         "ScanLabeller": ".labeller",
         "Segmentation": ".module",
         "lovasz_loss": ".losses",

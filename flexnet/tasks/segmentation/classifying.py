@@ -11,6 +11,7 @@ from torch import Tensor
 from ...data.scans.spec import ScanSpec
 from ...data.scans.store import CELL_VOXELS
 from ...data.scans.strays import HIGH, LOW, find_strays
+from ..overlap import Turns
 from .heights import heights_above
 
 _NOISE_CLASSES = {LOW: "low noise", HIGH: "high noise"}
@@ -19,9 +20,17 @@ _DEEP_VOXELS, _MOST_LOOKS = 3, 3
 
 def _near(xyz: np.ndarray, chosen: np.ndarray, cell: float) -> np.ndarray:
     """Which points lie in or beside the ground cell of a `chosen` one."""
-    keys = np.floor(xyz[:, :2] / cell) @ [2.0**26, 1]
+    cells = torch.from_numpy(xyz).div(cell).floor_()
+    keys = cells[:, 1].add(cells[:, 0], alpha=2.0**26)
     around = (np.arange(-1, 2)[:, None] * 2.0**26 + np.arange(-1, 2)).ravel()
-    return np.isin(keys, keys[chosen, None] + around)
+    # Points come cell by cell, so there are few stretches of equal keys to look up.
+    stretches, lengths = keys.unique_consecutive(return_counts=True)
+    return np.isin(stretches, keys.numpy()[chosen, None] + around).repeat(lengths)
+
+
+def _rows(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """`values[chosen]` for a mask, but faster."""
+    return values if chosen.all() else values.compress(chosen, axis=0)
 
 
 class Classifier:
@@ -35,9 +44,10 @@ class Classifier:
         votes: int,
         allowed: Any,
         confidence: bool,
+        turns: Turns,
     ) -> None:
         self.network, self.spec, self.device, self.votes = network, spec, device, votes
-        self.allowed, self.confidence = allowed, confidence
+        self.allowed, self.confidence, self.turns = allowed, confidence, turns
 
     def _logits(self, points: Tensor, features: Tensor, vote: int) -> Tensor:
         if vote:
@@ -49,7 +59,8 @@ class Classifier:
                 features = features.clone()
                 features[:, span][:, :3] = features[:, span][:, :3] @ turn.float()
         offsets = torch.tensor([0, len(points)], device=self.device)
-        return self.network(points, features, offsets).float()[:, self.allowed]
+        with self.turns:
+            return self.network(points, features, offsets).float()[:, self.allowed]
 
     def _all_together(self, xyz: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         dtype = torch.float32 if self.device.type == "mps" else torch.float64
@@ -76,7 +87,7 @@ class Classifier:
         if len(rows) == 0:
             return rows
         heights = heights_above(
-            xyz[classes == names.index("ground")], xyz[rows], 2 * self.spec.voxel_size
+            _rows(xyz, classes == names.index("ground")), xyz[rows], 2 * self.spec.voxel_size
         )
         return rows[heights < -_DEEP_VOXELS * self.spec.voxel_size]
 
@@ -88,19 +99,20 @@ class Classifier:
         """
         strays = find_strays(xyz, self.spec.voxel_size)
         classes, confidence = np.zeros(len(xyz), np.uint8), np.ones(len(xyz), np.float32)
-        rows = np.flatnonzero(strays == 0)
+        seen = strays == 0
         for _ in range(_MOST_LOOKS):
-            seen: Any = rows if len(rows) < len(xyz) else slice(None)
-            classes[seen], confidence[seen] = self._all_together(xyz[seen], inputs[seen])
-            if len(deep := self._deep_noise(xyz[seen], classes[seen])) == 0:
+            points = _rows(xyz, seen)
+            found = self._all_together(points, _rows(inputs, seen))
+            classes[seen], confidence[seen] = found
+            if len(deep := self._deep_noise(points, found[0])) == 0:
                 break
-            rows = np.delete(rows, deep)
+            seen[np.flatnonzero(seen)[deep]] = False
         for kind, name in _NOISE_CLASSES.items():
             if name in self.spec.class_names:
                 classes[strays == kind] = self.spec.class_names.index(name)
                 strays[strays == kind] = 0
         if (left := strays != 0).any():  # with no class for noise, they get the network's guess
             near = _near(xyz, left, CELL_VOXELS * self.spec.voxel_size)
-            found = self._all_together(xyz[near], inputs[near])
+            found = self._all_together(_rows(xyz, near), _rows(inputs, near))
             classes[left], confidence[left] = (values[left[near]] for values in found)
         return classes, confidence

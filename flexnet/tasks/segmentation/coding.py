@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...data.scans.points import points_of
 from ...data.scans.spec import ScanSpec
 from ...errors import InputError
 from ...formats.clouds import fields
 from ...formats.clouds.base import CloudFile
 from .heights import heights_above
 
-_ASPRS_GROUND, _ASPRS_VEGETATION = 2, np.array([3, 4, 5], np.int32)
+_ASPRS_GROUND, _HIGH_VEGETATION = 2, 5
 
 
 def ground_code(spec: ScanSpec) -> int | None:
@@ -58,7 +59,7 @@ class Coder:
         self, records: np.ndarray, own: int, classes: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """For the first `own` records: their codes, which were kept, and heights in metres."""
-        codes = np.array(self.spec.output_codes, np.int32)[classes]
+        codes = np.array(self.spec.output_codes, np.int32).take(classes)
         kept = np.isin(records["code"], self.keep) if self.keep else np.zeros(len(codes), bool)
         codes[kept] = records["code"][kept]
         is_ground, codes, kept = codes == self.ground, codes[:own], kept[:own]
@@ -66,9 +67,12 @@ class Coder:
         if not (self.height or is_plant.any()):
             return codes, kept, None
         heights, wanted = np.zeros(own, np.float32), ~is_ground[:own] if self.height else is_plant
-        xyz = records["xyz"]
-        heights[wanted] = heights_above(xyz[is_ground], xyz[:own][wanted], 2 * self.spec.voxel_size)
-        codes[is_plant] = _ASPRS_VEGETATION[
-            np.searchsorted(self.limits, heights[is_plant], "right")
-        ]
+        xyz = points_of(records)
+        ground, above = xyz.compress(is_ground, axis=0), xyz[:own].compress(wanted, axis=0)
+        heights[wanted] = heights_above(ground, above, 2 * self.spec.voxel_size)
+        # Counted down from the top, so that without any ground all vegetation is high.
+        tiers = _HIGH_VEGETATION - sum(
+            (heights < np.float64(top)).view(np.int8) for top in self.limits
+        )
+        codes = np.where(is_plant, tiers, codes)
         return codes, kept, heights

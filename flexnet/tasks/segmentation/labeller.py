@@ -1,25 +1,27 @@
 """Labels whole scans, tile by tile. Validation, evaluation and prediction all go through here."""
 
+import contextlib
 import logging
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import starmap
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
 from ..._files import PathLike, scratch_folder, watching_for_change
-from ..._terminal import track
+from ..._terminal import progress_bar
 from ...data.scans.frames import Frame, UnitsSetting, checked_axis, named_units
-from ...data.scans.points import is_withheld
+from ...data.scans.points import is_withheld, points_of
 from ...data.scans.scene import Scene
 from ...data.scans.shape import check_fit, check_up_axis, shape_of
 from ...data.scans.spec import ScanSpec
 from ...data.scans.store import build_store
 from ...data.scans.tiles import Tile, plan_tiles
-from ...errors import InputError, suggestion
+from ...errors import InputError, is_out_of_memory, suggestion
 from ...formats.clouds import fields
 from ...formats.clouds.arrays import ArrayCloud
 from ...formats.clouds.base import CloudFile, Columns
@@ -29,33 +31,17 @@ from .. import hardware
 from ..checkpoint import Checkpoint
 from ..jobs import Batch
 from ..ledger import Job
+from ..overlap import Turns, overlapped
 from ..predictor import Predictor
 from .classifying import Classifier
 from .coding import Coder, delivered_field
 from .reader import ScanReader
+from .results import NO_CLASS, Labelled, Labels, Watcher
 
-NO_CLASS = -1  # the code written for a point without coordinates
-# Is shown each tile's scene, points (N, 3) in metres, codes (N) and confidence (N).
-Watcher = Callable[[Scene, np.ndarray, np.ndarray, np.ndarray], None]
+_MOST_IN_MEMORY = 4_000_000  # points. A larger scan waits on disk.
+_FEWEST_TILE_POINTS = 2000
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class Labels:
-    """For each point, in the order given."""
-
-    codes: np.ndarray  # (N) int32, the output code of its class; -1 without coordinates
-    confidence: np.ndarray  # (N) float32, the probability of that class; 1 for a class that is kept
-    height: np.ndarray | None = None  # (N) float32, above the ground, in the unit of the heights
-
-
-class Labelled(NamedTuple):
-    """For the points of one tile."""
-
-    records: np.ndarray  # see data/scans/points.py
-    classes: np.ndarray  # (N) indices
-    confidence: np.ndarray | None  # (N) the probability of that class
 
 
 class ScanLabeller(Predictor):
@@ -82,6 +68,8 @@ class ScanLabeller(Predictor):
 
     task, spec_type, file_kind = "segmentation", ScanSpec, "cloud"
     spec: ScanSpec
+    turns: Turns
+    _has_shrunk = False  # whether `most_points` is what the device has shown to fit
 
     def __init__(
         self,
@@ -121,7 +109,7 @@ class ScanLabeller(Predictor):
         self.keep = [keep] if isinstance(keep, int) else list(keep or ())
         self.height, self.vegetation_heights = height, vegetation_heights
         self.survey, self.report, self.columns = survey, report, columns
-        self.reader = ScanReader(None, columns)
+        self.reader, self.turns = ScanReader(None, columns), Turns()
         named_units(units), self._coder()  # so that a wrong setting shows now
 
     @classmethod
@@ -132,11 +120,18 @@ class ScanLabeller(Predictor):
         labeller.reader = ScanReader(checkpoint, labeller.columns)
         return labeller
 
+    @property
+    def workers(self) -> int:  # type: ignore[override]
+        """Files or tiles in flight. Some are read or written while one is in the network."""
+        if torch.is_autocast_enabled(self.device.type):  # which other threads would not share
+            return 1
+        return min(2, torch.get_num_threads()) if self.device.type == "cpu" else 3
+
     # Tiles
 
-    def plan(self, scene: Scene) -> list[Tile]:
+    def plan(self, scene: Scene, within: Tile | None = None) -> list[Tile]:
         return plan_tiles(
-            scene, self.tile_points, self.overlap, self.most_points, self.spec.context
+            scene, self.tile_points, self.overlap, self.most_points, self.spec.context, within
         )
 
     def _classify(
@@ -145,14 +140,40 @@ class ScanLabeller(Predictor):
         allowed = self.spec.categories[scene.category]["classes"] if scene.category else slice(None)
         with self.network() as network:
             classifier = Classifier(
-                network, self.spec, self.device, self.votes, allowed, confidence
+                network, self.spec, self.device, self.votes, allowed, confidence, self.turns
             )
-            return classifier(records["xyz"].copy(), scene.features(self.spec, records))
+            return classifier(points_of(records), scene.features(self.spec, records))
+
+    def _classified(self, scene: Scene, tile: Tile, confidence: bool) -> Iterator[tuple[Any, ...]]:
+        """Records, how many are its own, classes and confidence. In pieces, if memory runs out."""
+        records, own = tile.read(scene)
+        found, size = None, len(records)
+        try:
+            if not (self._has_shrunk and size > 1.1 * self.most_points):
+                found = self._classify(scene, records, confidence)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            if size < _FEWEST_TILE_POINTS:
+                raise InputError(
+                    f"{self.device} has no memory for even {size:,} points. Free some there."
+                ) from error
+            self.most_points, self._has_shrunk = min(self.most_points, size // 2), True
+            log.warning(f"Out of memory. Going on with tiles of {self.most_points:,} points.")
+        if found:
+            yield records, own, *found
+            return
+        del records
+        for smaller in self.plan(scene, tile):
+            yield from self._classified(scene, smaller, confidence)
 
     def label_tile(self, scene: Scene, tile: Tile) -> Labelled:
-        records, own = tile.read(scene)
-        classes, confidence = self._classify(scene, records, self.confidence)
-        return Labelled(records[:own], classes[:own], confidence[:own] if self.confidence else None)
+        pieces = [
+            [values[:own] for values in (records, *found)]
+            for records, own, *found in self._classified(scene, tile, self.confidence)
+        ]
+        records, classes, confidence = map(np.concatenate, zip(*pieces, strict=True))
+        return Labelled(records, classes, confidence if self.confidence else None)
 
     # Arrays
 
@@ -164,19 +185,32 @@ class ScanLabeller(Predictor):
         count, coder = scene.store.rows, self._coder()
         found = Labels(np.full(count, NO_CLASS, np.int32), np.zeros(count * confidence, np.float32))
         found.height = np.full(count, np.nan, np.float32) if self.height else None
-        for tile in track(self.plan(scene), f"{Path(scene.name).name}: tiles"):
-            records, own = tile.read(scene)
-            classes, odds = self._classify(scene, records, confidence or bool(watch))
+
+        def note(records: np.ndarray, own: int, classes: np.ndarray, odds: np.ndarray) -> Any:
             codes, kept, heights = coder(records, own, classes)
-            rows, odds = records["row"][:own], np.where(kept, np.float32(1), odds[:own])
+            rows, odds = records["row"][:own].astype(np.intp), odds[:own]
+            odds[kept] = 1
             found.codes[rows] = codes
             if confidence:
                 found.confidence[rows] = odds
             if found.height is not None:
                 found.height[rows] = heights
-            if watch:
-                watch(scene, records["xyz"][:own] + scene.store.origin, codes, odds)
-            del records
+            return (records["xyz"][:own] + scene.store.origin, codes, odds) if watch else ()
+
+        def label(tile: Tile) -> list[Any]:
+            return list(starmap(note, self._classified(scene, tile, confidence or bool(watch))))
+
+        tiles = self.plan(scene)
+        # A file that is one of several in flight has its overlap already.
+        workers = self.workers if threading.current_thread() is threading.main_thread() else 1
+        with (
+            contextlib.closing(overlapped(label, tiles, workers, self.turns)) as results,
+            progress_bar(f"{Path(scene.name).name}: tiles", len(tiles)) as advance,
+        ):
+            for pieces in results:
+                for seen in pieces if watch else ():
+                    watch(scene, *seen)  # type: ignore[misc]
+                advance()
         return found
 
     def _category_of(self, file: CloudFile) -> str | None:
@@ -202,7 +236,9 @@ class ScanLabeller(Predictor):
                 f"{source.path} has no classes for keep= to keep. "
                 f"It has: {', '.join(source.fields)}."
             )
-        store = build_store(source, self.spec, source.scratch, delivered, False, frame, context)
+        store = build_store(
+            source, self.spec, source.scratch, delivered, False, frame, context, _MOST_IN_MEMORY
+        )
         scene = Scene(str(source.path), store, category=category)
         scene.check_inputs(self.spec)
         shape = shape_of(store)
@@ -280,6 +316,7 @@ class ScanLabeller(Predictor):
         check_labelling(file, target, self._coder().possible_codes, self.confidence)
         self._category_of(file)
         frame = self.frame_of(file)
+        hardware.reuse_freed_memory()
         with scratch_folder(target) as file.scratch:
             found = self._label(file, self.confidence, frame, context, watch and watch(frame))
             codes, confidence = found.codes, found.confidence if self.confidence else None
@@ -296,5 +333,4 @@ class ScanLabeller(Predictor):
     def batch(self, jobs: list[Job]) -> Batch:
         from .survey import Survey
 
-        hardware.reuse_freed_memory()
         return Survey(self, jobs)

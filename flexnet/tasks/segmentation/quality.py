@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 import os
+import threading
 import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -32,12 +33,16 @@ log = logging.getLogger(__name__)
 
 
 class _Notes(logging.Handler):
+    """The warnings of one thread, since another may be labelling another file."""
+
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
         self.messages: list[str] = []
+        self.thread = threading.get_ident()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.messages.append(record.getMessage())
+        if record.thread == self.thread:
+            self.messages.append(record.getMessage())
 
 
 class QualityReport:

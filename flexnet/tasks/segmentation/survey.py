@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 import shutil
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -31,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class Survey(Batch):
-    """Holds one file's points at a time. The rims of the files around it wait on disk."""
+    """Holds the points of the files in flight. The rims of those around them wait on disk."""
 
     predictor: "ScanLabeller"
 
@@ -44,6 +45,7 @@ class Survey(Batch):
         self.neighbors = adjoining.neighbors(self.outlines, self.reach, bool(labeller.survey))
         self.numbers = {job: number for number, job in enumerate(jobs)}
         self.folder: Path | None = None
+        self.cutting, self.rims = threading.Lock(), set[tuple[int, int]]()  # by source and user
         self.exits = contextlib.ExitStack()
         self.quality = None
         if labeller.report:
@@ -80,21 +82,26 @@ class Survey(Batch):
     def has_all_of(self, job: Job) -> bool:
         return self.quality is None or self.quality.has(job)
 
-    def _is_wanted(self, flat: np.ndarray, number: int) -> np.ndarray:
-        """Which points lie around a file, but not inside it, where it has its own."""
+    def _wanted_rows(self, x: np.ndarray, y: np.ndarray, number: int) -> np.ndarray:
+        """The points that lie around a file, but not inside it, where it has its own."""
         outline = self.outlines[number]
         assert outline is not None
+
+        def within(x: np.ndarray, y: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+            return (x > low[0]) & (x < high[0]) & (y > low[1]) & (y < high[1])
+
         low, high = outline.box
         # A little more, because margins are read in whole cells.
         reach = (self.reach + 16 * self.predictor.spec.voxel_size) / outline.metres
-        inside = ((flat > low) & (flat < high)).all(1)
-        return ((flat > low - reach) & (flat < high + reach)).all(1) & ~inside
+        rows = np.flatnonzero(within(x, y, low - reach, high + reach))
+        return rows[~within(x[rows], y[rows], low, high)]
 
     def _cut_rims(self, source: int, first: int) -> None:
         """Reads a file once, for all of this rank's files from `first` on that it adjoins."""
         assert self.folder is not None
         rank, count = ranks.world()
         wanted = [n for n in self.neighbors[source] if n >= first and n % count == rank]
+        wanted = [n for n in wanted if (source, n) not in self.rims]
         file = self.predictor.reader.open(self.jobs[source].source)
         inputs = [
             fields.input_fields(file.fields, kind) or [] for kind in self.predictor.spec.inputs
@@ -103,32 +110,31 @@ class Survey(Batch):
         names = {*AXES, *(name for each in inputs for name in each), *filter(None, flags)}
         for chunk, columns in enumerate(file.chunks()):
             values = {name: columns[name] for name in names}
-            flat = np.stack([values[AXES[axis]] for axis in self.axes], axis=1)
+            x, y = (values[AXES[axis]] for axis in self.axes)
             for number in wanted:
-                rows = np.flatnonzero(self._is_wanted(flat, number))
+                rows = self._wanted_rows(x, y, number)
                 (self.folder / str(number)).mkdir(exist_ok=True)
                 path = self.folder / str(number) / f"{source}_{chunk:06}.npz"
                 np.savez(path, **{name: column[rows] for name, column in values.items()})  # type: ignore[arg-type]
+        self.rims |= {(source, number) for number in wanted}
+
+    def _rim(self, source: int, number: int) -> list[Path]:
+        job, neighbor = self.jobs[number], self.jobs[source].source
+        self.folder = self.folder or self.exits.enter_context(scratch_folder(job.target))
+        try:
+            if (source, number) not in self.rims:
+                with self.journal.handing_over(job.source, neighbor):
+                    self._cut_rims(source, number)
+        except Exception:
+            log.warning(f"{job.source} is labelled without {neighbor.name}, which cannot be read.")
+            return []
+        return sorted((self.folder / str(number)).glob(f"{source}_*"))
 
     def _context(self, number: int) -> Iterator[Columns]:
         for source in self.neighbors[number]:
-            self.folder = self.folder or self.exits.enter_context(
-                scratch_folder(self.jobs[number].target)
-            )
-            rims, neighbor = self.folder / str(number), self.jobs[source].source
-            try:
-                if not any(rims.glob(f"{source}_*")):
-                    with self.journal.handing_over(self.jobs[number].source, neighbor):
-                        self._cut_rims(source, number)
-            except Exception:
-                log.warning(
-                    f"{self.jobs[number].source} is labelled without {neighbor.name}, "
-                    f"which cannot be read."
-                )
-                for path in self.folder.glob(f"*/{source}_*"):
-                    path.unlink()
-                continue
-            for path in sorted(rims.glob(f"{source}_*")):
+            with self.cutting:
+                paths = self._rim(source, number)
+            for path in paths:
                 with np.load(path) as columns:
                     yield dict(columns)
 
@@ -143,6 +149,8 @@ class Survey(Batch):
             with self.quality.watching(job) as watch:
                 self.predictor.label_file(*job, self._context(number), watch)
         finally:
+            with self.cutting:
+                self.rims |= {(source, number) for source in self.neighbors[number]}
             if self.folder:
                 shutil.rmtree(self.folder / str(number), ignore_errors=True)
 

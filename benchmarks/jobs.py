@@ -1,0 +1,156 @@
+"""Whole jobs beside PDAL and a plain copy: `python -m benchmarks.jobs [MODEL]`.
+
+Commands run as a user would run them, start-up included. The best of several turns counts.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import laspy
+import numpy as np
+from torch import nn
+
+import flexnet
+
+from .timing import machine, required_data
+
+FOREST, TOWN = "knn/bcts_2.laz", "airborne/val/ch_zurich.laz"
+
+
+def best(works: dict[str, Callable[[], object]], turns: int) -> dict[str, float]:
+    times = dict.fromkeys(works, np.inf)
+    for _ in range(turns):
+        for name, work in works.items():
+            start = time.perf_counter()
+            work()
+            times[name] = min(times[name], time.perf_counter() - start)
+    return times
+
+
+def report(title: str, times: dict[str, float]) -> None:
+    first = next(iter(times.values()))
+    parts = (f"{name} {taken:.2f} s ({taken / first:.2f}x)" for name, taken in times.items())
+    print(f"{title}: {', '.join(parts)}", flush=True)
+
+
+def run(*command: object, threads: int | None = None) -> None:
+    variables = os.environ | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
+    subprocess.run(list(map(str, command)), check=True, capture_output=True, env=variables)
+
+
+def predict(model: str, source: Path, target: Path, threads: int | None = None) -> None:
+    program = Path(sys.executable).with_name("flexnet-predict")
+    settings = f"ckpt={model}", f"input={source}", f"output={target}", "overwrite=true"
+    shutil.rmtree(target, ignore_errors=True)
+    run(program, *settings, threads=threads)
+
+
+def smrf(source: Path, folder: Path) -> None:
+    run("pdal", "translate", source, folder / f"smrf_{source.name}", "smrf")
+
+
+def at_once(count: int, works: list[Callable[[], None]]) -> None:
+    with ThreadPoolExecutor(count) as pool:
+        list(pool.map(lambda work: work(), works))
+
+
+def write_copies(folder: Path, count: int, gap: float) -> list[Path]:
+    """Of the forest tile, in rows of five, `gap` metres apart."""
+    folder.mkdir()
+    scan = laspy.read(required_data() / FOREST)
+    x, y = np.array(scan.X), np.array(scan.Y)
+    steps = np.ptp([x, y], axis=1) + (gap / scan.header.scales[:2]).astype(int)
+    for copy in range(count):
+        scan.X, scan.Y = x + copy % 5 * steps[0], y + copy // 5 * steps[1]
+        scan.write(folder / f"{copy:02}.laz")
+    return sorted(folder.iterdir())
+
+
+def tiles(model: str, folder: Path) -> None:
+    """In one process, as from Python."""
+    labeller, out = flexnet.load(model), folder / "out.laz"
+    for source in (required_data() / FOREST, required_data() / TOWN):
+        works: dict[str, Callable[[], object]] = {
+            "laspy's copy": partial(lambda path: laspy.read(path).write(out), source),
+            "flexnet": partial(labeller.predict_file, source, out),
+            "SMRF": partial(smrf, source, folder),
+        }
+        report(f"{source.name}, {laspy.open(source).header.point_count:,} points", best(works, 5))
+
+
+def agreement(model: str, folder: Path) -> None:
+    """With the layers as they train, through torch's own products and batch norm."""
+    fused, plain = flexnet.load(model), flexnet.load(model)
+    plain.model.folded = lambda: plain.model
+    for layer in plain.model.modules():
+        if isinstance(layer, nn.Linear):
+            own = partial(nn.Linear.forward, layer)
+            layer.forward = (lambda x, own=own: own(x).relu()) if layer.rectify else own  # type: ignore[method-assign, misc]
+    for name in (FOREST, TOWN):
+        labels = []
+        for labeller in (fused, plain):
+            labeller.predict_file(required_data() / name, folder / "out.las")
+            labels.append(np.asarray(laspy.read(folder / "out.las").classification))
+        print(f"{name}: {100 * np.mean(labels[0] == labels[1]):.4f}% of the labels are the same")
+
+
+def survey(model: str, folder: Path) -> None:
+    """Adjoining tiles see across their borders, which is more work. SMRF does not."""
+    copies = write_copies(folder / "apart", 20, gap=500)
+    write_copies(folder / "adjoining", 20, gap=0)
+    grounds: list[Callable[[], None]] = [partial(smrf, path, folder) for path in copies]
+    works: dict[str, Callable[[], object]] = {
+        "SMRF": partial(at_once, 1, grounds),
+        "SMRF, two at a time": partial(at_once, 2, grounds),
+        "flexnet, apart": partial(predict, model, folder / "apart", folder / "out"),
+        "flexnet, adjoining": partial(predict, model, folder / "adjoining", folder / "out"),
+    }
+    report("20 tiles", best(works, 2))
+
+
+def threads(model: str, folder: Path) -> None:
+    write_copies(source := folder / "tiles", 8, gap=500)
+
+    def two_jobs(threads: int | None) -> None:
+        at_once(2, [partial(predict, model, source, folder / name, threads) for name in "ab"])
+
+    works: dict[str, Callable[[], object]] = {
+        f"{count} threads": partial(predict, model, source, folder / "a", count) for count in (2, 1)
+    }
+    report("8 tiles", best(works, 2))
+    works = {"by default": partial(two_jobs, None), "with one thread each": partial(two_jobs, 1)}
+    report("Two such jobs at once", best(works, 2))
+
+
+def start(model: str, folder: Path) -> None:
+    laspy.read(required_data() / FOREST)[:3000].write(folder / "tiny.laz")
+    works: dict[str, Callable[[], object]] = {
+        "import torch": partial(run, sys.executable, "-c", "import torch"),
+        "flexnet-predict": partial(predict, model, folder / "tiny.laz", folder / "out.laz"),
+    }
+    report("3,000 points", best(works, 5))
+
+
+def main() -> None:
+    checks = {check.__name__: check for check in (tiles, agreement, survey, threads, start)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", nargs="?", default="airborne")
+    parser.add_argument("--only", nargs="+", choices=checks, default=list(checks))
+    arguments = parser.parse_args()
+    print(machine())
+    for name in arguments.only:
+        with tempfile.TemporaryDirectory() as folder:
+            checks[name](arguments.model, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
