@@ -1,4 +1,4 @@
-"""Checks of a photo model: `python -m benchmarks.photos CHECKPOINT`, or `--write-clahe DIR`."""
+"""Checks of photo models: `python -m benchmarks.photos CHECKPOINT`, or `--write-clahe DIR`."""
 
 import argparse
 import tempfile
@@ -9,10 +9,14 @@ import skimage
 import torch
 
 from flexnet.data import Image, read_image, write_image
+from flexnet.data.pairs.finding import find_pairs
+from flexnet.data.pairs.spec import PhotoSpec
+from flexnet.models import HDRNet
 from flexnet.ops import reference
+from flexnet.ops.reference.bilateral import cubic_terms
 from flexnet.tasks import PhotoEnhancer, load_checkpoint
 
-from .timing import HEADER, Case, machine, measure, peak_memory, required_data, row
+from .timing import HEADER, Case, Work, machine, measure, peak_memory, required_data, row
 
 
 def write_clahe_pairs(folder: Path) -> None:
@@ -33,7 +37,7 @@ def write_clahe_pairs(folder: Path) -> None:
     print(f"One colour matrix fitted to each test photo's own target: {np.mean(best):.2f} dB")
 
 
-def check(checkpoint: str) -> None:
+def speed(checkpoint: str) -> None:
     photo = required_data() / "photos/seeding_16mp.jpg"
     enhancer = PhotoEnhancer.from_checkpoint(load_checkpoint(checkpoint))
     with tempfile.TemporaryDirectory() as folder:
@@ -56,7 +60,53 @@ def check(checkpoint: str) -> None:
         torch.testing.assert_close(ours.short(), theirs.short(), rtol=0, atol=1)
 
     case = Case("16 MP, pixels to pixels", 40, fused, {"plain torch": plain}, within_one_level)
-    print(HEADER, row(measure(case, rounds=3)), sep="\n")
+    target = pixels.clone()
+    floor = Case("The same", None, fused, {"a copy": lambda: target.copy_(pixels)}, None)
+    print(HEADER, row(measure(case, rounds=2)), row(measure(floor, rounds=5)), sep="\n")
+
+
+def low_light(checkpoint: str) -> None:
+    enhancer, chromas = PhotoEnhancer.from_checkpoint(load_checkpoint(checkpoint)), []
+    for pair in find_pairs(required_data() / "lol_native", None, None)["val"]:
+        before, target = (read_image(path).data for path in pair[1:])  # type: ignore[arg-type]
+        sides = enhancer(before, brightness=target.mean() / 255), target
+        chromas.append([np.hypot(*skimage.color.rgb2lab(side).T[1:]).mean() for side in sides])
+    print("Mean chroma on lol_native/val: {:.2f}, the targets' {:.2f}".format(*np.mean(chromas, 0)))
+    photo = required_data() / "photos/seeding_16mp.jpg"
+    with tempfile.TemporaryDirectory() as folder:
+        peak = peak_memory(lambda: enhancer.enhance_file(photo, Path(folder) / "out.jpg"))
+    print(f"Peak memory from file to file, above the idle process: {peak / 1e6:.0f} MB")
+    data, default = read_image(photo).data, PhotoEnhancer(HDRNet(color_fit=True), PhotoSpec())
+    peers: dict[str, Work] = {"the default model": lambda: default(data)}
+    result = measure(Case("16 MP", None, lambda: enhancer(data), peers, None), rounds=4)
+    print(f"16 MP: {result.seconds:.2f} s, {1 / result.ratio:.1f} times the default model's time")
+
+
+def graded(photo: np.ndarray) -> np.ndarray:
+    """A global look: a colour matrix, a gamma and an S-curve."""
+    matrix = np.array([[1.1, -0.05, -0.05], [-0.03, 1.02, 0.01], [0.02, -0.1, 1.0]])
+    values = (photo / 255 @ matrix.T).clip(0, 1) ** 0.8
+    return (255 * (values + values**2 * (3 - 2 * values)) / 2).round().astype(np.uint8)
+
+
+def write_look_pairs(folder: Path) -> None:
+    """One pair to learn from, and others to score. Prints what a plain cubic fit scores."""
+    photos = [skimage.data.astronaut(), skimage.data.coffee(), skimage.data.chelsea()]
+    photos += [read_image(p).data for p in sorted(required_data().glob("lol/test/target/*"))[:5]]
+    for number, photo in enumerate(photos):
+        for side, data in (("input", photo), ("target", graded(photo))):
+            write_image(
+                folder / ("test" if number else "train") / side / f"{number}.png", Image(data)
+            )
+    terms = [cubic_terms(torch.from_numpy(photo / 255)).numpy() for photo in photos]
+    fit = np.linalg.lstsq(terms[0].reshape(-1, 20), graded(photos[0]).reshape(-1, 3))[0]
+    scores = [
+        skimage.metrics.peak_signal_noise_ratio(
+            graded(photo), (own @ fit).round().clip(0, 255), data_range=255
+        )
+        for photo, own in zip(photos[1:], terms[1:], strict=True)
+    ]
+    print(f"A plain cubic fit to the training pair: {np.mean(scores):.2f} dB")
 
 
 def main() -> None:
@@ -64,12 +114,16 @@ def main() -> None:
     choice = parser.add_mutually_exclusive_group(required=True)
     choice.add_argument("checkpoint", nargs="?")
     choice.add_argument("--write-clahe", type=Path)
+    choice.add_argument("--write-look", type=Path)
     arguments = parser.parse_args()
     print(machine())
     if arguments.write_clahe:
         write_clahe_pairs(arguments.write_clahe)
+    elif arguments.write_look:
+        write_look_pairs(arguments.write_look)
     else:
-        check(arguments.checkpoint)
+        is_low_light = load_checkpoint(arguments.checkpoint).model["_target_"].endswith("LightNet")
+        (low_light if is_low_light else speed)(arguments.checkpoint)
 
 
 if __name__ == "__main__":

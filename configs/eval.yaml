@@ -30,3 +30,5 @@ overlap: 32 # in voxels
 
 # Photos
 strength: 1.0
+brightness: null # a mean from 0 to 1, or target for each photo's own, which low_light gets anyway
+exposure: 0.0 # in stops

@@ -8,3 +8,10 @@ ckpt: ??? # a run's folder, a model file or a checkpoint
 output: ???
 trust: false # let the checkpoint name a model class from outside flexnet
 plugins: [] # modules of your own to import first, which register tasks or formats
+
+# For a .cube
+input: null # the photo on which the LUT should come nearest to the model
+size: null # 33 points along each axis
+strength: null
+brightness: null
+exposure: null

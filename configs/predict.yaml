@@ -32,3 +32,12 @@ report: null # an HTML page to check the labels by
 strength: 1.0
 quality: 95
 workers: 3 # photos in flight at once
+brightness: null # the mean that each result's sRGB values should have, between 0 and 1
+exposure: 0.0 # or else a change of each result, in stops
+
+# Video
+sequence: false # treat the photos of a folder as the frames of a clip
+smoothing: 1.0 # the seconds over which grids are averaged, between cuts; 0 for none
+codec: null # an encoder of FFmpeg's; else libx264, or VP9 for WebM
+crf: 18 # lower is better and larger
+preset: medium

@@ -79,6 +79,19 @@ def pdal():
     return run
 
 
+@pytest.fixture(scope="session")
+def ffmpeg():
+    """Runs FFmpeg, and returns its output. Strings are split at spaces, and paths are not."""
+    if shutil.which("ffmpeg") is None:
+        pytest.skip("FFmpeg is not installed")
+
+    def run(*parts, **options):
+        words = [w for part in parts for w in (part.split() if isinstance(part, str) else [part])]
+        return subprocess.check_output(["ffmpeg", "-v", "error", "-y", *words], **options)
+
+    return run
+
+
 @pytest.fixture
 def warnings_logged():
     messages, handler = [], logging.Handler(logging.WARNING)

@@ -5,6 +5,7 @@ input_folder: null
 target_folder: null
 color_space: null # srgb, or an .icc file; else that of most inputs
 sample_size: 96 # a step's loss reads this many rows and columns of each photo
+patches: false # those pixels adjoin, at full size, as a denoiser needs; else they are scattered
 thumbnail_size: 256
 augment: # or false
   flip: true

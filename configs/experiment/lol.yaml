@@ -8,6 +8,7 @@ defaults:
 model:
   pooling: true
   denoise: 0.8
+  color_fit: false
 data:
   root: datasets/lol
   thumbnail_size: 128

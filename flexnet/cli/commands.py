@@ -82,7 +82,9 @@ def predict(config: Config) -> None:
 
 def export(config: Config) -> None:
     import_plugins(config["plugins"])
-    tasks.export_model(config["ckpt"], config["output"], config["trust"])
+    names = "input", "size", "strength", "brightness", "exposure"
+    settings = {name: config[name] for name in names if config.get(name) is not None}
+    tasks.export_model(config["ckpt"], config["output"], config["trust"], **settings)
 
 
 def view(config: Config) -> None:

@@ -1,6 +1,6 @@
 """HDRNet's guides, from pixels (..., 3) to a depth in the grid (...).
 
-Both are one hidden layer of ReLU units, which is the form that the fused kernel takes.
+Each is one hidden layer of ReLU units, which is the form that the fused kernel takes.
 """
 
 import torch
@@ -58,3 +58,20 @@ class PointwiseGuide(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         hidden = self.norm(self.first(pixels.reshape(-1, 3))).relu_()
         return self.second(hidden).sigmoid().reshape(pixels.shape[:-1])
+
+
+class MeanGuide(nn.Module):
+    """The mean of red, green and blue. A learned guide can drift out of the grid for good."""
+
+    sigmoid = False
+    unit: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("unit", torch.tensor([[1 / 3, 1 / 3, 1 / 3, 0, 1]]), persistent=False)
+
+    def units(self) -> tuple[Tensor, Tensor]:
+        return self.unit, self.unit[0, 3]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return (pixels.detach() @ self.unit[0, :3]).clamp(0, 1)

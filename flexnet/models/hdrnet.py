@@ -12,8 +12,10 @@ from .. import ops
 from .._building import Rebuildable
 from ..ops import checks
 from ..ops.bilateral import enhance_pixels
-from ..ops.reference.bilateral import smoothed, tone_curve
+from ..ops.reference.bilateral import apply_look, smoothed, tone_curve
 from .guides import CurvesGuide, PointwiseGuide
+from .looks import Look
+from .protocols import Plan
 from .thumbnails import thumbnail_of, thumbnail_of_integers
 
 _GUIDES = {"curves": CurvesGuide, "pointwise": PointwiseGuide}
@@ -24,7 +26,7 @@ def _halving(inputs: int, outputs: int) -> list[nn.Module]:
     return [nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(inputs, outputs, 3, stride=2), nn.ReLU(True)]
 
 
-def _log_odds(means: Tensor) -> Tensor:
+def log_odds(means: Tensor) -> Tensor:
     means = means.clamp(1e-3, 1 - 1e-3)
     return (means / (1 - means)).log()
 
@@ -45,9 +47,11 @@ class HDRNet(nn.Module, Rebuildable):
             things are, and is slower to learn a few scenes by heart.
         denoise: from 0 to 1, how far to smooth each pixel with its eight neighbours, before a gain
             amplifies its noise. Not in training, whose pixels are a scattered sample.
+        color_fit: with `identity_start`, put a closed-form fit of the colours before the grid.
     """
 
     exposure: Tensor
+    takes_brightness = False
 
     def __init__(
         self,
@@ -62,6 +66,7 @@ class HDRNet(nn.Module, Rebuildable):
         dropout: float = 0.0,
         pooling: bool = False,
         denoise: float = 0.0,
+        color_fit: bool = False,
     ) -> None:
         super().__init__()
         checks.one_of("guide", guide, *_GUIDES)
@@ -77,6 +82,7 @@ class HDRNet(nn.Module, Rebuildable):
             )
         if not 0 <= denoise <= 1:
             raise ValueError(f"denoise: expected a number from 0 to 1, got {denoise}.")
+        self.look = Look() if color_fit and identity_start else None
         self.depth, self.thumbnail_size, self.denoise = depth, thumbnail_size, denoise
         self.auto_exposure, self.identity_start = auto_exposure, identity_start
         widths = [3, *(8 * channel_multiplier << step for step in range(halvings))]
@@ -111,47 +117,75 @@ class HDRNet(nn.Module, Rebuildable):
     @torch.no_grad()
     def calibrate(self, input_means: Tensor, target_means: Tensor) -> None:
         """Fits the auto exposure to the mean values (N) of training pairs."""
-        before = _log_odds(input_means)
-        change, centered = _log_odds(target_means) - before, before - before.mean()
+        before = log_odds(input_means)
+        change, centered = log_odds(target_means) - before, before - before.mean()
         slope = (centered * change).mean() / (centered.square().mean() + 0.01)
         self.exposure.copy_(torch.stack([slope, change.mean() - slope * before.mean()]))
 
-    def predict_grids(self, thumbnail: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, 3, S, S) -> grids (levels, B, G, G, depth, 3, 4) and the tone curves' gains (B)."""
+    def usual_gain(self, thumbnail: Tensor) -> Tensor:
+        """(B, 3, S, S) -> (B): that of the calibrated tone curve."""
+        means = thumbnail.mean((2, 3)).mean(1)
+        gain = (self.exposure[0] * log_odds(means) + self.exposure[1]).exp()
+        return gain if self.auto_exposure else torch.ones_like(gain)
+
+    def grids_for(self, thumbnail: Tensor, gain: Tensor) -> Tensor:
+        """(levels, B, G, G, depth, 3, 4), for photos that pass tone curves of that `gain` (B)."""
         means = thumbnail.mean((2, 3))
-        gain = (self.exposure[0] * _log_odds(means.mean(1)) + self.exposure[1]).exp()
         if self.brightness is not None:
             thumbnail = 2 * tone_curve(thumbnail, gain[:, None, None, None]) - 1
         features = self.splat(thumbnail.contiguous(memory_format=torch.channels_last))
         scene = self.scene(features)
         if self.brightness is not None:
-            scene = scene + self.brightness(_log_odds(means) / 2)
+            scene = scene + self.brightness(log_odds(means) / 2)
         fused = (self.local(features) + scene[:, :, None, None]).relu()
         values = self.matrices(fused).permute(0, 2, 3, 1)
         grids = values.unflatten(3, (len(self.guides), self.depth, 3, 4)).movedim(3, 0)
         if self.identity_start:
             grids = 0.3 * grids.to(means.dtype)  # small steps away from a good start
+            if self.look is not None and not self.training:
+                grids = grids * self.look.grid_share
             grids = torch.cat([grids[:1] + torch.eye(3, 4, device=grids.device), grids[1:]])
-        return grids, gain if self.auto_exposure else torch.ones_like(gain)
+        return grids
 
-    def _prepare(self, images: Tensor, thumbnail: Tensor | None) -> tuple[Tensor, Tensor]:
+    def predict_grids(self, thumbnail: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, 3, S, S) -> grids (levels, B, G, G, depth, 3, 4) and the tone curves' gains (B)."""
+        gain = self.usual_gain(thumbnail)
+        return self.grids_for(thumbnail, gain), gain
+
+    def plan(self, thumbnail: Tensor, brightness: Tensor | None = None) -> Plan:
+        grids, gain = self.predict_grids(thumbnail)
+        if self.look is None:
+            return Plan(grids, gain)
+        return Plan(grids, gain, self.look(tone_curve(thumbnail, gain[:, None, None, None])))
+
+    def _planned(self, images: Tensor, thumbnail: Tensor | None) -> Plan:
         checks.shape("images", images, "B", 3, "H", "W")
         if thumbnail is None:
             with checks.full_precision(images):
                 thumbnail = thumbnail_of(images, self.thumbnail_size)
-        grids, gain = self.predict_grids(thumbnail)
+        return self.plan(thumbnail)
+
+    def _toned(self, images: Tensor, plan: Plan) -> Tensor:
+        """What the guides and the matrices see."""
         if self.denoise and not self.training:
             images = smoothed(images, self.denoise)
         if self.auto_exposure:
-            images = tone_curve(images, gain[:, None, None, None])
-        return grids, images
+            images = tone_curve(images, plan.gain[:, None, None, None])
+        if plan.look is None:
+            return images
+        with checks.full_precision(images):
+            return apply_look(images.permute(0, 2, 3, 1), plan.look).permute(0, 3, 1, 2)
 
     def render(
-        self, images: Tensor, thumbnail: Tensor | None, apply: Callable[..., Tensor]
+        self,
+        images: Tensor,
+        thumbnail: Tensor | None,
+        apply: Callable[..., Tensor],
+        plan: Plan | None = None,
     ) -> Tensor:
         """`forward`, with `apply` in the place of `ops.bilateral_slice_apply`."""
-        grids, toned = self._prepare(images, thumbnail)
-        sizes = [toned]
+        plan = plan or self._planned(images, thumbnail)
+        grids, sizes = plan.grids, [self._toned(images, plan)]
         for _ in self.guides[1:]:
             half = [(length + 1) // 2 for length in sizes[-1].shape[2:]]
             sizes.append(F.interpolate(sizes[-1], half, mode="bilinear"))
@@ -166,27 +200,33 @@ class HDRNet(nn.Module, Rebuildable):
         assert result is not None
         return result
 
-    def forward(self, images: Tensor, thumbnail: Tensor | None = None) -> Tensor:
+    def forward(
+        self, images: Tensor, thumbnail: Tensor | None = None, plan: Plan | None = None
+    ) -> Tensor:
         """(B, 3, H, W) in 0..1 -> the same, unclipped. `thumbnail` is made if it is not given."""
-        return self.render(images, thumbnail, ops.bilateral_slice_apply)
+        return self.render(images, thumbnail, ops.bilateral_slice_apply, *[plan] if plan else ())
 
     def guide_map(self, images: Tensor) -> Tensor:
         """(B, 3, H, W) -> (B, H, W): the depth at which each pixel reads the grid."""
-        return self.guides[0](self._prepare(images, None)[1].permute(0, 2, 3, 1))
+        return self.guides[0](self._toned(images, self._planned(images, None)).permute(0, 2, 3, 1))
 
     @property
     def is_fused(self) -> bool:
         return len(self.guides) == 1
 
     @torch.no_grad()
-    def enhance_integers(self, pixels: Tensor, out: Tensor, strength: float = 1.0) -> None:
+    def enhance_integers(
+        self, pixels: Tensor, out: Tensor, strength: float = 1.0, plan: Plan | None = None
+    ) -> None:
         """The fused path, from uint8 or uint16 `pixels` (H, W, 3) to `out`, which may be them."""
         if not self.is_fused:
             raise ValueError("A pyramid has no fused path. Call the model on a float image.")
-        with checks.full_precision(pixels):
-            thumbnail = thumbnail_of_integers(pixels, self.thumbnail_size)
-        grids, gain = self.predict_grids(thumbnail)
+        plan = plan or self.plan(thumbnail_of_integers(pixels, self.thumbnail_size))
+        self._fused(pixels, out, plan, strength)
+
+    def _fused(self, pixels: Tensor, out: Tensor, plan: Plan, strength: float) -> None:
         guide: Any = self.guides[0]
         units, bias = guide.units()
-        settings = float(bias), guide.sigmoid, self.denoise, float(gain), strength
-        enhance_pixels(out, pixels, grids[0].float(), units, *settings)
+        settings = float(bias), guide.sigmoid, self.denoise, float(plan.gain), strength
+        look = None if plan.look is None else plan.look[0].float()
+        enhance_pixels(out, pixels, plan.grids[0].float(), units, *settings, look)

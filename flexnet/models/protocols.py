@@ -1,7 +1,7 @@
 """What a model may offer beside `forward`. Each is optional, and is used where it is found."""
 
 from collections.abc import Callable
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from torch import Tensor, nn
 
@@ -44,3 +44,22 @@ class Sliced(Protocol):
         self, images: Tensor, thumbnail: Tensor | None, apply: Callable[..., Tensor]
     ) -> Tensor:
         """`forward`, with `apply` in the place of `ops.bilateral_slice_apply`, for export."""
+
+
+class Plan(NamedTuple):
+    """All that a thumbnail decides about its photo. Video smooths it from frame to frame."""
+
+    grids: Tensor  # (levels, B, G, G, depth, 3, 4)
+    gain: Tensor  # (B), of the tone curve
+    look: Tensor | None = None  # (B, 3, 20), a cubic of each colour
+
+
+@runtime_checkable
+class Planned(Protocol):
+    """Its `forward` and any `enhance_integers` also take `plan=`, in place of their own."""
+
+    thumbnail_size: int
+    takes_brightness: bool  # whether it has learnt to reach a given one
+
+    def plan(self, thumbnail: Tensor, brightness: Tensor | None = None) -> Plan:
+        """For thumbnails (B, 3, S, S), and the mean values (B) that the results should have."""

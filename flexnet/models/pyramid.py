@@ -40,7 +40,7 @@ def _idiss(points: Tensor, offsets: Tensor, ratio: float) -> grids.Voxels:
     return grids.Voxels(kept, kept_offsets, ops.Neighborhood(nearest, len(kept)))
 
 
-def _heights(points: Tensor, offsets: Tensor, size: float, cells: tuple[float, ...]) -> Tensor:
+def heights_of(points: Tensor, offsets: Tensor, size: float, cells: tuple[float, ...]) -> Tensor:
     """Each scale pools the last one's columns, then takes the lowest of a column's 3 x 3 block."""
     if not cells:
         return points[:, :0]
@@ -55,7 +55,7 @@ def _heights(points: Tensor, offsets: Tensor, size: float, cells: tuple[float, .
     return ops.sum_pool(torch.cat(floors, dim=1), joins[0]).add_(points[:, 2:]).div_(size)
 
 
-def _checked(points: Tensor, offsets: Tensor | None, size: float) -> tuple[Tensor, Tensor]:
+def checked_points(points: Tensor, offsets: Tensor | None, size: float) -> tuple[Tensor, Tensor]:
     (points,) = checks.floats(points=points)
     checks.coordinates("points", points, "N", 3)
     if not 0 < size < math.inf:
@@ -81,10 +81,10 @@ def build_pyramid(
     terrain_cells: tuple[float, ...] = (),
 ) -> Pyramid:
     """Voxels are cut in the dtype of `points` (N, 3), and only then centred and cast to `dtype`."""
-    points, offsets = _checked(points, offsets, voxel_size)
+    points, offsets = checked_points(points, offsets, voxel_size)
     voxels = grids.voxels_of(points, voxel_size, offsets)
     within_voxel = ops.sum_pool(voxels.points, voxels.parents).sub_(points).div_(-voxel_size)
-    heights = _heights(voxels.points, voxels.offsets, voxel_size, height_cells)
+    heights = heights_of(voxels.points, voxels.offsets, voxel_size, height_cells)
     sample = voxels.points[:: 1 + len(voxels.points) // 256]
     center = sample.sort(dim=0).values[len(sample) // 2]
     built = []

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from ..ops import checks
 from ..ops._search import on_gpu_kernels
 from ..ops.bilateral import thumbnail
 
@@ -27,6 +28,11 @@ def thumbnail_of_integers(pixels: Tensor, size: int) -> Tensor:
     """uint8 or uint16 (H, W, 3) as (1, 3, size, size) in 0..1, with no full-size float image."""
     if not on_gpu_kernels(pixels):
         return thumbnail(pixels, size)[None]
+    with checks.full_precision(pixels):
+        return _by_products(pixels, size)
+
+
+def _by_products(pixels: Tensor, size: int) -> Tensor:
     height, width = pixels.shape[:2]
     reduced = torch.zeros(size, width * 3, device=pixels.device)
     rows = _overlaps(size, height, reduced)

@@ -1,7 +1,8 @@
 """Differentiable native ops. They need torch alone; `reference` has a plain-torch twin of each."""
 
-from . import reference
+from . import cluster, reference
 from .bilateral import bilateral_slice, bilateral_slice_apply
+from .chamfer import chamfer_distance
 from .conv2d import conv2d_hwcn
 from .flex import flex_conv, flex_conv_transpose
 from .flex_original import (
@@ -13,6 +14,7 @@ from .flex_original import (
 from .knn import KnnIndex
 from .lbvh import LBVHIndex
 from .neighborhood import Neighborhood
+from .normals import estimate_pointcloud_normals
 from .pooling import max_pool, max_pool_with_indices, sum_pool
 from .pytorch3d import ball_query, knn_gather, knn_points, sample_farthest_points
 from .sampling import idiss_sample, voxel_clusters, voxel_sample
@@ -24,7 +26,10 @@ __all__ = [
     "ball_query",
     "bilateral_slice",
     "bilateral_slice_apply",
+    "chamfer_distance",
+    "cluster",
     "conv2d_hwcn",
+    "estimate_pointcloud_normals",
     "flex_conv",
     "flex_conv_transpose",
     "flex_convolution",

@@ -18,13 +18,21 @@ def _refuse_second_derivative(_context: Any, *_grads: Any) -> None:
     )
 
 
-def _is_plain(arguments: Sequence[Any]) -> bool:
+def is_plain(arguments: Sequence[Any]) -> bool:
     """Whether nothing traces or transforms this call, so that the dispatcher has nothing to add."""
     return not (
-        torch._C._len_torch_dispatch_stack()
+        torch.compiler.is_compiling()
+        or torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
         or torch.jit.is_tracing()
         or any(type(a) not in _PLAIN or a.is_meta for a in arguments if isinstance(a, Tensor))
+    )
+
+
+def needs_grad(*tensors: Tensor) -> bool:
+    """Under `vmap`, a tensor does not say whether it requires a gradient, so it may."""
+    return torch.is_grad_enabled() and (
+        any(each.requires_grad for each in tensors) or torch._C._are_functorch_transforms_active()
     )
 
 
@@ -63,12 +71,28 @@ def _differentiable(op: Any, kernel: Kernel, backward: Kernel, save: Kernel | No
                 "flexnet's native ops have no forward-mode derivative. Use reverse mode, or their "
                 "twins in flexnet.ops.reference."
             )
-        is_tracked = torch.is_grad_enabled() and any(each.requires_grad for each in floats)
-        if _is_plain(arguments):
+        is_tracked = needs_grad(*floats)
+        if is_plain(arguments):
             return (Direct.apply if is_tracked else kernel)(*arguments)
         return (Transformable.apply if is_tracked else op)(*arguments)
 
     return call
+
+
+def _one_by_one(op: Any) -> Kernel:
+    """Its rule under `vmap`. The kernels are parallel within a call, so a loop loses little."""
+
+    def rule(info: Any, axes: Sequence[Any], *arguments: Any) -> tuple[Any, Any]:
+        pairs = list(zip(arguments, axes, strict=True))
+        results = [
+            op(*(a.select(axis, index) if isinstance(axis, int) else a for a, axis in pairs))
+            for index in range(info.batch_size)
+        ]
+        if isinstance(results[0], Tensor):
+            return torch.stack(results), 0
+        return tuple(map(torch.stack, zip(*results, strict=True))), (0,) * len(results[0])
+
+    return rule
 
 
 def define(
@@ -86,6 +110,8 @@ def define(
     _library.impl(name, kernel, "CompositeExplicitAutograd")
     torch.library.register_fake(f"flexnet::{name}", fake, lib=_library)
     op = getattr(torch.ops.flexnet, name).default
+    if "!" not in schema:  # which marks an op that writes to an argument
+        torch.library.register_vmap(op, _one_by_one(op), lib=_library)
     backward = _refuse_second_derivative if is_gradient else backward
     if backward is None:
         return op

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ._native import backend_for
+from . import reference
+from ._native import backend_for, has_kernels
 
 Found = tuple[Tensor, Tensor, Tensor]  # distances, indices, counts
 
@@ -143,6 +144,33 @@ def within_ball(
             "ball_search", points, offsets, queries, query_offsets, limit, *found
         )
     return found
+
+
+def table_of(
+    queries: Tensor, query_offsets: Tensor, points: Tensor, offsets: Tensor, k: int, limit: float
+) -> Tensor:
+    """int32 (M, k), for one search on any device. `limit` is a squared distance, and inclusive."""
+    if not has_kernels(points.device.type):
+        distances, table, _ = reference.knn(queries, points, k, None, query_offsets, offsets)
+        return table.masked_fill(distances > limit, -1)
+    size = len(points) // max(len(offsets) - 1, 1)
+    largest = size if on_gpu_kernels(points) or not size else int(offsets.diff().max())
+    has_tree = len(queries) >= 32 and prefers_tree(largest, points.shape[1], on_gpu_kernels(points))
+    tree = build_tree(points, offsets) if has_tree else None
+    return nearest(queries, query_offsets, points, offsets, tree, k, 2, limit, torch.int32)[1]
+
+
+def farthest_rows(
+    points: Tensor, offsets: Tensor, wanted: Tensor, starts: Tensor, firsts: Tensor, count: int
+) -> Tensor:
+    """(count) rows, with -1 where there is none. See ops/sampling/sampling.h."""
+    backend, chosen = backend_for(points), wanted.new_full((count,), -1)
+    if count and len(points):
+        tree = build_tree(points, offsets)
+        scratch = [backend.empty(points, (len(each),)) for each in (points, tree.firsts)]
+        places, task = backend.empty(tree.firsts, tree.firsts.shape), (wanted, starts, firsts)
+        backend.run("tree_farthest_points", *tree[:3], offsets, *task, *scratch, places, chosen)
+    return chosen
 
 
 def _check_indices(indices: Tensor, counts: Tensor, offsets: Tensor) -> None:

@@ -66,6 +66,7 @@ def _enhance(
     denoise: float,
     gain: float,
     strength: float,
+    look: Tensor | None = None,
 ) -> None:
     checks.one_of("dtype of pixels", pixels.dtype, torch.uint8, torch.uint16)
     checks.shape("pixels", pixels, "H", "W", 3)
@@ -74,11 +75,14 @@ def _enhance(
     checks.shape("units", units, "U", 5)
     for name, value in {"out": out, "grid": grid, "units": units}.items():
         checks.same_device(name, value, pixels)
+    if look is not None:
+        checks.shape("look", look, 3, 20)
+        checks.same_device("look", look, pixels)
     if out.dtype != pixels.dtype or not out.is_contiguous() or grid.numel() == 0:
         raise ValueError(
             f"out: expected a contiguous {pixels.dtype} tensor, and a grid with cells."
         )
-    model = grid, units, guide_bias, sigmoid, denoise, gain, strength
+    model = grid, units, guide_bias, sigmoid, denoise, gain, strength, look
     if denoise and out.untyped_storage().data_ptr() == pixels.untyped_storage().data_ptr():
         pixels = pixels.clone()  # each pixel's neighbours are read after it is written
     if not has_kernels(pixels.device.type):
@@ -113,7 +117,8 @@ _gradients_op = define(
 # HDRNet's fused inference kernel: ops/bilateral/bilateral.h has its contract.
 enhance_pixels = define(
     "enhance_pixels(Tensor(a!) out, Tensor pixels, Tensor grid, Tensor units, "
-    "float guide_bias, bool sigmoid, float denoise, float gain, float strength) -> ()",
+    "float guide_bias, bool sigmoid, float denoise, float gain, float strength, "
+    "Tensor? look=None) -> ()",
     _enhance,
     lambda *_: None,
 )

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from . import checks
-from ._library import define
+from ._library import define, needs_grad
 from ._native import backend_for, has_kernels
 from .flex import flex_conv
 from .neighborhood import Neighborhood, back_graph, graph_arguments
@@ -84,7 +84,7 @@ def flex_mix(
     rows, positions, theta, bias = checks.floats(
         rows=rows, positions=positions, theta=theta, bias=bias
     )
-    if positions.requires_grad or not has_kernels(rows.device.type):
+    if needs_grad(positions) or not has_kernels(rows.device.type):
         return flex_conv(rows, positions, neighbors, theta, bias) + max_pool(rows, neighbors) - rows
     checks.shape("positions", positions, rows.shape[0], 3)
     checks.shape("neighbors", neighbors.table, rows.shape[0], "K")

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..errors import is_debugging
 from . import checks
-from ._library import define
+from ._library import define, needs_grad
 from ._native import backend_for
 
 # Indices, and where each row's start if the rows are ragged. See ops/common/graph.h.
@@ -117,4 +117,4 @@ def as_neighborhood(neighbors: Neighbors, features: Tensor, sources: int) -> Nei
 
 def graph_arguments(neighbors: Neighborhood, *inputs: Tensor) -> tuple[Tensor | None, ...]:
     """The arguments in GRAPH_SCHEMA. The reverse is built only if a gradient will need it."""
-    return neighbors._graphs(torch.is_grad_enabled() and any(x.requires_grad for x in inputs))
+    return neighbors._graphs(needs_grad(*inputs))

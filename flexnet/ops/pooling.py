@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from . import checks, reference
-from ._library import define
+from ._library import define, needs_grad
 from ._native import backend_for, has_kernels
 from .neighborhood import (
     GRAPH_SCHEMA,
@@ -148,7 +148,7 @@ def _maxima(features: Tensor, neighbors: Neighbors, with_argmax: bool) -> tuple[
     features, graph = _arguments(features, neighbors)
     if not has_kernels(features.device.type):
         return reference.max_pool(features, graph.table, _transposed_rows(graph))
-    with_argmax = with_argmax or (features.requires_grad and torch.is_grad_enabled())
+    with_argmax = with_argmax or needs_grad(features)
     return _max_op(features, *graph_arguments(graph, features), with_argmax)
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from . import _search, checks, reference
-from ._library import define
+from ._library import define, is_plain
 from ._native import backend_for, has_kernels
 from ._search import Found
 from .knn import gradients_fake
@@ -20,11 +20,20 @@ class Neighbors(NamedTuple):
     knn: Tensor | None
 
 
+class _OutOfRange(IndexError, RuntimeError):
+    """Programs that were written for PyTorch3D expect the second."""
+
+
+def check_norm(norm: int) -> None:
+    if norm not in (1, 2):  # in PyTorch3D's words too, which programs look for
+        raise ValueError(f"norm: expected one of (1, 2), got {norm!r}. Support for 1 or 2 norm.")
+
+
 def _offsets(batch: Tensor) -> Tensor:
     return torch.arange(batch.shape[0] + 1, device=batch.device) * batch.shape[1]
 
 
-def _hide_padding(name: str, batch: Tensor, lengths: Tensor | None) -> Tensor:
+def hide_padding(name: str, batch: Tensor, lengths: Tensor | None) -> Tensor:
     """Padding becomes NaN, which every kernel leaves out."""
     if lengths is None or not checks.length_values(name, lengths, batch.shape[1]):
         return batch
@@ -41,8 +50,8 @@ def _padded_search(
     norm: int,
     ball_radius: float | None,
 ) -> Found:
-    queries = _hide_padding("lengths1", p1, lengths1).flatten(0, 1)
-    points = _hide_padding("lengths2", p2, lengths2).flatten(0, 1)
+    queries = hide_padding("lengths1", p1, lengths1).flatten(0, 1)
+    points = hide_padding("lengths2", p2, lengths2).flatten(0, 1)
     offsets = _offsets(p2)
     clouds = queries, _offsets(p1), points, offsets
     if not has_kernels(p1.device.type):
@@ -100,10 +109,15 @@ def _gradients(
 def _farthest(
     points: Tensor, lengths: Tensor | None, wanted: Tensor, starts: Tensor, k: int
 ) -> Tensor:
-    points = _hide_padding("lengths", points, lengths)
+    points = hide_padding("lengths", points, lengths)
     if not has_kernels(points.device.type):
         return reference.farthest_points(points, wanted, starts, k)
-    backend = backend_for(points)
+    backend, (clouds, size, dims) = backend_for(points), points.shape
+    if k >= 64 and size >= 2048 and dims <= 3:
+        offsets, firsts = _offsets(points), torch.arange(clouds, device=points.device) * k
+        task = wanted, starts + offsets[:-1], firsts
+        rows = _search.farthest_rows(points.flatten(0, 1), offsets, *task, clouds * k).view(-1, k)
+        return rows.where(rows < 0, rows - offsets[:-1, None])
     indices = wanted.new_full((len(points), k), -1)
     if indices.numel() and points.numel():
         nearest = backend.empty(points, points.shape[:2])
@@ -140,10 +154,10 @@ def _gather(x: Tensor, idx: Tensor, real: Tensor | None) -> Tensor:
         x = torch.nn.functional.pad(x, (0, 0, 0, 1))
     rows = idx if real is None else idx.masked_fill(~real, 0)
     rows = rows.flatten(1).long()[..., None].expand(-1, -1, x.shape[2])
-    if x.is_cpu and rows.numel() and not torch.compiler.is_compiling():
+    if x.is_cpu and rows.numel() and is_plain([rows]):
         low, high = (int(value) for value in rows[..., 0].aminmax())
         if low < 0 or high >= x.shape[1]:
-            raise IndexError(f"idx: expected 0 to {x.shape[1] - 1}, got {low} to {high}.")
+            raise _OutOfRange(f"idx: expected 0 to {x.shape[1] - 1}, got {low} to {high}.")
     values = x.gather(1, rows).view(*idx.shape, x.shape[2])
     return values if real is None else values.masked_fill(~real[..., None], 0)
 
@@ -159,6 +173,12 @@ def _neighbors(
 ) -> Neighbors:
     p1, p2 = checks.floats(p1=p1, p2=p2)
     checks.coordinates("p1", p1, "N", "P1", "D")
+    for axis, name in {0: "batch", 2: "point"}.items() if p2.dim() == 3 else ():
+        if p1.shape[axis] != p2.shape[axis]:
+            raise ValueError(
+                f"p2: expected shape ({p1.shape[0]}, P2, {p1.shape[2]}), got {tuple(p2.shape)}: "
+                f"pts1 and pts2 must have the same {name} dimension."
+            )
     checks.coordinates("p2", p2, p1.shape[0], "P2", p1.shape[2])
     lengths1 = checks.sizes("lengths1", lengths[0], p1, p1.shape[0])
     lengths2 = checks.sizes("lengths2", lengths[1], p1, p1.shape[0])
@@ -191,7 +211,7 @@ def knn_points(
     `knn` (N, P1, K, D). Slots past `lengths2` and rows past `lengths1` have index and distance 0.
     Results are always sorted, and `version` changes nothing.
     """
-    checks.one_of("norm", norm, 1, 2)
+    check_norm(norm)
     checks.one_of("version", version, -1, 0, 1, 2, 3)
     return _neighbors(p1, p2, (lengths1, lengths2), K, norm, None, return_nn)
 
@@ -205,7 +225,7 @@ def knn_gather(x: Tensor, idx: Tensor, lengths: Tensor | None = None) -> Tensor:
     lengths = checks.sizes("lengths", lengths, x, x.shape[0])
     if lengths is None and idx.shape[2] <= x.shape[1]:
         return _gather(x, idx, None)
-    if x.is_cpu and not torch.compiler.is_compiling():
+    if x.is_cpu and is_plain([lengths]):
         checks.length_values("lengths", lengths, x.shape[1])
     limit = x.shape[1] if lengths is None else lengths[:, None, None]
     return _gather(x, idx, (torch.arange(idx.shape[2], device=x.device) < limit).expand_as(idx))

@@ -54,6 +54,10 @@ class Example:
         """Two pictures to compare with a slider."""
         return None
 
+    def crops(self) -> dict[str, dict[str, np.ndarray]]:
+        """Rows of pictures to show pixel for pixel, by title."""
+        return {}
+
 
 @dataclass
 class Evaluation:
@@ -63,6 +67,19 @@ class Evaluation:
     examples: list[Any] = field(default_factory=list)  # the worst files, worst first
     classes: list[dict[str, Any]] = field(default_factory=list)
     confusion: list[list[int]] = field(default_factory=list)  # truth by prediction
+    rivals: dict[str, str] = field(default_factory=dict)  # the prefix of their scores, and a title
+
+    @property
+    def own_scores(self) -> dict[str, float]:
+        return {k: v for k, v in self.scores.items() if not k.startswith(tuple(self.rivals))}
+
+    @property
+    def comparison(self) -> list[dict[str, Any]]:
+        """The model's scores, above those of its rivals."""
+        return [
+            {"method": title} | {key: self.scores.get(prefix + key) for key in self.own_scores}
+            for prefix, title in ({"": "The model"} | self.rivals).items()
+        ]
 
     @property
     def class_names(self) -> list[str]:

@@ -44,7 +44,8 @@ def write_results(
     if evaluation.classes:
         print_table("Classes", *as_table(evaluation.classes))
     scored = f"{evaluation.protocol['split']}, {len(evaluation.files)} files"
-    print_table(f"Scores ({scored})", *as_table([evaluation.scores]))
+    rows = evaluation.comparison if evaluation.rivals else [evaluation.scores]
+    print_table(f"Scores ({scored})", *as_table(rows))
     log.info(f"Report: {folder / 'report.html'}")
     if pictures:
         log.info(f"Pictures: {folder / 'pictures'}")

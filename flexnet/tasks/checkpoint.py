@@ -23,7 +23,9 @@ FORMAT_VERSION = 2
 MODEL_FILE, SPLIT_FILE = "model.safetensors", "split.json"
 _SECTIONS = ("model", "data", "preprocessing", "weights")
 _OWN_CLASSES = {
-    "model": {"flexnet.models.FlexConvNet", "flexnet.models.HDRNet"},
+    "model": {
+        f"flexnet.models.{name}" for name in ("FlexConvNet", "HDRNet", "LowLightNet", "PointNet2")
+    },
     "data": {f"flexnet.data.{name}" for name in DATA_MODULES},
 }
 _FOR_TRAINING_ONLY = ("augment", "transforms", "cache_dir", "color_space")

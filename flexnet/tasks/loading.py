@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from .._building import parameters_of
 from .._files import PathLike, refuse_overwrite
 from ..errors import InputError
 from .checkpoint import Checkpoint, load_checkpoint
@@ -35,8 +36,11 @@ def load(
     return resolved(checkpoint.entry.predictor).from_checkpoint(checkpoint, device, **settings)
 
 
-def export_model(model: PathLike, output: PathLike, trust: bool = False) -> None:
-    """Write a model in the form that the suffix of `output` names."""
+def export_model(model: PathLike, output: PathLike, trust: bool = False, **settings: Any) -> None:
+    """Write a model in the form that the suffix of `output` names.
+
+    A .cube takes `input`, a photo, and may take `size`, `strength`, `brightness` or `exposure`.
+    """
     checkpoint, output = load_checkpoint(model, trust), Path(output)
     exports = {".safetensors": Checkpoint.save_model, **checkpoint.entry.exports}
     if (suffix := output.suffix.lower()) not in exports:
@@ -46,5 +50,9 @@ def export_model(model: PathLike, output: PathLike, trust: bool = False) -> None
             f"output: expected a name that ends in {' or '.join(exports)}, got {output}."
         )
     refuse_overwrite(checkpoint.path, output)
-    resolved(exports[suffix])(checkpoint, output)
+    export = resolved(exports[suffix])
+    taken, open_ended = parameters_of(export)
+    if not open_ended and (unused := sorted(settings.keys() - taken)):
+        raise InputError(f"{unused[0]} does not apply to a {suffix} file. Leave it out.")
+    export(checkpoint, output, **settings)
     log.info(f"Wrote {output}")

@@ -18,22 +18,6 @@ from .ledger import Job, was_made_from
 if TYPE_CHECKING:
     from .predictor import Predictor
 
-_RAW = {
-    ".3fr",
-    ".arw",
-    ".cr2",
-    ".cr3",
-    ".dng",
-    ".iiq",
-    ".nef",
-    ".nrw",
-    ".orf",
-    ".pef",
-    ".raf",
-    ".rw2",
-    ".srw",
-}
-
 
 @dataclass
 class Plan:
@@ -90,9 +74,9 @@ def _sort_out(paths: list[Path], predictor: "Predictor", plan: Plan) -> list[Pat
     suffixes, readable = predictor.suffixes, []
     for path in paths:
         if (suffix := path.suffix.lower()) not in suffixes:
-            is_raw = suffix in _RAW and predictor.file_kind == "image"
-            kind = f"this model does not read {suffix or 'such'} files"
-            plan.passed_over[path] = "camera RAW; export it as TIFF first" if is_raw else kind
+            plan.passed_over[path] = f"this model does not read {suffix or 'such'} files"
+        elif obstacle := predictor.obstacle(path):
+            plan.passed_over[path] = obstacle
         elif not path.is_file():
             plan.failed[path] = f"{path} is a broken link, or no ordinary file. Check it."
         else:

@@ -79,6 +79,10 @@ class Predictor(abc.ABC):
     def suffixes(self) -> Collection[str]:
         return by_suffix(self.file_kind)
 
+    def obstacle(self, path: Path) -> str | None:
+        """Why a folder's file with one of the `suffixes` has to be passed over, if it has."""
+        return None
+
     def inputs_among(self, paths: list[Path]) -> list[Path]:
         """Those of a folder's files with one of the `suffixes` that are meant as input."""
         return paths

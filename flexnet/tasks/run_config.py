@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .._building import import_plugins, locate, parameters_of
 from ..errors import InputError
-from ..models import FlexConvNet, HDRNet
+from ..models import FlexConvNet, HDRNet, LowLightNet
 from ..pretrained import READY, ready_model
 from ..ranks import is_first_rank
 from . import hardware, run_folder
@@ -73,7 +73,9 @@ def _fine_tuned(config: Config, given: Sequence[str]) -> Config:
 def _drop_other_networks_settings(config: Config, given: Sequence[str]) -> None:
     """An experiment's settings for its own network mean nothing to another that takes its place."""
     taken, open_ended = parameters_of(locate("model", config["model"].get("_target_", "")))
-    ours = {name for network in (FlexConvNet, HDRNet) for name in parameters_of(network)[0]}
+    ours = {
+        name for network in (FlexConvNet, HDRNet, LowLightNet) for name in parameters_of(network)[0]
+    }
     for name in sorted(ours & set(config["model"]) - set(taken)):
         if not open_ended and f"model.{name}" not in given:
             del config["model"][name]

@@ -65,13 +65,22 @@ register_task(
         score="flexnet.tasks.enhancement.scores:score_photos",
         primary_metric="psnr",
         formats={
-            "psnr": ("PSNR, dB", ".2f"),
-            "ssim": ("SSIM", ".3f"),
-            "ciede2000": ("CIEDE2000", ".2f"),
-            "input_psnr": ("Input PSNR, dB", ".2f"),
-            "input_ssim": ("Input SSIM", ".3f"),
-            "input_ciede2000": ("Input CIEDE2000", ".2f"),
+            f"{prefix}{key}": (f"{whose}{title}", digits)
+            for prefix, whose in {
+                "": "",
+                "input_": "Input ",
+                "fit_": "Colour fit ",
+                "untold_": "Untold ",
+            }.items()
+            for key, title, digits in [
+                ("psnr", "PSNR, dB", ".2f"),
+                ("ssim", "SSIM", ".3f"),
+                ("ciede2000", "CIEDE2000", ".2f"),
+            ]
         },
-        exports={".onnx": "flexnet.tasks.enhancement.onnx_export:export_onnx"},
+        exports={
+            ".onnx": "flexnet.tasks.enhancement.onnx_export:export_onnx",
+            ".cube": "flexnet.tasks.enhancement.cube:export_cube",
+        },
     )
 )

@@ -16,11 +16,12 @@ void slice_apply_backward(Context, In grid, In guide, In input, In grad, bool al
 
 // HDRNet's full-resolution half on 8- or 16-bit `pixels` (H, W, 3), with one grid of 3 x 4
 // matrices. The values, in 0..1, are smoothed along both axes by the taps (d, 4 - 2 d, d) / 4, with
-// d = `denoise` and the edges repeated, and pass a tone curve whose slope at black is `gain`. The
+// d = `denoise` and the edges repeated, and pass a tone curve whose slope at black is `gain`, and
+// then any cubic `look` (3, 20). The
 // guide is `guide_bias` plus, for each row (r, g, b, c, w) of `units`,
 // w * max(0, r R + g G + b B + c), through a sigmoid if asked. `out` may be `pixels` if d = 0.
 void enhance_pixels(Context, In pixels, In grid, In units, double guide_bias, bool sigmoid,
-                    double denoise, double gain, double strength, Out out);
+                    double denoise, double gain, double strength, In look, Out out);
 
 // CPU only. The area means of 8- or 16-bit `pixels` (H, W, 3), in 0..1, as `out` (3, S, S).
 void thumbnail(Context, In pixels, Out out);

@@ -57,6 +57,24 @@ FLEXNET_SHARED float toned_value(float level, float gain) {
   return gain * level / (gain * level + (Pixel(-1) - level));
 }
 
+// The cubic `look` (3, 20) of a colour, clipped to 0..1. T is a float, or a vector of them.
+template <class T>
+FLEXNET_SHARED void apply_look(const float* look, T& r, T& g, T& b) {
+  const T rr = r * r, rg = r * g, rb = r * b, gg = g * g, gb = g * b, bb = b * b;
+  const T terms[19] = {r,      g,      b,      rr,     rg,     rb,     gg,
+                       gb,     bb,     rr * r, rr * g, rr * b, rg * g, rg * b,
+                       rb * b, gg * g, gg * b, gb * b, bb * b};
+  auto channel = [&](const float* weights) {
+    T sum = T{} + weights[0];
+#ifndef __CUDACC__
+#pragma GCC unroll 19
+#endif
+    for (int i = 0; i < 19; ++i) sum += weights[i + 1] * terms[i];
+    return lesser(greater(sum, T{}), T{} + 1.f);
+  };
+  r = channel(look), g = channel(look + 20), b = channel(look + 40);
+}
+
 // The output level of a pixel that had `level`, and that the model maps to `enhanced`, in 0..1.
 template <class Pixel>
 FLEXNET_SHARED Pixel final_level(int level, float enhanced, float strength) {

@@ -69,6 +69,7 @@ struct Photo {
   const Pixel* pixels;
   int64_t height, width;
   float denoise, gain;
+  const float* look;
 
   const Pixel* row(int64_t y) const {
     return pixels + lesser(greater<int64_t>(y, 0), height - 1) * width * 3;
@@ -120,6 +121,11 @@ void enhance_row(const Slabs<float>& slabs, const float* slab, const Photo<Pixel
       toned[0][i] = results[3 * i], toned[1][i] = results[3 * i + 1];
       toned[2][i] = results[3 * i + 2];
     }
+    for (int i = 0; photo.look && i < count; i += W) {
+      Floats r = load(&toned[0][i]), g = load(&toned[1][i]), b = load(&toned[2][i]);
+      apply_look(photo.look, r, g, b);
+      store(&toned[0][i], r), store(&toned[1][i], g), store(&toned[2][i], b);
+    }
     guide.evaluate(toned, count, depths);
 #ifdef __AVX512F__
     if (LaneTables::serve(slabs.shape)) {
@@ -142,15 +148,15 @@ void enhance_row(const Slabs<float>& slabs, const float* slab, const Photo<Pixel
 }  // namespace
 
 void enhance_pixels(Context context, In pixels, In grid, In units, double guide_bias, bool sigmoid,
-                    double denoise, double gain, double strength, Out out) {
+                    double denoise, double gain, double strength, In look, Out out) {
   const SliceShape shape(grid, pixels.shape[0], pixels.shape[1], 3);
   const Slabs<float> slabs(context, grid, shape, false);
   const Guide guide(units, guide_bias, sigmoid);
   const int64_t grain = greater<int64_t>(8, shape.height / (8 * context.threads));
   with_pixel(pixels, [&](auto zero) {
     using Pixel = decltype(zero);
-    const Photo<Pixel> photo{pixels.as<Pixel>(), shape.height, shape.width, float(denoise),
-                             float(gain)};
+    const Photo<Pixel> photo{pixels.as<Pixel>(), shape.height, shape.width,
+                             float(denoise),     float(gain),  look.as<float>()};
     parallel_for(context, shape.height, grain, [&](int64_t begin, int64_t end) {
       Buffer<float> slab(slabs.size);
       for (int64_t y = begin; y < end; ++y) {

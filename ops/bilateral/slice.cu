@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(kSliceThreads)
 }
 
 struct Enhancement {
-  const float* units;
+  const float *look, *units;
   int unit_count;
   float guide_bias, denoise, gain, strength;
   bool sigmoid;
@@ -89,6 +89,7 @@ __global__ void __launch_bounds__(kSliceThreads)
 #pragma unroll
       for (int c = 0; c < 3; ++c)
         levels[c] = pixels[at + c], toned[c] = model.tone(pixels + at + c, left, right, up, down);
+      if (model.look) apply_look(model.look, toned[0], toned[1], toned[2]);
       const auto taps = slab.taps(i, model.guide(toned));
 #pragma unroll
       for (int c = 0; c < 3; ++c) {
@@ -115,15 +116,11 @@ void slice_apply(Context context, In grid, In guide, In input, bool align_corner
 }
 
 void enhance_pixels(Context context, In pixels, In grid, In units, double guide_bias, bool sigmoid,
-                    double denoise, double gain, double strength, Out out) {
+                    double denoise, double gain, double strength, In look, Out out) {
   const Slicer<float> slicer(grid, SliceShape(grid, pixels.shape[0], pixels.shape[1], 3), false);
-  const Enhancement model{units.as<float>(),
-                          int(units.shape[0]),
-                          float(guide_bias),
-                          float(denoise),
-                          float(gain),
-                          float(strength),
-                          sigmoid};
+  const Enhancement model{
+      look.as<float>(), units.as<float>(), int(units.shape[0]), float(guide_bias),
+      float(denoise),   float(gain),       float(strength),     sigmoid};
   with_pixel(pixels, [&](auto zero) {
     using Pixel = decltype(zero);
     if (slicer.fits()) {

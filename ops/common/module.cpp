@@ -1,8 +1,10 @@
 // One extension module: FLEXNET_MODULE names it, and FLEXNET_GPU marks the CUDA kernels.
 #include "bilateral/bilateral.h"
+#include "bilateral/yuv.h"
 #include "common/binding.h"
 #include "common/host.h"
 #include "flex_conv/flex_conv.h"
+#include "graphs/graphs.h"
 #include "knn/knn.h"
 #include "layers/layers.h"
 #include "pooling/pooling.h"
@@ -30,6 +32,10 @@ FLEXNET_DEFINE_MODULE(FLEXNET_MODULE) {
   FLEXNET_BIND(sum_pool);
   FLEXNET_BIND(local_geometry);
   FLEXNET_BIND(farthest_points);
+  FLEXNET_BIND(tree_farthest_points);
+  FLEXNET_BIND(count_edges);
+  FLEXNET_BIND(write_edges);
+  FLEXNET_BIND(point_normals);
   FLEXNET_BIND(cell_leaders);
   FLEXNET_BIND(lowest_points);
   FLEXNET_BIND(fit_planes);
@@ -58,6 +64,8 @@ FLEXNET_DEFINE_MODULE(FLEXNET_MODULE) {
   FLEXNET_BIND(reverse_graph);
   FLEXNET_BIND(are_rows);
   FLEXNET_BIND(thumbnail);
+  FLEXNET_BIND(planes_to_rgb);
+  FLEXNET_BIND(rgb_to_planes);
   FLEXNET_BIND(voxel_clusters);
   module.def("supports", &flexnet::cpu_supports);
   module.def("prefer_huge_pages", &flexnet::prefer_huge_pages);

@@ -3,6 +3,7 @@
 
 #include "common/parallel.h"
 #include "common/simd.h"
+#include "sampling/pruning.h"
 #include "sampling/sampling.h"
 
 namespace flexnet {
@@ -49,7 +50,46 @@ void sample_cloud(const T* points, int64_t n, int dims, int64_t wanted, int64_t 
   }
 }
 
+// Without a `pick`, sets the nodes up.
+template <class T>
+void update(const Pruning<T>& cloud, Node node, int64_t pick) {
+  const int64_t id = node.id(), leaf = pick / kCpuLeaf;
+  if (pick >= 0 && (leaf < node.low || leaf >= node.high) && cloud.is_out_of_reach(id, pick))
+    return;
+  if (node.is_leaf()) return cloud.template update_leaf<kCpuLeaf>(node.low, pick);
+  update(cloud, node.left(), pick), update(cloud, node.right(), pick);
+  const int64_t a = node.left().id(), b = node.right().id();
+  const bool first =
+      cloud.beats(cloud.peaks[a], cloud.peak_places[a], cloud.peaks[b], cloud.peak_places[b]);
+  cloud.peaks[id] = cloud.peaks[first ? a : b];
+  cloud.peak_places[id] = cloud.peak_places[first ? a : b];
+}
+
 }  // namespace
+
+void tree_farthest_points(Context context, In coords, In order, In boxes, In offsets, In wanted,
+                          In starts, In firsts, Out nearest, Out peaks, Out peak_places,
+                          Out chosen) {
+  with_float(coords, [&](auto zero) {
+    const Pruning<decltype(zero)> all(coords, order, boxes, nearest, peaks, peak_places);
+    const Runs leaves(offsets, kCpuLeaf);
+    parallel_for(context, leaves.clouds, 1, [&](int64_t b, int64_t) {
+      const auto cloud = all.of_cloud(leaves, b);
+      if (cloud.count == 0) return;
+      const Node root{0, int32_t(leaves.count(b))};
+      update(cloud, root, -1);
+      int64_t pick =
+          std::find(cloud.order, cloud.order + cloud.count, starts.as<int64_t>()[b]) - cloud.order;
+      if (pick == cloud.count || cloud.nearest[pick] < 0) pick = cloud.peak_places[root.id()];
+      int64_t* rows = chosen.as<int64_t>() + firsts.as<int64_t>()[b];
+      for (int64_t i = 0; i < wanted.as<int64_t>()[b] && cloud.peaks[root.id()] >= 0; ++i) {
+        rows[i] = cloud.order[pick];
+        update(cloud, root, pick);
+        pick = cloud.peak_places[root.id()];
+      }
+    });
+  });
+}
 
 void farthest_points(Context context, In points, In wanted, In starts, Out nearest, Out indices) {
   with_float(points, [&](auto zero) {

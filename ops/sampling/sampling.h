@@ -10,6 +10,12 @@ namespace flexnet {
 // points. `indices` (B, K) arrives filled with -1. `nearest` (B, P) is scratch.
 void farthest_points(Context, In points, In wanted, In starts, Out nearest, Out indices);
 
+// The same for packed clouds, from their tree (knn/knn.h), which spares the points that a pick
+// cannot change. `starts` are rows, and cloud b writes rows to `chosen` from `firsts[b]` on.
+// `nearest` (N), and `peaks` and `peak_places` (nodes), are scratch.
+void tree_farthest_points(Context, In coords, In order, In boxes, In offsets, In wanted, In starts,
+                          In firsts, Out nearest, Out peaks, Out peak_places, Out chosen);
+
 // Cells are floor(points / size), within each packed cloud. Rows after the last cloud, and points
 // that are not finite, are in no cell.
 //

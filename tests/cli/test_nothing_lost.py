@@ -88,7 +88,7 @@ def test_every_file_is_read_or_counted_and_named(photo_run, tmp_path, monkeypatc
 
     monkeypatch.setattr(os, "scandir", locked)
     printed = predict(photos, tmp_path / "out", model=photo_run, status=1)
-    assert "2 written, 1 skipped, 2 failed" in printed and (tmp_path / "out/b.avif").exists()
+    assert "2 written, 0 skipped, 3 failed" in printed and (tmp_path / "out/b.avif").exists()
     assert all(
         text in printed for text in ("camera RAW", "c.CR3", "locked: Permission denied", "gone.jpg")
     )

@@ -29,7 +29,7 @@ def enhanced(photo_run, tmp_path):
     return enhance
 
 
-@pytest.mark.parametrize("suffix", [".dng", ".tif", ".jpg"])
+@pytest.mark.parametrize("suffix", [".tif", ".jpg"])
 def test_a_raw_files_preview_is_not_taken_for_the_picture(tmp_path, suffix):
     with pytest.raises(InputError, match="camera RAW"):
         read_image(shutil.copy(AWKWARD / "preview_first.dng", tmp_path / f"a{suffix}"))

@@ -37,6 +37,10 @@ TABLE = torch.arange(18).view(9, 2) % 9
 FUNCTIONS = {
     "knn_points": lambda x: ops.knn_points(x[None], x[None, :4], K=2).dists,
     "KnnIndex": lambda x: ops.KnnIndex(x).query(x + 1, 2)[0],
+    "ball_query": lambda x: ops.ball_query(x[None], x[None], K=3, radius=0.7).knn,
+    "knn_gather": lambda x: ops.knn_points(x[None], x[None, :4], K=2, return_nn=True).knn,
+    "chamfer": lambda x: ops.chamfer_distance(x[None, :5], x[None, 5:], weights=x[0, :1])[0][None],
+    "normals": lambda x: ops.estimate_pointcloud_normals(x[None], 6),
     "max_pool": lambda x: ops.max_pool(x, TABLE),
     "sum_pool": lambda x: ops.sum_pool(x, TABLE),
     "flex_conv": lambda x: ops.flex_conv(x, x, TABLE, x[:3], x[0]),
@@ -53,6 +57,22 @@ def test_forward_mode_raises(name):
         torch.func.jacfwd(function)(x)
     with pytest.raises(NotImplementedError, match="forward-mode"), forward_ad.dual_level():
         function(forward_ad.make_dual(x, x))
+
+
+@pytest.mark.filterwarnings("error:.*batching rule")
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_vmap_equals_a_loop_also_around_and_within_grad(name):
+    batch, function = torch.rand(9, 4, 3), FUNCTIONS[name]
+    gradient = torch.func.grad(lambda x: function(x).sin().sum())
+    for each in (function, gradient):
+        expected = torch.stack([each(x) for x in batch.unbind(1)], dim=1)
+        torch.testing.assert_close(torch.vmap(each, 1, 1)(batch), expected)
+    torch.vmap(function, 1)(batch.requires_grad_()).sin().sum().backward()
+    torch.testing.assert_close(batch.grad, expected)
+    x = batch[:, 0].detach()
+    torch.testing.assert_close(
+        torch.func.jacrev(function)(x), torch.autograd.functional.jacobian(function, x)
+    )
 
 
 @pytest.mark.parametrize("wrong", [10**9, -5])

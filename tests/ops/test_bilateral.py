@@ -145,7 +145,8 @@ def test_fused_enhancement_is_within_one_level(device, kind, size, depth, sigmoi
     pixels = torch.randint(torch.iinfo(kind).max + 1, (*size, 3)).to(kind)
     ramp = torch.linspace(0.5, 1.2, depth)[:, None, None]
     grid = (torch.eye(3, 4) + 0.1 * torch.randn(1, 2, 3, 1, 3, 4)) * ramp
-    settings = grid, torch.randn(11, 5) / 2, 0.2, sigmoid, *rest
+    look = torch.eye(4, 20)[1:] + 0.1 * torch.randn(3, 20) if sigmoid else None
+    settings = grid, torch.randn(11, 5) / 2, 0.2, sigmoid, *rest, look
     expected = reference.enhance_pixels(pixels, *settings)
     bilateral.enhance_pixels(pixels, pixels, *settings)
     errors = (pixels.int() - expected.int()).abs()

@@ -101,6 +101,26 @@ def test_knn_gather():
         ops.knn_gather(x, idx + 1)
 
 
+def test_errors_are_those_that_programs_for_pytorch3d_expect():
+    batch = torch.rand(2, 5, 3)
+    for norm in (0, 3):
+        with pytest.raises(ValueError, match="Support for 1 or 2 norm"):
+            ops.knn_points(batch, batch, norm=norm)
+    for search in (ops.knn_points, ops.ball_query):
+        for other, axis in [(batch[:1], "batch"), (batch[..., :2], "point")]:
+            with pytest.raises(ValueError, match=f"must have the same {axis} dimension"):
+                search(batch, other)
+    with pytest.raises(RuntimeError):
+        ops.knn_gather(batch, torch.full((2, 1, 1), 5))
+
+
+def test_large_clouds_are_sampled_through_the_tree_alike(device):
+    points, lengths = padded(2, 2100, 3, [2100, 50])
+    wanted = torch.tensor([64, 60])
+    expected = ops.reference.farthest_points(points, wanted, 0 * wanted, 64)
+    assert torch.equal(ops.sample_farthest_points(points, lengths, wanted)[1], expected)
+
+
 def test_lbvh_index_answers_in_the_callers_library(device):
     index = ops.LBVHIndex()
     index.build(torch.tensor([0.0, 0, 0, 1, 0, 0, 3, 0, 0]))

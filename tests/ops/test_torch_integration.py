@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 
 from flexnet import ops
 from flexnet.models import FlexConvNet
-from flexnet.ops import _native, bilateral, selfcheck
+from flexnet.ops import _native, bilateral, cluster, selfcheck
 
 
 def inputs(dtype=torch.float32):
@@ -39,8 +39,22 @@ def every_op(points, features, theta, bias, grid, pixels):
         ops.voxel_clusters(points, 0.3)[0] * points[:, 0].float(),
         ops.bilateral_slice(grid, pixels[..., 0]),
         ops.bilateral_slice_apply(grid, pixels[..., 0], pixels),
+        *ops.chamfer_distance(batch, batch.flip(0), lengths, None, batch, batch + 1),
+        ops.estimate_pointcloud_normals(batch, 8, lengths=lengths)[..., 0].abs(),
         ops.conv2d_hwcn(pixels[0, ..., None], theta.view(2, 2, 3, 5)),
     ]
+
+
+def graphs(points, batch):
+    return (
+        cluster.knn_graph(points, 3, batch),
+        cluster.knn(points, points[::2], 2, batch, batch[::2], cosine=True),
+        cluster.radius_graph(points, 0.4, batch, loop=True),
+        cluster.radius(points, points[:5], 0.4),
+        cluster.fps(points, batch, 0.3, random_start=False),
+        cluster.nearest(points, points[::2], batch, batch[::2]),
+        cluster.grid_cluster(points, points.new_full((3,), 0.3)),
+    )
 
 
 def with_gradients(function, arguments):
@@ -68,6 +82,7 @@ def test_every_registered_op_passes_opcheck():
         model = torch.rand(1, 2, 2, 2, 3, 4), torch.rand(2, 5)
         bilateral.enhance_pixels(pixels.clone(), pixels, *model, 0.0, False, 0.5, 2.0, 1.0)
         bilateral.thumbnail(pixels, 2)
+        graphs(torch.rand(40, 3), torch.arange(40) // 25)
     registered = {
         name for name in torch._C._dispatch_get_all_op_names() if name.startswith("flexnet::")
     }
@@ -80,6 +95,7 @@ def test_every_registered_op_passes_opcheck():
         "sum_pool",
         "slice_apply",
         "flex_mix",
+        "point_normals",
         "linear",
         "batch_norm",
     )
@@ -107,7 +123,8 @@ def test_compiles_as_one_graph(backend, dynamic):
 
 def test_sampling_compiles_although_its_sizes_depend_on_the_data():
     def sampled(points):
-        return ops.voxel_sample(points, 0.3).points, ops.idiss_sample(points, 1.0)[0]
+        found = graphs(points, torch.arange(200) // 150)
+        return ops.voxel_sample(points, 0.3).points, ops.idiss_sample(points, 1.0)[0], *found
 
     points = torch.rand(200, 3)
     with torch._dynamo.config.patch(
@@ -148,7 +165,7 @@ def test_such_a_device_gets_one_warning():
 def test_a_second_derivative_is_right_or_raises():
     arguments = inputs(torch.float64)
     results = every_op(*arguments)
-    for place in (0, 1, 2, 4, 9, 15, 16):
+    for place in (0, 1, 2, 4, 9, 15, 16, 17, 19):
         grads = torch.autograd.grad(
             results[place].square().sum(), arguments, create_graph=True, allow_unused=True
         )

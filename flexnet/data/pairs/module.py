@@ -20,6 +20,7 @@ from ..splits import Entry, select
 from ..steps import StepData, Transform, at_least, augmentation_from
 from .alignment import misalignment
 from .finding import Pair, find_pairs
+from .patches import PairPatches, cached_patches
 from .samples import Augmentation, PairSamples, cached_pair, cached_sides, fingerprint, stack
 from .spec import PhotoSpec
 
@@ -45,6 +46,7 @@ class ImagePairs(StepData):
     """
 
     task = "enhancement"
+    reduced: list[Path]  # the cached training pairs
     collate = staticmethod(stack)
     sizes, gpu_batch_size = ("batch_size", "sample_size"), 32
 
@@ -63,13 +65,16 @@ class ImagePairs(StepData):
         cache_dir: str | None = None,
         seed: int = 0,
         transforms: Sequence[Transform] | None = None,
+        patches: bool = False,
     ) -> None:
         super().__init__(
             root, batch_size, steps_per_epoch, num_workers, cache_dir, seed, transforms
         )
         at_least(2, sample_size=sample_size, thumbnail_size=thumbnail_size)
         self.input_folder, self.target_folder = input_folder, target_folder
-        self.color_space = color_space
+        self.color_space, self.patches = color_space, patches
+        if patches and sample_size > 256:
+            raise InputError(f"data.sample_size: patches have at most 256, not {sample_size}.")
         self.sample_size, self.thumbnail_size = sample_size, thumbnail_size
         self.augmentation = augmentation_from(Augmentation, augment)
 
@@ -116,18 +121,27 @@ class ImagePairs(StepData):
                 f"{', '.join(wrong[:20])}{', ...' * (len(wrong) > 20)}. Export them again, "
                 f"or remove them."
             )
-        paths = self._complete_splits(pairs, paths[: len(pairs)])
-        self.samples = PairSamples(
-            paths, self.sample_size, self.thumbnail_size, self.augmentation, self.seed
-        )
+        pair_of = dict(zip(paths, every, strict=True))
+        self.reduced = paths = self._complete_splits(pairs, paths[: len(pairs)])
+        drawing = self.sample_size, self.thumbnail_size, self.augmentation, self.seed
+        if self.patches:
+            with FileLock(cache / "pairs.lock"):
+                photos = [cached_patches(pair_of[p], profile, p) for p in track(paths, "Cutting")]
+            self.samples = PairPatches(photos, paths, *drawing)
+        else:
+            self.samples = PairSamples(paths, *drawing)
         space = profile_name(profile)
         self.choices.append(("Colour space", space, "data.color_space=srgb, or an .icc file"))
+
+    def reduced_sides(self, pair: Pair) -> tuple[np.ndarray, np.ndarray]:
+        """Input and target in the model's colour space, at every n-th pixel."""
+        return cached_sides(cached_pair(pair, self.spec.profile, cache_folder(self.cache_dir)))
 
     def _entry(self, pair: Pair) -> Entry:
         return {"file": pair.name, "sha256": content_hash(pair.input, cache_folder(self.cache_dir))}
 
     def _complete_splits(self, pairs: list[Pair], paths: list[Path]) -> list[Path]:
-        how, self.carved = "as given", {}
+        how, self.carved, self.validates_on_training = "as given", {}, False
         if "val" not in self.held_out:
             scenes = _scenes(paths)
             if len(set(scenes)) < 5:  # one set-up throughout, where only the files differ
@@ -145,6 +159,7 @@ class ImagePairs(StepData):
             how = f"a tenth of the scenes set aside for {' and for '.join(wanted)}"
             if kept.all():
                 self.held_out["val"] = [p._replace(name=f"{p.name} (training data)") for p in pairs]
+                self.validates_on_training = True
                 how = "too few to split, so validation scores the training data"
             else:
                 parts = {"train": [pairs[at] for at in kept.nonzero()[0]]}

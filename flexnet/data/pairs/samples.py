@@ -5,6 +5,7 @@ import hashlib
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from ...errors import InputError
 from ...formats.images.color import in_space
 from ...formats.images.files import read_image
 from ...formats.images.image import Image, as_floats, at_depth
+from ...ops.bilateral import thumbnail
 from .finding import Pair
 
 _LAYOUT_VERSION = 1  # part of the cache key
@@ -76,6 +78,13 @@ def cached_sides(path: Path) -> tuple[np.ndarray, np.ndarray]:
     return _layers(path)[:2]
 
 
+def whole_thumbnail(path: Path, size: int) -> tuple[Tensor, float]:
+    """Of the input, as (3, size, size), and the target's mean value."""
+    _, after, smooth = _layers(path)
+    means = thumbnail(torch.from_numpy(np.array(smooth)), size)
+    return means, float(after.mean()) / np.iinfo(after.dtype).max
+
+
 def fingerprint(path: Path) -> Tensor:
     """A unit vector that is near that of another photo of the same scene."""
     grey = _resized(_layers(path)[1], 12).mean(0).flatten()
@@ -126,28 +135,41 @@ class PairSamples(Dataset[dict[str, Tensor]]):
         sample = {"thumbnail": _resized(smooth[rows, columns], self.thumbnail_size)}
         for name, layer in (("input", before), ("target", after)):
             sample[name] = torch.from_numpy(as_floats(layer.take(y, 0).take(x, 1))).permute(2, 0, 1)
-        if self.augment.flip and random.random() < 0.5:
-            sample = {name: image.flip(2) for name, image in sample.items()}
-        if self.augment.turn:
-            quarters = int(random.integers(4))
-            sample = {name: image.rot90(quarters, (1, 2)) for name, image in sample.items()}
-        if self.augment.shuffle_colors:
-            order = torch.from_numpy(random.permutation(3))
-            sample = {name: image[order] for name, image in sample.items()}
-        if self.augment.noise:
-            grain = random.standard_normal((self.size, self.size, 3), np.float32)
-            grain *= self.augment.noise * random.random()
-            sample["input"].add_(torch.from_numpy(grain).permute(2, 0, 1)).clamp_(0, 1)
-        if self.augment.exposure:
-            gain = 2 ** (self.augment.exposure * random.uniform(-1, 1))
-            for name in ("thumbnail", "input"):
-                sample[name].mul_(gain).clamp_(max=1)
-        return sample
+        return augmented(sample, self.augment, random, np.zeros((2, 2)))
+
+
+def augmented(
+    sample: dict[str, Tensor], augment: Augmentation, random: np.random.Generator, window: Any
+) -> dict[str, Tensor]:
+    """Moves `window` along: a patch's top and left, above its height and width, in 0..1."""
+    if augment.flip and random.random() < 0.5:
+        sample = {name: image.flip(2) for name, image in sample.items()}
+        window[0, 1] = 1 - window[:, 1].sum()
+    if augment.turn:
+        quarters = int(random.integers(4))
+        sample = {name: image.rot90(quarters, (1, 2)) for name, image in sample.items()}
+        for _ in range(quarters):
+            window[:] = [[1 - window[:, 1].sum(), window[0, 0]], window[1, ::-1].tolist()]
+    if augment.shuffle_colors:
+        order = torch.from_numpy(random.permutation(3))
+        sample = {name: image[order] for name, image in sample.items()}
+    if augment.noise:
+        grain = random.standard_normal((*sample["input"].shape[1:], 3), np.float32)
+        grain *= augment.noise * random.random()
+        sample["input"].add_(torch.from_numpy(grain).permute(2, 0, 1)).clamp_(0, 1)
+    if augment.exposure:
+        gain = 2 ** (augment.exposure * random.uniform(-1, 1))
+        for name in ("thumbnail", "input"):
+            sample[name].mul_(gain).clamp_(max=1)
+    return sample
 
 
 def stack(samples: list[dict[str, Tensor]]) -> dict[str, Tensor]:
-    """As (B, 3, H, W), with channels last in memory."""
-    return {
-        name: torch.stack([sample[name].permute(1, 2, 0) for sample in samples]).permute(0, 3, 1, 2)
-        for name in samples[0]
-    }
+    """Pictures as (B, 3, H, W), with channels last in memory."""
+
+    def stacked(values: list[Tensor]) -> Tensor:
+        if values[0].dim() != 3:
+            return torch.stack(values)
+        return torch.stack([each.permute(1, 2, 0) for each in values]).permute(0, 3, 1, 2)
+
+    return {name: stacked([sample[name] for sample in samples]) for name in samples[0]}

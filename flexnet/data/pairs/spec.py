@@ -1,12 +1,14 @@
 """What a photo model expects of its input. Checkpoints store this."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass
 class PhotoSpec:
     icc_profile: str | None = None  # the model's colour space, in base64; None stands for sRGB
+    # One cubic (3, 20), fitted to the training pairs, which reports score beside the model.
+    color_fit: list[list[float]] | None = field(default=None, compare=False)
 
     @classmethod
     def of_profile(cls, profile: bytes | None) -> "PhotoSpec":

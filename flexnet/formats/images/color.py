@@ -66,7 +66,7 @@ def _curve(tag: bytes) -> np.ndarray:
 
 
 @dataclass
-class _MatrixSpace:
+class MatrixSpace:
     """Three curves and a matrix, as nearly every RGB profile is. LittleCMS is exact for these only
     on its slow path, which takes seconds per photo."""
 
@@ -78,14 +78,20 @@ class _MatrixSpace:
         levels = torch.from_numpy(data).reshape(-1, 3).T.long().contiguous()
         return (self.curves[:, ::257] if data.dtype == np.uint8 else self.curves).gather(1, levels)
 
+    def decoded(self, values: Tensor) -> Tensor:
+        """Floats (3, N) in 0..1 as linear light."""
+        return self.curves.gather(1, values.clamp(0, 1).mul_(_TOP).add_(0.5).long())
+
+    def encoded(self, linear: Tensor) -> Tensor:
+        return self.inverses.gather(1, linear.clamp(0, 1).sqrt_().mul_(_TOP).add_(0.5).long())
+
     def encode(self, linear: Tensor, out: np.ndarray) -> None:
-        places = linear.clamp(0, 1).sqrt_().mul_(_TOP).add_(0.5).long()
-        levels = self.inverses.gather(1, places).mul_(np.iinfo(out.dtype).max).add_(0.5)
+        levels = self.encoded(linear).mul_(np.iinfo(out.dtype).max).add_(0.5)
         torch.from_numpy(out).view(-1, 3).copy_(levels.int().T)
 
 
 @functools.lru_cache(maxsize=16)
-def _matrix_space(profile: bytes | None) -> _MatrixSpace | None:
+def _matrix_space(profile: bytes | None) -> MatrixSpace | None:
     profile = profile or srgb_profile()
     try:
         count = struct.unpack_from(">I", profile, 128)[0]
@@ -100,10 +106,15 @@ def _matrix_space(profile: bytes | None) -> _MatrixSpace | None:
     x = np.linspace(0, 1, _TOP + 1)
     inverses = np.stack([np.interp(x**2, curve, x) for curve in curves])
     tables = (torch.from_numpy(values).float() for values in (curves, inverses))
-    return None if b"A2B0" in tags else _MatrixSpace(*tables, np.stack(columns, axis=1))  # type: ignore[call-arg, arg-type]
+    return None if b"A2B0" in tags else MatrixSpace(*tables, np.stack(columns, axis=1))  # type: ignore[call-arg, arg-type]
 
 
-def _matrix(source: _MatrixSpace, target: _MatrixSpace) -> Tensor:
+def plain_space(profile: bytes | None) -> MatrixSpace:
+    """sRGB stands in for a profile that is not three curves and a matrix."""
+    return _matrix_space(profile) or plain_space(None)
+
+
+def matrix_between(source: MatrixSpace, target: MatrixSpace) -> Tensor:
     return torch.from_numpy(np.linalg.solve(target.to_xyz, source.to_xyz)).float()
 
 
@@ -115,7 +126,7 @@ def convert(data: np.ndarray, source: bytes | None, target: bytes | None) -> np.
     first, second, space = _matrix_space(source), _matrix_space(target), profile_space(source)
     for rows in bands(data):
         if first and second:
-            second.encode(_matrix(first, second) @ first.linear(data[rows]), result[rows])
+            second.encode(matrix_between(first, second) @ first.linear(data[rows]), result[rows])
             continue
         values = np.ascontiguousarray(data[rows, :, 0] if space == "GRAY" else data[rows])
         result[rows] = imagecodecs.cms_transform(
@@ -141,9 +152,9 @@ def convert_back(
     if not (home and away):
         return False
     for rows in bands(data):
-        before = _matrix(home, away) @ home.linear(data[rows])
+        before = matrix_between(home, away) @ home.linear(data[rows])
         after = away.linear(edited[rows]).add_(before).sub_(before.clamp_(0, 1))
-        home.encode(_matrix(away, home) @ after, data[rows])
+        home.encode(matrix_between(away, home) @ after, data[rows])
     return True
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..._files import PathLike, atomic, existing_file
 from ...errors import InputError
 from ..table import by_suffix, formats_of, handler_for
-from . import exif, xmp
+from . import exif, raw, xmp
 from .color import adobe_rgb_profile, check_profile, convert, profile_space
 from .image import Image, at_depth
 
@@ -23,6 +23,8 @@ def _reader(path: Path) -> Any:
     with path.open("rb") as file:
         head = file.read(64)
     named, formats = by_suffix("image").get(path.suffix.lower()), formats_of("image")
+    if path.suffix.lower() in raw.SUFFIXES and not named and not head.startswith(b"\xff\xd8"):
+        return raw
     if named and named.signature is None:
         return named.load()
     for entry in reversed(formats):
@@ -33,7 +35,7 @@ def _reader(path: Path) -> Any:
 
 
 def read_image(path: PathLike) -> Image:
-    """Read a JPEG, PNG, TIFF, WebP or HEIC file, upright and at its full depth."""
+    """Read a JPEG, PNG, TIFF, WebP, HEIC or camera RAW file, upright and at its full depth."""
     path = existing_file(path)
     reader = _reader(path)
     try:
@@ -80,7 +82,9 @@ def write_image(path: PathLike, image: Image, quality: int = 95) -> None:
             log.warning(
                 f"{path} cannot mark the photo's no-data pixels. Write a .tif file for that."
             )
-    image = replace(image, exif=exif.without_thumbnail(image.exif))
+    image = replace(
+        image, data=np.ascontiguousarray(image.data), exif=exif.without_thumbnail(image.exif)
+    )
     if lost := image.attachments or xmp.listed_attachments(image.xmp):
         log.warning(f"{path} is written without the {' and '.join(lost)} that its source has.")
         image = replace(image, xmp=image.xmp and xmp.without_attachments(image.xmp))

@@ -130,7 +130,7 @@ def _pages(path: Path, file: Any) -> tuple[Any, Any]:
     if file.filehandle.read(3) == b"CR\2" or any(
         _DNG_VERSION in p.tags or p.photometric in _RAW_KINDS for p in pages
     ):
-        raise InputError(f"{path} is a camera RAW file. Develop it, and export it as TIFF.")
+        raise InputError(f"{path} is a camera RAW file. Give it its own suffix, such as .dng.")
     full = [page for page in pages if not page.is_reduced] or pages[:1]
     masks = [page for page in full if page.photometric == _MASK]
     pictures = [page for page in full if page.photometric != _MASK]

@@ -5,7 +5,7 @@ They check no arguments, and work through large inputs in chunks.
 
 from .bilateral import bilateral_slice, bilateral_slice_apply, enhance_pixels
 from .flex import flex_conv, flex_conv_transpose, local_geometry, max_pool, sum_pool
-from .points import farthest_points, knn, padded_search, voxel_clusters
+from .points import farthest_points, knn, normals, padded_search, voxel_clusters
 
 __all__ = [
     "bilateral_slice",
@@ -17,6 +17,7 @@ __all__ = [
     "knn",
     "local_geometry",
     "max_pool",
+    "normals",
     "padded_search",
     "sum_pool",
     "voxel_clusters",

@@ -60,6 +60,19 @@ def tone_curve(values: Tensor, gain: Tensor | float) -> Tensor:
     return gain * values / (1 + (gain - 1) * values)
 
 
+def cubic_terms(colors: Tensor) -> Tensor:
+    """(..., 3) -> (..., 20): 1, r, g, b, rr, rg, rb, gg, gb, bb, rrr, rrg and so on."""
+    r, g, b = colors.unbind(-1)
+    rr, rg, rb, gg, gb, bb = r * r, r * g, r * b, g * g, g * b, b * b
+    cubes = [rr * r, rr * g, rr * b, rg * g, rg * b, rb * b, gg * g, gg * b, gb * b, bb * b]
+    return torch.stack([torch.ones_like(r), r, g, b, rr, rg, rb, gg, gb, bb, *cubes], dim=-1)
+
+
+def apply_look(pixels: Tensor, look: Tensor) -> Tensor:
+    """Maps `pixels` (B, H, W, 3) by the cubics `look` (B, 3, 20), and clips them to 0..1."""
+    return (cubic_terms(pixels).flatten(1, 2) @ look.mT).reshape(pixels.shape).clamp(0, 1)
+
+
 def enhance_pixels(
     pixels: Tensor,
     grid: Tensor,
@@ -69,11 +82,13 @@ def enhance_pixels(
     denoise: float,
     gain: float,
     strength: float,
+    look: Tensor | None = None,
 ) -> Tensor:
     """The fused kernel that ops/bilateral/bilateral.h describes."""
     top, levels = torch.iinfo(pixels.dtype).max, pixels.int()
     planes = levels.permute(2, 0, 1)[None] / top
     toned = tone_curve(smoothed(planes, denoise) if denoise else planes, gain)[0].permute(1, 2, 0)
+    toned = toned if look is None else apply_look(toned[None].contiguous(), look[None])[0]
 
     def depths(rows: slice) -> Tensor:
         return F.linear(toned[rows], units[:, :3], units[:, 3]).relu() @ units[:, 4] + guide_bias

@@ -104,6 +104,29 @@ def farthest_points(points: Tensor, wanted: Tensor, starts: Tensor, k: int) -> T
     return chosen
 
 
+def centered_neighbors(points: Tensor, table: Tensor) -> Tensor:
+    """(M, K, D): the points in each row of `table`, less their mean. 0 for a missing one."""
+    real = (table >= 0)[..., None]
+    near = points[table.clamp(min=0)].where(real, 0)
+    near = (near - near[:, :1]) * real  # first, so that large coordinates cancel exactly
+    return (near - near.sum(1, keepdim=True) / real.sum(1, keepdim=True).clamp(min=1)) * real
+
+
+def normals(points: Tensor, table: Tensor, oriented: bool) -> Tensor:
+    """(N, 3) for `points` (N, 3) and their neighbours `table` (N, K)."""
+
+    def compute(part: slice) -> Tensor:
+        rows, spread = table[part], centered_neighbors(points, table[part])
+        # An empty row gets distinct eigenvalues, so that its gradient is 0 and not NaN.
+        spare = torch.arange(3, device=points.device).diag() * (rows[:, :1, None] < 0)
+        normal = torch.linalg.eigh(spread.mT @ spread + spare)[1][:, :, 0]
+        heights = ((points[rows.clamp(min=0)] - points[part, None]) * normal[:, None]).sum(2)
+        is_flipped = heights.sign().where(rows >= 0, 0).sum(1, keepdim=True) < 0
+        return normal.where(~is_flipped | (not oriented), -normal) * (rows[:, :1] >= 0)
+
+    return chunks.by_rows(compute, len(table), 6 * table.shape[1])
+
+
 def voxel_clusters(points: Tensor, size: float, offsets: Tensor) -> tuple[Tensor, Tensor]:
     """By sorting, with no value read back to the host."""
     cells = (points / points.new_full((1,), size)).floor() + 0.0

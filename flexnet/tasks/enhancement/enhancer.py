@@ -1,6 +1,11 @@
 """Enhances whole photos. Validation, evaluation and prediction all go through here."""
 
+import copy
+import functools
+import glob
+import importlib.util
 import warnings
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +13,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..._files import PathLike, refuse_overwrite, watching_for_change
+from ..._files import PathLike, existing_file, refuse_overwrite, watching_for_change
 from ...data.pairs.finding import Pair
 from ...data.pairs.spec import PhotoSpec
 from ...errors import InputError
-from ...formats.images import color
+from ...formats import video
+from ...formats.images import color, raw
 from ...formats.images.files import check_writable, read_image, write_image
 from ...formats.images.image import COLOR_CHUNKS, Image, at_depth
-from ...models.protocols import Fused
+from ...models.protocols import Fused, Plan, Planned
+from ...models.thumbnails import thumbnail_of, thumbnail_of_integers
+from ..jobs import Batch
+from ..ledger import Job
 from ..predictor import Predictor
+from .light import Light, check_light
+from .steadying import Steadying
 
 _SHAPES = "a NumPy array (H, W, 3) of uint8, uint16 or floats, or a float tensor (B, 3, H, W)"
 
@@ -45,9 +56,15 @@ class PhotoEnhancer(Predictor):
         strength: 0 leaves a photo as it is, 1 is the model's result, and more exaggerates it.
         quality: of JPEG, lossy WebP and HEIC files, from 1 to 100.
         workers: how many files of a folder are in flight at once.
+        brightness: the mean that each result's sRGB values should have, between 0 and 1.
+        exposure: or else, by how many stops to change each result.
+        sequence: treat the photos of each folder as the frames of a clip, in order of their names.
+        smoothing: the seconds over which a clip's grids are averaged. A sequence has 25 frames/s.
+        codec, crf, preset: how FFmpeg encodes video. By default libx264, or VP9 for WebM.
     """
 
     task, spec_type, file_kind = "enhancement", PhotoSpec, "image"
+    steadying: Steadying | None = None  # of a copy that works on one clip
 
     def __init__(
         self,
@@ -57,6 +74,13 @@ class PhotoEnhancer(Predictor):
         quality: int = 95,
         workers: int = 3,
         precision: str | int | None = None,
+        brightness: float | str | None = None,
+        exposure: float = 0.0,
+        sequence: bool = False,
+        smoothing: float = 1.0,
+        codec: str | None = None,
+        crf: float = 18,
+        preset: str = "medium",
     ) -> None:
         super().__init__(model, spec, precision)
         if not 0 <= strength <= 10:
@@ -65,35 +89,112 @@ class PhotoEnhancer(Predictor):
             raise InputError(f"quality: expected a number from 1 to 100, got {quality}.")
         if workers < 1:
             raise InputError(f"workers: expected a whole number of 1 or more, got {workers!r}.")
+        if not (isinstance(smoothing, int | float) and smoothing >= 0):
+            raise InputError(f"smoothing: expected 0 seconds or more, got {smoothing!r}.")
+        if not isinstance(sequence, bool):
+            raise InputError(f"sequence: expected true or false, got {sequence!r}.")
+        check_light(brightness, exposure)
         self.profile, self.strength, self.quality = spec.profile, strength, quality
-        self.workers = workers
+        self.workers, self.sequence, self.smoothing = (
+            1 if sequence else workers,
+            sequence,
+            smoothing,
+        )
+        self.brightness, self.exposure = brightness, exposure
+        self.codec, self.crf, self.preset = codec, crf, preset
+
+    def changed(self, **settings: Any) -> "PhotoEnhancer":
+        """A copy that shares the model."""
+        other = copy.copy(self)
+        vars(other).update(settings)
+        return other
+
+    @property
+    def takes_brightness(self) -> bool:
+        return bool(getattr(self.model, "takes_brightness", False))
+
+    @property
+    def _sets_light(self) -> bool:
+        if self.brightness == "target":
+            raise InputError("brightness=target is for flexnet-eval. Pass a number from 0 to 1.")
+        return self.brightness is not None or self.exposure != 0
+
+    def _plan(self, network: Any, thumbnail_at: Callable[[int], Tensor]) -> dict[str, Plan]:
+        """As a keyword argument. None where the model's own will do."""
+        is_told = self.takes_brightness and self.brightness is not None
+        if not (is_told or self.steadying):
+            return {}
+        thumbnail = thumbnail_at(getattr(network, "thumbnail_size", 32))
+        if self.steadying:
+            self.steadying.look_at(thumbnail)
+        if not isinstance(network, Planned):
+            return {}
+        wanted = thumbnail.new_full(thumbnail.shape[:1], self.brightness if is_told else 0)  # type: ignore[arg-type]
+        planner = functools.partial(network.plan, brightness=wanted)
+        return {
+            "plan": self.steadying.plan(planner, thumbnail)
+            if self.steadying
+            else planner(thumbnail)
+        }
+
+    def _stops(self, light: Light, result: Tensor) -> float:
+        if self.brightness is None:
+            return self.exposure
+        stops = light.stops_to(float(self.brightness), result)
+        return self.steadying.stops(stops) if self.steadying else stops
+
+    def _rendered(self, before: Tensor) -> Tensor:
+        with self.network() as network:
+            after = network(before, **self._plan(network, functools.partial(thumbnail_of, before)))
+            return before.lerp(after.float().clamp(0, 1), self.strength).clamp_(0, 1)
 
     def _floats(self, images: Tensor) -> Tensor:
         """(B, 3, H, W) in 0..1 -> a new float32 one, on the model's device."""
-        before = images.to(self.device, torch.float32)
-        with self.network() as network:
-            return before.lerp(network(before).float().clamp(0, 1), self.strength).clamp_(0, 1)
+        sets_light, after = self._sets_light, self._rendered(images.to(self.device, torch.float32))
+        for image in after if sets_light else ():
+            stops = self._stops(light := Light(self.profile), image.permute(1, 2, 0))
+            image.copy_(light.exposed(image.flatten(1), stops).view(image.shape))
+        return after
 
-    def _integers(self, data: np.ndarray, out: np.ndarray) -> None:
-        """Both are contiguous (H, W, 3), and may be one array."""
-        with warnings.catch_warnings(action="ignore"):  # of a read-only array, which is only read
-            pixels, result = torch.from_numpy(data).to(self.device), torch.from_numpy(out)
+    def _render_integers(self, pixels: Tensor, result: Tensor) -> None:
+        pixels = pixels.to(self.device)
         if isinstance(self.model, Fused) and self.model.is_fused:
             target = result if pixels.is_cpu else pixels
             with self.network() as network:
-                network.enhance_integers(pixels, target, self.strength)
+                plan = self._plan(network, functools.partial(thumbnail_of_integers, pixels))
+                network.enhance_integers(pixels, target, self.strength, **plan)
         else:
-            top = np.iinfo(data.dtype).max
-            after = self._floats(pixels.float().div_(top).permute(2, 0, 1)[None])
+            top = torch.iinfo(pixels.dtype).max
+            after = self._rendered(pixels.float().div_(top).permute(2, 0, 1)[None])
             target = after.mul_(top).round_()[0].permute(1, 2, 0).int()
-        result.copy_(target)
+        if target is not result:
+            result.copy_(target)
 
-    def __call__(self, pixels: Any) -> Any:  # type: ignore[override]
+    def _integers(self, data: np.ndarray, out: np.ndarray) -> None:
+        """Both are contiguous (H, W, 3), and may be one array."""
+        if self._sets_light:  # through 16 bits, so that a gain leaves no gaps between levels
+            scale = 65535 // np.iinfo(data.dtype).max
+            deep = torch.from_numpy(np.multiply(data, scale, dtype=np.uint16))
+            self._render_integers(deep, deep)
+            light = Light(self.profile)
+            light.expose(deep, self._stops(light, deep), torch.from_numpy(out))
+            return
+        with warnings.catch_warnings(action="ignore"):  # of a read-only array, which is only read
+            pixels = torch.from_numpy(data)
+        self._render_integers(pixels, torch.from_numpy(out))
+
+    def __call__(  # type: ignore[override]
+        self, pixels: Any, *, brightness: float | None = None, exposure: float | None = None
+    ) -> Any:
         """A new array of the same kind as `pixels`, which are RGB in the model's colour space.
 
         They are a NumPy array (H, W, 3) of uint8, uint16 or floats in 0..1, or a tensor
-        (B, 3, H, W) of floats in 0..1. The result has no gradient.
+        (B, 3, H, W) of floats in 0..1. The result has no gradient. A `brightness` or an `exposure`
+        replaces this enhancer's own.
         """
+        if brightness is not None or exposure is not None:
+            check_light(brightness, exposure or 0)
+            return self.changed(brightness=brightness, exposure=exposure or 0)(pixels)
         if not isinstance(pixels, Tensor):
             pixels = np.asarray(pixels)
         _check_pixels(pixels)
@@ -122,7 +223,7 @@ class PhotoEnhancer(Predictor):
 
     def enhance(self, image: Image) -> None:
         """In place. The photo keeps its own colour space, where that can be converted back to."""
-        if self.strength == 0:
+        if self.strength == 0 and not self._sets_light:
             return
         if not image.data.flags.writeable:
             image.data = image.data.copy()
@@ -163,5 +264,35 @@ class PhotoEnhancer(Predictor):
         check_unchanged()
         write_image(target, image, self.quality)
 
+    def enhance_video(self, source: PathLike, target: PathLike) -> int:
+        """Write an enhanced copy of a clip, in the container of `target`. Returns its frames."""
+        from .clips import enhance_video
+
+        return enhance_video(self, existing_file(source), Path(target).expanduser())
+
     def predict_file(self, source: PathLike, target: PathLike) -> None:
-        self.enhance_file(source, target)
+        is_video = Path(source).suffix.lower() in video.SUFFIXES
+        (self.enhance_video if is_video else self.enhance_file)(source, target)
+
+    @property
+    def suffixes(self) -> Collection[str]:
+        return [*super().suffixes, *raw.SUFFIXES, *video.SUFFIXES]
+
+    def obstacle(self, path: Path) -> str | None:
+        for kind in (raw, video):
+            if path.suffix.lower() in kind.SUFFIXES and not importlib.util.find_spec(kind.LIBRARY):
+                return kind.MISSING
+        return None
+
+    def output_name(self, source: Path) -> str:
+        """A RAW file becomes a TIFF, with its old suffix too if another would get that name."""
+        if source.suffix.lower() not in raw.SUFFIXES:
+            return source.name
+        namesakes = source.parent.glob(f"{glob.escape(source.stem)}.*")
+        rivals = sum(each.suffix.lower() in (".tif", *raw.SUFFIXES) for each in namesakes)
+        return f"{source.name if rivals > 1 else source.stem}.tif"
+
+    def batch(self, jobs: list[Job]) -> Batch:
+        from .clips import Sequence
+
+        return Sequence(self, jobs) if self.sequence else Batch(self, jobs)

@@ -1,35 +1,35 @@
 """Training a network that enhances photos."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ...data.pairs.finding import Pair
+from ...data.pairs.module import ImagePairs
+from ...errors import InputError
+from ...models import HDRNet, LowLightNet
+from ...models.looks import Look
 from ...models.protocols import Calibrated
 from ...ops.checks import one_of
 from ...report.evaluation import Evaluation
 from ..base import Task
-from .scores import score_photos
+from ..checkpoint import Checkpoint
+from .fitting import Photo, fitted_look, global_cubic, sampled_photos
+from .losses import LOSSES
+from .scores import psnr, score_photos
 
 _CALIBRATION_SAMPLES = 200
+_LEAST_GAIN, _LOCAL_MARGIN = 0.5, 1.0  # in dB
 
 
-def _psnr_loss(output: Tensor, target: Tensor) -> Tensor:
-    """Each photo counts alike, however hard it is."""
-    return ((output - target).square().mean((1, 2, 3)) + 1e-6).log().mean()
-
-
-def _charbonnier_loss(output: Tensor, target: Tensor) -> Tensor:
-    return ((output - target).square() + 1e-4).sqrt().mean()
-
-
-def _mse_loss(output: Tensor, target: Tensor) -> Tensor:
-    return (output - target).square().mean()
-
-
-_LOSSES = {"psnr": _psnr_loss, "charbonnier": _charbonnier_loss, "mse": _mse_loss}
+def _means(sample: dict[str, Tensor]) -> list[Tensor]:
+    if "brightness" in sample:  # of a patch's whole photo
+        return [sample["thumbnail"].mean(), sample["brightness"]]
+    return [sample["input"].mean(), sample["target"].mean()]
 
 
 class Enhancement(Task):
@@ -48,33 +48,93 @@ class Enhancement(Task):
     ) -> None:
         super().__init__(**settings)
         if isinstance(loss, str):
-            one_of("loss", loss, *_LOSSES)
-        self.criterion = _LOSSES[loss] if isinstance(loss, str) else loss
+            one_of("loss", loss, *LOSSES)
+        self.criterion = LOSSES[loss] if isinstance(loss, str) else loss
         self.val_photos = val_photos
+        self._to_beat = -math.inf  # for the grid, where validation sees only the training pairs
         if self.data is not None:
             self.meet_data()
 
+    @property
+    def _networks(self) -> tuple[Any, Any]:
+        return self.model, self.average
+
+    @property
+    def _has_look(self) -> bool:
+        return isinstance(getattr(self.model, "look", None), Look)
+
     def meet_data(self) -> None:
+        if isinstance(self.model, LowLightNet) != getattr(self.data, "patches", False) and (
+            isinstance(self.model, HDRNet) and isinstance(self.data, ImagePairs)
+        ):
+            wanted = str(not self.data.patches).lower()
+            raise InputError(f"{type(self.model).__name__} needs data.patches={wanted}.")
         if isinstance(self.model, Calibrated):
             samples = (self.data.samples[index] for index in range(_CALIBRATION_SAMPLES))
-            means = torch.tensor([[s["input"].mean(), s["target"].mean()] for s in samples])
-            for network in (self.model, self.average):
-                network.calibrate(*means.T)  # type: ignore[operator]
+            means = torch.tensor(list(map(_means, samples)))
+            for network in self._networks:
+                network.calibrate(*means.T)
+        if hasattr(self.data, "reduced"):
+            photos = sampled_photos(self.data.reduced, self.data.thumbnail_size)
+            self.data.spec.color_fit = global_cubic(photos).tolist()
+            if self._has_look:
+                self._fit_look(photos)
+
+    def _fit_look(self, photos: list[Photo]) -> None:
+        model = self._networks[0]
+        fit = fitted_look(photos, lambda each: model.usual_gain(each.to(model.exposure)).cpu())
+        for network in self._networks:
+            network.look.weights.copy_(fit.weights)
+            network.exposure.mul_(fit.follows_exposure)
+        if self.data.validates_on_training:
+            self._to_beat = fit.best_global_psnr + _LOCAL_MARGIN
+
+    def start_from(self, checkpoint: Checkpoint) -> list[str]:
+        fresh = super().start_from(checkpoint)
+        if self._has_look and not self._networks[0].look.grid_share:
+            self.meet_data()  # nothing that was learnt rests on its old fit
+        else:
+            self._to_beat = -math.inf
+        return fresh
+
+    def _choose_grid_share(self, pairs: list[Pair]) -> None:
+        """The grid is kept as far as it helps: on unseen photos, or beyond any global map."""
+        sides, enhancer, scores = list(map(self.data.reduced_sides, pairs)), self.predictor(), {}
+        for share in (0.0, 0.5, 1.0):
+            self._networks[1].look.grid_share.fill_(share)
+            scores[share] = np.mean([psnr(enhancer(before), after) for before, after in sides])
+        best = max(scores, key=scores.__getitem__)
+        helps = scores[best] > max(self._to_beat, scores[0] + _LEAST_GAIN / len(pairs))
+        for network in self._networks:
+            network.look.grid_share.fill_(best if helps else 0)
+
+    def validation_step(self, batch: Any, batch_idx: int) -> None:
+        is_fitting = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
+        if is_fitting and self._has_look and hasattr(self.data, "reduced"):
+            self._choose_grid_share(self._some(self.data.held_out["val"]))
+        super().validation_step(batch, batch_idx)
 
     def batch_items(self, batch: dict[str, Tensor]) -> tuple[str, int]:
         return "photos", len(batch["input"])
+
+    @staticmethod
+    def _output(network: Any, batch: dict[str, Tensor]) -> Tensor:
+        if "window" not in batch or not isinstance(network, LowLightNet):
+            return network(batch["input"], batch.get("thumbnail"))
+        plan = network.plan(batch["thumbnail"], batch["brightness"])
+        return network(batch["input"], plan=network.within(plan, batch["window"]))
 
     def forward(self, batch: dict[str, Tensor] | Tensor) -> Tensor:
         """The averaged network's output, for a batch or for images (B, 3, H, W)."""
         if isinstance(batch, Tensor):
             return self.average(batch)
-        return self.average(batch["input"], batch.get("thumbnail"))
+        return self._output(self.average, batch)
 
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
-        return self.criterion(self.model(batch["input"], batch.get("thumbnail")), batch["target"])
+        return self.criterion(self._output(self.model, batch), batch["target"])
+
+    def _some(self, items: list[Pair]) -> list[Pair]:
+        return items[:: -(-len(items) // self.val_photos)]
 
     def evaluate(self, items: list[Pair], final: bool) -> Evaluation:
-        if final:
-            return score_photos(self.predictor(), items)
-        sample = items[:: -(-len(items) // self.val_photos)]
-        return score_photos(self.predictor(), sample, quick=True)
+        return score_photos(self.predictor(), items if final else self._some(items), not final)

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from ..._files import PathLike, refuse_overwrite, write_bytes
 from ...models.protocols import Sliced
+from ...models.thumbnails import thumbnail_of
 from ..checkpoint import Checkpoint
 
 
@@ -47,26 +48,33 @@ class _Standard(nn.Module):
         super().__init__()
         self.model, self.is_sliced = model, isinstance(model, Sliced)
 
-    def forward(self, image: Tensor) -> Tensor:
+    def forward(self, image: Tensor, brightness: Tensor | None = None) -> Tensor:
+        if brightness is not None:
+            plan = self.model.plan(thumbnail_of(image, self.model.thumbnail_size), brightness)
+            return self.model.render(image, None, slice_apply_2d, plan).clamp(0, 1)
         if self.is_sliced:
             return self.model.render(image, None, slice_apply_2d).clamp(0, 1)
         return self.model(image).clamp(0, 1)
 
 
 def export_onnx(checkpoint: Checkpoint, path: PathLike) -> None:
-    """One input and one output, both (1, 3, H, W) float32 in 0..1, in the model's colour space."""
+    """One input and one output, both (1, 3, H, W) float32 in 0..1, in the model's colour space.
+
+    A model that takes a brightness has that as a second, optional input, of shape (1).
+    """
     import onnx
 
     refuse_overwrite(checkpoint.path, Path(path))
     model = _Standard(checkpoint.expect("enhancement").build_model()).eval()
+    is_told = int(getattr(model.model, "takes_brightness", False))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # of torchvision's absence
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             model,
-            (torch.rand(1, 3, 300, 410),),
-            input_names=["input"],
+            (torch.rand(1, 3, 300, 410), torch.rand(1))[: 1 + is_told],
+            input_names=["input", "brightness"][: 1 + is_told],
             output_names=["output"],
-            dynamic_shapes=({2: "height", 3: "width"},),
+            dynamic_shapes=({2: "height", 3: "width"}, None)[: 1 + is_told],
             opset_version=18,
             dynamo=True,
             verbose=False,
@@ -75,6 +83,10 @@ def export_onnx(checkpoint: Checkpoint, path: PathLike) -> None:
     graph = program.model_proto
     for node in graph.graph.node:  # stack traces, with this machine's paths
         del node.metadata_props[:]
+    if is_told:  # an input with a stored value may be left out
+        graph.graph.initializer.append(
+            onnx.numpy_helper.from_array(torch.zeros(1).numpy(), "brightness")
+        )
     profile = checkpoint.preprocessing["icc_profile"]
     onnx.helper.set_model_props(
         graph, {"icc_profile": profile} if profile else {"color_space": "sRGB"}

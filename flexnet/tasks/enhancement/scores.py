@@ -1,7 +1,6 @@
 """Scores enhanced photos, over every pixel."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,25 +11,25 @@ from ..._terminal import track
 from ...data.pairs.finding import Pair
 from ...data.pairs.samples import read_pair
 from ...formats.images.color import in_space
-from ...formats.images.image import as_floats, at_depth, bands
-from ...models.protocols import Guided
-from ...report.evaluation import Evaluation, Example, worst
+from ...formats.images.image import as_floats, bands
+from ...models import HDRNet
+from ...models.looks import TERMS
+from ...report.evaluation import Evaluation, worst
 from .enhancer import PhotoEnhancer
+from .examples import PhotoExample
 
 _BEST_PSNR = 100  # stands for the infinity of equal images
 _SSIM_WINDOW = 7
-_EXAMPLE_WIDTH = 720
+_RIVALS = {
+    "untold_": "The model, not told the brightness",
+    "fit_": "A global colour fit to the training pairs",
+    "input_": "The unchanged input",
+}
 
 
-@dataclass
-class PhotoExample(Example):
-    pictures: dict[str, np.ndarray]  # input, output, target and guide, as small uint8 (H, W, 3)
-
-    def images(self) -> dict[str, np.ndarray]:
-        return self.pictures
-
-    def before_and_after(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.pictures["input"], self.pictures["output"]
+def mean_in_srgb(image: np.ndarray, profile: bytes | None) -> float:
+    values = in_space(image, profile, None)
+    return float(values.mean()) / np.iinfo(values.dtype).max
 
 
 def psnr(image: np.ndarray, target: np.ndarray) -> float:
@@ -76,41 +75,53 @@ def _scores(
     }
 
 
-@torch.no_grad()
-def _pictures(enhancer: PhotoEnhancer, images: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    step = math.ceil(max(images["input"].shape[:2]) / _EXAMPLE_WIDTH)
-    small = {name: image[::step, ::step].copy() for name, image in images.items()}
-    pictures = {
-        n: at_depth(in_space(v, enhancer.profile, None), np.uint8) for n, v in small.items()
-    }
-    if isinstance(enhancer.model, Guided):
-        pixels = torch.from_numpy(as_floats(small["input"])).to(enhancer.device)
-        guide = enhancer.model.guide_map(pixels.permute(2, 0, 1)[None])[0, ..., None].float()
-        pictures["guide"] = (255 * guide).round().byte().repeat(1, 1, 3).cpu().numpy()
-    return pictures
+def _fitted(enhancer: PhotoEnhancer) -> PhotoEnhancer | None:
+    """One that applies the cubic that was fitted to the training pairs, and nothing else."""
+    if enhancer.spec.color_fit is None:
+        return None
+    model: Any = HDRNet(grid_size=4, thumbnail_size=8, auto_exposure=False, color_fit=True)
+    model.look.weights[:, :TERMS] = torch.tensor(enhancer.spec.color_fit)
+    return enhancer.changed(model=model.eval().to(enhancer.device), strength=1.0)
 
 
 def score_photos(enhancer: PhotoEnhancer, pairs: list[Pair], quick: bool = False) -> Evaluation:
-    """In the model's colour space, at the input's depth. `quick` leaves out all but the PSNR."""
+    """In the model's colour space, at the input's depth. `quick` leaves out all but the PSNR.
+
+    A model that takes a brightness is told each target's, unless its light is set otherwise.
+    """
+    is_free = enhancer.brightness is None and not enhancer.exposure
+    is_told = enhancer.brightness == "target" or (is_free and enhancer.takes_brightness)
+    enhancer = enhancer.changed(brightness=None) if is_told else enhancer
+    with torch.random.fork_rng(devices=[]):
+        fit = None if quick else _fitted(enhancer)
     files: list[dict[str, Any]] = []
     examples: list[PhotoExample] = []
     for pair in track(ranks.own_share(pairs), "Scoring photos"):
         before, target = (
             in_space(i.data, i.icc_profile, enhancer.profile) for i in read_pair(pair)
         )
-        after = enhancer(before)
-        unchanged = {} if quick else _scores(before, target, enhancer.profile, quick)
-        scores = _scores(after, target, enhancer.profile, quick)
-        files.append(
-            {"file": pair.name, **scores, **{f"input_{k}": v for k, v in unchanged.items()}}
-        )
-        example = PhotoExample(pair.name, scores["psnr"], {})
+        light: dict[str, Any] = {}
+        if is_told:
+            light["brightness"] = np.clip(mean_in_srgb(target, enhancer.profile), 1e-3, 1 - 1e-3)
+        results = {"": (after := enhancer(before, **light))}
+        if not quick:
+            results |= {"untold_": enhancer(before)} if is_told else {}
+            results |= {"fit_": fit(before, **light)} if fit else {}
+            results["input_"] = before
+        row: dict[str, Any] = {"file": pair.name}
+        for prefix, result in results.items():
+            scores = _scores(result, target, enhancer.profile, quick)
+            row |= {prefix + key: value for key, value in scores.items()}
+        files.append(row)
+        example = PhotoExample(pair.name, row["psnr"], {})
         examples = worst([*examples, example])
         if any(example is kept for kept in examples):
-            example.pictures = _pictures(
-                enhancer, {"input": before, "output": after, "target": target}
-            )
+            example.draw(enhancer, {"input": before, "output": after, "target": target})
     files = sorted(ranks.gathered(files), key=lambda row: row["file"])
     means = {key: float(np.mean([row[key] for row in files])) for key in list(files[0])[1:]}
-    protocol = {"resolution": "every original pixel", "strength": enhancer.strength}
-    return Evaluation(means, files, protocol, worst(ranks.gathered(examples)))
+    protocol: dict[str, Any] = {"resolution": "every original pixel", "strength": enhancer.strength}
+    if is_told or not is_free:
+        protocol["brightness"] = "each target's own" if is_told else enhancer.brightness
+        protocol["exposure"] = enhancer.exposure
+    rivals = {prefix: title for prefix, title in _RIVALS.items() if f"{prefix}psnr" in means}
+    return Evaluation(means, files, protocol, worst(ranks.gathered(examples)), rivals=rivals)

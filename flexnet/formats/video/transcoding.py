@@ -1,0 +1,199 @@
+"""Decodes a clip, lets a function edit each frame, and encodes it again with all else kept."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import av
+import numpy as np
+
+from ...errors import InputError, suggestion
+from . import SUFFIXES
+from .pixels import Converter
+
+# A playlist under a video's name must not make FFmpeg open other files or addresses.
+_ONLY_THIS_FILE = {"protocol_whitelist": "file", "format_whitelist": "mov,matroska,avi,mpegts"}
+_PRESETS = "ultrafast superfast veryfast faster fast medium slow slower veryslow placebo"
+
+log = logging.getLogger(__name__)
+
+
+class Encoding(NamedTuple):
+    codec: str | None
+    crf: float
+    preset: str
+
+
+class Frame(NamedTuple):
+    pixels: np.ndarray  # (H, W, 3) RGB, uint8 or uint16, to be edited in place
+    profile: bytes | None
+    elapsed: float  # seconds since the frame before
+    turns: int  # quarter turns, anticlockwise, that a player gives it
+
+
+def _encoder(encoding: Encoding, container: str) -> tuple[Any, dict[str, str]]:
+    name = encoding.codec or ("libvpx-vp9" if container == "webm" else "libx264")
+    if encoding.preset not in (presets := _PRESETS.split()):
+        raise InputError(f"preset={encoding.preset}: {suggestion(encoding.preset, presets)}")
+    if not (isinstance(encoding.crf, int | float) and 0 <= encoding.crf <= 63):
+        raise InputError(f"crf: expected a number from 0 to 63, got {encoding.crf!r}.")
+    try:
+        codec = av.Codec(name, "w")
+    except ValueError:
+        raise InputError(f"codec={name} is no encoder of FFmpeg's. Try libx264.") from None
+    options = {"preset": encoding.preset} if codec.name in ("libx264", "libx265") else {}
+    options |= {"x265-params": "log-level=error"} if codec.name == "libx265" else {}
+    return codec, options | {"crf": f"{encoding.crf:g}"}
+
+
+class Transcoder:
+    def __init__(self, source: Path, target: Path, encoding: Encoding) -> None:
+        self.source, self.target, self.container = source, target, SUFFIXES[target.suffix.lower()]
+        self.codec, self.options = _encoder(encoding, self.container)
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except av.FFmpegError as error:
+            raise self._damaged(str(error.strerror)) from error
+
+    def _damaged(self, cause: str) -> InputError:
+        return InputError(f"{self.source} is damaged, or no video: {cause}. Copy it again.")
+
+    def _open(self) -> Any:
+        path, options = str(self.source.absolute()), dict(_ONLY_THIS_FILE)
+        with self._reading():
+            return av.open(path, container_options=options, metadata_errors="replace")
+
+    def __enter__(self) -> Self:
+        with self._open() as probe, self._reading():
+            covers = av.stream.Disposition.attached_pic
+            pictures = [each for each in probe.streams.video if not each.disposition & covers]
+            self.first = next(probe.decode(pictures[0]), None) if pictures else None
+            if self.first is None:
+                raise self._damaged("it has no frames")
+            index = pictures[0].index
+        self.converter = Converter(self.source, self.first, self.codec)
+        self.input = self._open()
+        self.video = self.input.streams[index]
+        self.video.thread_type, self.expected_frames = "AUTO", self.video.frames or None
+        self.video.codec_context.options = {"err_detect": "explode"}  # it would paint over damage
+        self.rate = self.video.guessed_rate or self.video.average_rate or Fraction(25)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.input.close()
+
+    def _video_stream(self, output: Any) -> Any:
+        first: Any = self.first
+        try:
+            stream = output.add_stream(self.codec.name, self.rate, self.options)
+        except ValueError as error:
+            raise InputError(f"{self.target}: {error}. Pick another codec or suffix.") from None
+        stream.width, stream.height = first.width, first.height
+        stream.pix_fmt, stream.thread_type = self.converter.format, "AUTO"
+        stream.time_base = stream.codec_context.time_base = self.video.time_base
+        if self.video.sample_aspect_ratio:
+            stream.codec_context.sample_aspect_ratio = self.video.sample_aspect_ratio
+        for name, value in self.converter.tags.items():
+            setattr(stream.codec_context, name, value)
+        if (matrix := first.side_data.get("DISPLAYMATRIX")) is not None:
+            stream.set_display_matrix(np.frombuffer(matrix, np.int32).tolist())
+            if self.container not in ("mp4", "mov", "matroska", "webm"):
+                raise InputError(f"{self.target} cannot say that it is rotated. Write an .mp4.")
+        if first.interlaced_frame:
+            log.warning(f"{self.source} is interlaced, and its copy does not say so.")
+        return stream
+
+    def _copied_stream(self, output: Any, stream: Any) -> Any:
+        """None for one that has to be left out. Sound never is."""
+        try:
+            if stream.type in ("audio", "subtitle", "attachment"):
+                return output.add_stream_from_template(stream, opaque=True)
+        except ValueError:
+            if stream.type == "audio":
+                raise InputError(
+                    f"{self.target} cannot hold the {stream.codec_context.name} sound of "
+                    f"{self.source}. Write an .mkv, or a {self.source.suffix}."
+                ) from None
+        log.warning(f"{self.target} is written without the {stream.type} track {stream.index}.")
+        return None
+
+    def _streams(self, output: Any) -> dict[int, Any]:
+        output.metadata.update(self.input.metadata)
+        output.set_chapters(self.input.chapters())
+        streams = {}
+        for own in self.input.streams:
+            is_edited = own.index == self.video.index
+            new = self._video_stream(output) if is_edited else self._copied_stream(output, own)
+            if new is not None:
+                streams[own.index], new.disposition = new, own.disposition
+                new.metadata.update({k: v for k, v in own.metadata.items() if k != "encoder"})
+        return streams
+
+    def _packets_and_frames(self) -> Iterator[Any]:
+        """Fails if the file ends before its header says that it does."""
+        packets, end = 0, 0.0
+        with self._reading():
+            for packet in self.input.demux():
+                if packet.is_corrupt:
+                    raise self._damaged("a part of it is missing")
+                if packet.pts is not None:
+                    end = max(end, (packet.pts + (packet.duration or 0)) * packet.time_base)
+                if packet.stream.index == self.video.index:
+                    packets += packet.size > 0
+                    yield from packet.decode()
+                elif packet.size:
+                    yield packet
+        is_counted = self.video.frames and packets >= self.video.frames
+        promised = (self.input.duration or 0) / av.time_base
+        if not is_counted and end < promised - 0.25 - 2 / self.rate:
+            raise self._damaged(f"it ends after {float(end):.1f} of {promised:.1f} s")
+
+    def _transcode(self, output: Any, edit: Callable[[Frame], None]) -> int:
+        streams, count, last = self._streams(output), 0, None
+        encoder, unit = streams[self.video.index], self.video.time_base
+        usual, durations = max(1, round(1 / (self.rate * unit))), dict[int, int]()
+
+        def encode(frame: Any) -> None:
+            for packet in encoder.encode(frame):
+                packet.duration = durations.pop(packet.pts, usual)
+                output.mux(packet)
+
+        for item in self._packets_and_frames():
+            if isinstance(item, av.Packet):
+                if item.stream.index in streams:
+                    item.stream = streams[item.stream.index]
+                    output.mux(item)
+                continue
+            if item.is_corrupt or (item.width, item.height) != (encoder.width, encoder.height):
+                raise self._damaged(f"frame {count} is broken, or of another size")
+            time = item.pts
+            if time is None or (last is not None and time <= last):  # as AVI has no times
+                time = 0 if last is None else last + usual
+            pixels = self.converter.to_rgb(item)
+            elapsed = float((usual if last is None else time - last) * unit)
+            edit(Frame(pixels, self.converter.profile, elapsed, round(item.rotation / 90)))
+            frame = self.converter.from_rgb(pixels)
+            frame.pts, frame.time_base, durations[time] = time, unit, item.duration or usual
+            encode(frame)
+            count, last = count + 1, time
+        encode(None)
+        return count
+
+    def run(self, path: Path, edit: Callable[[Frame], None]) -> int:
+        """Writes to `path`, which stands in for the target. Returns the number of frames."""
+        try:
+            with av.open(str(path.absolute()), "w", self.container) as output:
+                return self._transcode(output, edit)
+        except av.FFmpegError as error:
+            if isinstance(error, OSError):
+                raise
+            raise InputError(
+                f"{self.target} cannot be written with {self.codec.name} and the tracks of "
+                f"{self.source} ({error.strerror}). Write an .mkv, or pick another codec."
+            ) from error

@@ -1,0 +1,90 @@
+"""HDRNet behind a learned denoiser, for photos taken in the dark."""
+
+from itertools import product
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ..ops import checks
+from ..ops.reference.bilateral import tone_curve
+from .denoiser import REACH, Denoiser
+from .guides import MeanGuide
+from .hdrnet import HDRNet, log_odds
+from .protocols import Plan
+from .thumbnails import thumbnail_of_integers
+
+_TILE = 384, 768  # multiples of the denoiser's stride. Its features then stay in a CPU's cache.
+_WINDOW_CELLS = 6
+_TOP = 65535
+
+
+class LowLightNet(HDRNet):
+    """A tone curve brings a photo to the wanted brightness, a U-Net denoises it, and a bilateral
+    grid sets its colours and contrast. Untold, it aims at the brightness usual in training.
+
+    Args:
+        width: the channels of the denoiser's finest level.
+        grid_size, depth, thumbnail_size: as for `HDRNet`.
+    """
+
+    takes_brightness = True
+
+    def __init__(
+        self, width: int = 16, grid_size: int = 8, depth: int = 8, thumbnail_size: int = 64
+    ) -> None:
+        super().__init__(
+            grid_size=grid_size, depth=depth, thumbnail_size=thumbnail_size, pooling=True
+        )
+        self.guides = nn.ModuleList([MeanGuide()])
+        self.denoiser = Denoiser(checks.count("width", width, least=1))
+
+    def plan(self, thumbnail: Tensor, brightness: Tensor | None = None) -> Plan:
+        """A `brightness` of 0 stands for none."""
+        wanted = log_odds(thumbnail.mean((1, 2, 3))) + self.usual_gain(thumbnail).log()
+        if brightness is not None:
+            wanted = torch.where(brightness > 0, log_odds(brightness), wanted)
+        gain = torch.ones_like(wanted)
+        for _ in range(5):  # the curve shifts each pixel's log odds alike, and nearly their mean's
+            reached = tone_curve(thumbnail, gain[:, None, None, None]).mean((1, 2, 3))
+            gain = (gain * (wanted - log_odds(reached)).exp()).clamp(1e-3, 1e3)
+        return Plan(self.grids_for(thumbnail, gain), gain)
+
+    @staticmethod
+    def within(plan: Plan, windows: Tensor) -> Plan:
+        """The plan of patches. `windows` (B, 4) has their top, left, height and width, in 0..1."""
+        grid = plan.grids[0]
+        steps = (torch.arange(_WINDOW_CELLS, device=grid.device) + 0.5) / _WINDOW_CELLS
+        # As products, since `grid_sample` has no deterministic gradient on a GPU.
+        places = (windows[:, :2, None] + windows[:, 2:, None] * steps) * grid.shape[1] - 0.5
+        cells = torch.arange(grid.shape[1], device=grid.device)
+        shares = F.relu(1 - (places.clamp(0, grid.shape[1] - 1)[..., None] - cells).abs())
+        with checks.full_precision(grid):
+            part = torch.einsum("byi,bxj,bij...->byx...", shares[:, 0], shares[:, 1], grid)
+        return plan._replace(grids=part[None])
+
+    def _toned(self, images: Tensor, plan: Plan) -> Tensor:
+        clean = self.denoiser(tone_curve(images, plan.gain[:, None, None, None]), plan.gain)
+        return clean if self.training else clean.clamp_(0, 1)
+
+    @torch.no_grad()
+    def enhance_integers(
+        self, pixels: Tensor, out: Tensor, strength: float = 1.0, plan: Plan | None = None
+    ) -> None:
+        """Tile by tile, each with all that its result depends on, so that there are no seams."""
+        plan = plan or self.plan(thumbnail_of_integers(pixels, self.thumbnail_size))
+        top, clean = torch.iinfo(pixels.dtype).max, torch.empty_like(pixels, dtype=torch.uint16)
+        starts = (range(0, length, step) for length, step in zip(pixels.shape, _TILE, strict=False))
+        tiles = [(slice(y, y + _TILE[0]), slice(x, x + _TILE[1])) for y, x in product(*starts)]
+        for rows, columns in tiles:
+            y, x = max(0, rows.start - REACH), max(0, columns.start - REACH)
+            around = pixels[y : rows.stop + REACH, x : columns.stop + REACH].float().div_(top)
+            toned = self._toned(around.permute(2, 0, 1)[None], plan)[0].permute(1, 2, 0)
+            own = toned[rows.start - y : rows.stop - y, columns.start - x : columns.stop - x]
+            clean[rows, columns] = own.mul(_TOP).add_(0.5)
+        self._fused(clean, clean, plan._replace(gain=torch.ones_like(plan.gain)), 1.0)
+        for tile in tiles:
+            after = clean[tile].float().mul_(top / _TOP)
+            if strength != 1:
+                after = pixels[tile].float().lerp_(after, strength).clamp_(0, top)
+            out[tile] = after.add_(0.5)

@@ -1,0 +1,75 @@
+"""Setting a result's exposure: one gain on its linear light, as a camera would apply it."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...errors import InputError
+from ...formats.images import color
+
+_SAMPLE_PIXELS, _MOST_STOPS, _TOP = 40_000, 16, 65535
+
+
+def check_light(brightness: Any, exposure: Any) -> None:
+    def is_number(value: Any) -> bool:
+        return hasattr(value, "__float__") and not isinstance(value, bool)
+
+    if brightness not in (None, "target") and not (is_number(brightness) and 0 < brightness < 1):
+        raise InputError(
+            f"brightness: expected a mean value between 0 and 1, such as 0.45, got {brightness!r}."
+        )
+    if not (is_number(exposure) and abs(exposure) <= 10):
+        raise InputError(f"exposure: expected stops from -10 to 10, got {exposure!r}.")
+    if brightness is not None and exposure:
+        raise InputError("brightness and exposure both say how bright a result is. Pass one.")
+
+
+def _sample(pixels: Tensor) -> Tensor:
+    """(3, n) in 0..1, spread over `pixels` (H, W, 3) in a way that no pattern in them follows."""
+    flat = pixels.flatten(0, 1)
+    if len(flat) > _SAMPLE_PIXELS:
+        places = torch.arange(_SAMPLE_PIXELS, dtype=torch.float64, device="cpu") * 0.6180339887 % 1
+        flat = flat.cpu()[(places * len(flat)).long()]
+    top = 1 if flat.is_floating_point() else torch.iinfo(flat.dtype).max
+    return flat.T.cpu().float() / top
+
+
+class Light:
+    """For pixels in the colour space `profile`. Brightness is always that of sRGB values."""
+
+    def __init__(self, profile: bytes | None) -> None:
+        self.space, self.srgb = color.plain_space(profile), color.plain_space(None)
+        self.to_srgb = color.matrix_between(self.space, self.srgb)
+
+    def _mean(self, linear: Tensor, stops: float) -> float:
+        return float(self.srgb.encoded(self.to_srgb @ (linear * 2**stops).clamp_(max=1)).mean())
+
+    def brightness(self, pixels: Tensor) -> float:
+        return self._mean(self.space.decoded(_sample(pixels)), 0)
+
+    def stops_to(self, brightness: float, pixels: Tensor) -> float:
+        """The exposure that gives `pixels` (H, W, 3) that brightness, or comes nearest."""
+        linear, low, high = self.space.decoded(_sample(pixels)), -_MOST_STOPS, float(_MOST_STOPS)
+        stops = 0.0
+        for _ in range(20):  # Newton's steps for a gamma of 2.2, within a shrinking bracket
+            mean = self._mean(linear, stops)
+            if abs(mean - brightness) < 2e-4:
+                break
+            low, high = (stops, high) if mean < brightness else (low, stops)  # type: ignore[assignment]
+            stops += 2.2 * math.log2(brightness / max(mean, 1e-9))
+            stops = stops if low < stops < high else (low + high) / 2
+        return stops
+
+    def exposed(self, values: Tensor, stops: float) -> Tensor:
+        """Floats (3, N) in 0..1."""
+        return self.space.encoded(self.space.decoded(values.cpu()) * 2**stops).to(values)
+
+    def expose(self, pixels: Tensor, stops: float, out: Tensor) -> None:
+        """From uint16 `pixels` (H, W, 3) to integers of any depth, on the CPU."""
+        levels = self.space.encoded(self.space.curves * 2**stops) * torch.iinfo(out.dtype).max
+        tables, starts = levels.add_(0.5).int().flatten(), torch.arange(3).int() * (_TOP + 1)
+        step = max(1, 100_000 // pixels.shape[1])
+        for band, target in zip(pixels.split(step), out.split(step), strict=True):
+            target.copy_(tables.index_select(0, band.int().add_(starts).flatten()).view(band.shape))

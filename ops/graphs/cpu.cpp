@@ -1,0 +1,2 @@
+#include "common/parallel.h"
+#include "graphs/rows.h"

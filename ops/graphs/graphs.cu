@@ -1,0 +1,2 @@
+#include "common/launch.cuh"
+#include "graphs/rows.h"
