@@ -59,6 +59,8 @@ def test_links_and_examples(page, scans, pairs, tmp_path, monkeypatch, request):
     Path("tiles").mkdir()
     shutil.copy("site.laz", "tiles")
     write_image("photo.jpg", read_image("photos/7.png"))
+    if "clip.mp4" in text:
+        request.getfixturevalue("ffmpeg")("-f lavfi -i testsrc2=size=64x48:duration=0.2 clip.mp4")
     for language, code in BLOCK.findall(text):
         if file := re.match(r"# (mine/\S+)\n(.*)", code, re.S):
             Path(file[1]).parent.mkdir(parents=True, exist_ok=True)

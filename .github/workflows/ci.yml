@@ -15,7 +15,7 @@ jobs:
       matrix:
         include:
           - {runner: ubuntu-24.04, targets: lint test}
-          - {runner: ubuntu-24.04, targets: sanitize}
+          - {runner: ubuntu-24.04, targets: sanitize rehearse-gpu}
           - {runner: ubuntu-24.04, targets: check-install}
           - {runner: ubuntu-24.04-arm, targets: test}
     runs-on: ${{ matrix.runner }}
@@ -26,7 +26,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: sudo apt-get update && sudo apt-get install -y libegl1 libgl1 libusb-1.0-0 # for Open3D
+      - run: sudo apt-get update && sudo apt-get install -y ffmpeg libegl1 libgl1 libusb-1.0-0 # the last three for Open3D
       - run: make ${{ matrix.targets }}
 
   cuda:

@@ -13,8 +13,10 @@ Train a model. Without arguments: segmentation of built-in street scenes.
   flexnet-train init=airborne data=clouds data.root=painted_scans
   flexnet-train --multirun task.lr=0.003,0.01 output_dir=sweep
 
-  experiment=  airborne, lidarhd, oakland, lol, s3dis, shapenetpart, semantickitti, toronto3d, dales
-  model=       flexconv, flexconv_{{small,large,paper}}, hdrnet, hdrnet_{{curves,pointwise,pyramid}}
+  experiment=  airborne, lidarhd, oakland, s3dis, shapenetpart, semantickitti, toronto3d, dales;
+               low_light, lol
+  model=       flexconv, flexconv_{{small,large,paper}}, pointnet2;
+               hdrnet, hdrnet_{{curves,pointwise,pyramid}}
   trainer=     default, cpu, gpu, ddp, ddp_cpu
   logger=      default (TensorBoard and CSV), wandb, tensorboard, csv
   --config-dir DIR  adds your own YAML files
@@ -26,31 +28,35 @@ Score a model, and write metrics.json, scores.csv and report.html.
 
   flexnet-eval ckpt=run data.root=scans output_dir=report
   flexnet-eval ckpt=run data.root=scans split=val votes=4 trainer=ddp_cpu
+  flexnet-eval ckpt=run data.root=pairs brightness=target
 
 It scores the test split, also one that the run set aside, or else the whole folder.
 {_EVERY_KEY}
 """,
     "predict": f"""
-Label scans or enhance photos. The input is a file, a folder or a quoted pattern.
+Label scans or enhance photos and video. The input is a file, a folder or a quoted pattern.
 
   flexnet-predict ckpt=airborne input=tiles output=classified report=qa.html
   flexnet-predict ckpt=run input='tiles/*.laz' output=labelled confidence=true keep=[2,9]
   flexnet-predict ckpt=run input=photos output=enhanced strength=0.8
+  flexnet-predict ckpt=run input=clip.mp4 output=graded.mp4 exposure=0.5
 
   ckpt=   airborne (the ready model), a run's folder, its model.safetensors, or a .ckpt file
   Scans   report=FILE.html keep=[] height=false confidence=false vegetation_heights=[0.5,2]
           units=m|ft|us-ft|degrees up_axis=z columns=[id,x,y,z] survey=true|false
           votes=1 memory_gb=2 tile_points=1500000 overlap=32
-  Photos  strength=1 quality=95
-  Both    overwrite=false trust=false trainer=cpu|gpu|ddp|ddp_cpu
+  Photos  strength=1 quality=95 brightness=0.45 (the mean of sRGB) or exposure=0 (in stops)
+  Video   the same, and smoothing=1 crf=18 preset=medium codec=libx264 sequence=false
+  All     overwrite=false trust=false trainer=cpu|gpu|ddp|ddp_cpu
 
 A rerun skips finished files. {_EVERY_KEY}
 """,
     "export": """
-Write a slim model file, or a photo model as ONNX: (1, 3, H, W) float32 in 0..1, in and out.
+Write a slim model file, or a photo model as ONNX or as the nearest 3D LUT.
 
   flexnet-export ckpt=run/checkpoints/last.ckpt output=model.safetensors
   flexnet-export ckpt=run output=enhance.onnx
+  flexnet-export ckpt=run output=look.cube input=frame.jpg size=33
 """,
     "view": """
 Show a scan in Open3D, or draw it to a PNG, which needs no display.

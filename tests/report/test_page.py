@@ -86,7 +86,10 @@ def test_the_photo_report_and_its_slider(photo_model, pairs, tmp_path):
         shutil.copy(pairs / f"val/{side}/6.png", tmp_path / f"pairs/{side}/{NAME}.png")
     run("evaluate", f"ckpt={photo_model}", f"data.root={tmp_path}/pairs", f"output_dir={tmp_path}")
     seen = opened(tmp_path)
-    assert len(seen["widths"]) == 3 and "80%" in seen["clips"][0] and "20%" in seen["clips"][1]
+    assert (
+        len(seen["widths"]) == 3 + 6 and seen["widths"][1:7] == [100] * 6
+    )  # crops, pixel for pixel
+    assert "80%" in seen["clips"][0] and "20%" in seen["clips"][1]
 
 
 def test_a_runs_report_has_its_curves(scan_run):

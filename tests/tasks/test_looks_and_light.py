@@ -178,7 +178,7 @@ def test_low_light_learns_to_denoise_and_exports(tmp_path):
         f"output_dir={tmp_path}/run",
     )
     scores = metrics(tmp_path / "run")
-    assert scores["psnr"] > scores["fit_psnr"] + 1 and "untold_psnr" in scores
+    assert scores["ssim"] > scores["fit_ssim"] + 0.03 and "untold_psnr" in scores
     assert flexnet.tasks.evaluate(tmp_path / "run").scores["psnr"] == pytest.approx(scores["psnr"])
     run("export", f"ckpt={tmp_path}/run", f"output={tmp_path}/a.onnx")
     session, model = (

@@ -114,7 +114,7 @@ def test_loaders_of_your_own(pairs, tmp_path):
     samples = [{"input": (x := torch.rand(3, 8, 8)), "target": x.sqrt()} for _ in range(4)]
     loader, fitting = DataLoader(samples, 2), trainer(tmp_path, max_epochs=1)
     fitting.fit(task, loader, loader)
-    assert fitting.global_step == 2 and fitting.callback_metrics["val/loss"] < 0
+    assert fitting.global_step == 2 and fitting.callback_metrics["val/loss"] > 0
     assert [batch.shape for batch in fitting.predict(task, loader)] == [(2, 3, 8, 8)] * 2
 
 

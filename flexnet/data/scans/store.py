@@ -152,7 +152,8 @@ class _Sorter:
         # They are numbered as they appear, so each first appears where the running peak rises.
         peaks = np.maximum.accumulate(cells)
         x, y = np.floor(flat[peaks.searchsorted(np.arange(peaks[-1] + 1, dtype="i4"))] / size).T
-        by_place = np.lexsort((y, x))
+        # Training draws its crops by this order, which a resumed run relies on.
+        by_place = np.arange(len(x)) if self.thin else np.lexsort((y, x))
         cells = by_place.argsort().astype(np.uint16 if len(x) < 2**15 else np.int64).take(cells)
         keys = 2 * cells + self._is_spare(points_of(records)) if self.thin else 2 * cells
         amounts = np.bincount(keys, minlength=2 * len(x)).reshape(-1, 2)

@@ -1,9 +1,8 @@
 """Labels whole scans, tile by tile. Validation, evaluation and prediction all go through here."""
 
 import contextlib
-import logging
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import starmap
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,13 @@ from torch import nn
 from ..._files import PathLike, scratch_folder, watching_for_change
 from ..._terminal import progress_bar
 from ...data.scans.frames import Frame, UnitsSetting, checked_axis, named_units
-from ...data.scans.points import is_withheld, points_of
+from ...data.scans.points import is_withheld
 from ...data.scans.scene import Scene
 from ...data.scans.shape import check_fit, check_up_axis, shape_of
 from ...data.scans.spec import ScanSpec
 from ...data.scans.store import build_store
-from ...data.scans.tiles import Tile, plan_tiles
-from ...errors import InputError, is_out_of_memory, suggestion
+from ...data.scans.tiles import Tile
+from ...errors import InputError, suggestion
 from ...formats.clouds import fields
 from ...formats.clouds.arrays import ArrayCloud
 from ...formats.clouds.base import CloudFile, Columns
@@ -32,19 +31,15 @@ from ..checkpoint import Checkpoint
 from ..jobs import Batch
 from ..ledger import Job
 from ..overlap import Turns, overlapped
-from ..predictor import Predictor
-from .classifying import Classifier
 from .coding import Coder, delivered_field
 from .reader import ScanReader
-from .results import NO_CLASS, Labelled, Labels, Watcher
+from .results import NO_CLASS, Labels, Watcher
+from .tiling import TileLabeller
 
 _MOST_IN_MEMORY = 4_000_000  # points. A larger scan waits on disk.
-_FEWEST_TILE_POINTS = 2000
-
-log = logging.getLogger(__name__)
 
 
-class ScanLabeller(Predictor):
+class ScanLabeller(TileLabeller):
     """Runs `model`, on its own device, over scans of any size.
 
     Args:
@@ -67,9 +62,6 @@ class ScanLabeller(Predictor):
     """
 
     task, spec_type, file_kind = "segmentation", ScanSpec, "cloud"
-    spec: ScanSpec
-    turns: Turns
-    _has_shrunk = False  # whether `most_points` is what the device has shown to fit
 
     def __init__(
         self,
@@ -126,54 +118,6 @@ class ScanLabeller(Predictor):
         if torch.is_autocast_enabled(self.device.type):  # which other threads would not share
             return 1
         return min(2, torch.get_num_threads()) if self.device.type == "cpu" else 3
-
-    # Tiles
-
-    def plan(self, scene: Scene, within: Tile | None = None) -> list[Tile]:
-        return plan_tiles(
-            scene, self.tile_points, self.overlap, self.most_points, self.spec.context, within
-        )
-
-    def _classify(
-        self, scene: Scene, records: np.ndarray, confidence: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        allowed = self.spec.categories[scene.category]["classes"] if scene.category else slice(None)
-        with self.network() as network:
-            classifier = Classifier(
-                network, self.spec, self.device, self.votes, allowed, confidence, self.turns
-            )
-            return classifier(points_of(records), scene.features(self.spec, records))
-
-    def _classified(self, scene: Scene, tile: Tile, confidence: bool) -> Iterator[tuple[Any, ...]]:
-        """Records, how many are its own, classes and confidence. In pieces, if memory runs out."""
-        records, own = tile.read(scene)
-        found, size = None, len(records)
-        try:
-            if not (self._has_shrunk and size > 1.1 * self.most_points):
-                found = self._classify(scene, records, confidence)
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            if size < _FEWEST_TILE_POINTS:
-                raise InputError(
-                    f"{self.device} has no memory for even {size:,} points. Free some there."
-                ) from error
-            self.most_points, self._has_shrunk = min(self.most_points, size // 2), True
-            log.warning(f"Out of memory. Going on with tiles of {self.most_points:,} points.")
-        if found:
-            yield records, own, *found
-            return
-        del records
-        for smaller in self.plan(scene, tile):
-            yield from self._classified(scene, smaller, confidence)
-
-    def label_tile(self, scene: Scene, tile: Tile) -> Labelled:
-        pieces = [
-            [values[:own] for values in (records, *found)]
-            for records, own, *found in self._classified(scene, tile, self.confidence)
-        ]
-        records, classes, confidence = map(np.concatenate, zip(*pieces, strict=True))
-        return Labelled(records, classes, confidence if self.confidence else None)
 
     # Arrays
 
