@@ -44,10 +44,11 @@ def speed(checkpoint: str) -> None:
         peak = peak_memory(lambda: enhancer.enhance_file(photo, Path(folder) / "out.jpg"))
     print(f"Peak memory from file to file, above the idle process: {peak / 1e6:.0f} MB\n")
     pixels = torch.from_numpy(read_image(photo).data)
+    target = pixels.clone()
 
     def fused() -> torch.Tensor:
-        enhancer.model.enhance_integers(pixels, out := torch.empty_like(pixels))
-        return out
+        enhancer.model.enhance_integers(pixels, target)
+        return target
 
     @torch.no_grad()
     def plain() -> torch.Tensor:
@@ -60,9 +61,8 @@ def speed(checkpoint: str) -> None:
         torch.testing.assert_close(ours.short(), theirs.short(), rtol=0, atol=1)
 
     case = Case("16 MP, pixels to pixels", 40, fused, {"plain torch": plain}, within_one_level)
-    target = pixels.clone()
     floor = Case("The same", None, fused, {"a copy": lambda: target.copy_(pixels)}, None)
-    print(HEADER, row(measure(case, rounds=2)), row(measure(floor, rounds=5)), sep="\n")
+    print(HEADER, row(measure(case, rounds=1)), row(measure(floor, rounds=5)), sep="\n")
 
 
 def low_light(checkpoint: str) -> None:

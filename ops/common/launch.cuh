@@ -48,7 +48,7 @@ void launch(Context context, int64_t blocks, int threads, size_t shared_bytes, A
   for (int64_t block = blockIdx.x; block < (blocks); block += gridDim.x)
 
 template <class Item>
-__global__ void __launch_bounds__(256) for_each_kernel(int64_t count, Item item) {
+__global__ void __launch_bounds__(256, 1) for_each_kernel(int64_t count, Item item) {
   FLEXNET_EACH_BLOCK(block, ceil_div(count, 256)) {
     const int64_t i = block * 256 + threadIdx.x;
     if (i < count) item(i);

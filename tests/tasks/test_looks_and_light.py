@@ -169,7 +169,7 @@ def test_low_light_learns_to_denoise_and_exports(tmp_path):
             .astype(np.uint8)
         )
         write_pair(tmp_path / "pairs", number, dark, skimage.img_as_ubyte(clean))
-    short = *SHORT, "data.steps_per_epoch=120", "data.sample_size=32", "task.average_decay=0.8"
+    short = *SHORT, "data.steps_per_epoch=250", "data.sample_size=32", "task.average_decay=0.8"
     run(
         "train",
         "experiment=low_light",
