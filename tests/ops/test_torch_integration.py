@@ -39,7 +39,7 @@ def every_op(points, features, theta, bias, grid, pixels):
         ops.voxel_clusters(points, 0.3)[0] * points[:, 0].float(),
         ops.bilateral_slice(grid, pixels[..., 0]),
         ops.bilateral_slice_apply(grid, pixels[..., 0], pixels),
-        *ops.chamfer_distance(batch, batch.flip(0), lengths, None, batch, batch + 1),
+        *ops.chamfer_distance(batch, batch.flip(0), lengths, None, batch, batch.flip(2)),
         ops.estimate_pointcloud_normals(batch, 8, lengths=lengths)[..., 0].abs(),
         ops.conv2d_hwcn(pixels[0, ..., None], theta.view(2, 2, 3, 5)),
     ]
