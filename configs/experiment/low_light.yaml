@@ -11,7 +11,9 @@ data:
   batch_size: 16
   thumbnail_size: 64
   augment: {turn: true}
-  steps_per_epoch: 550
+  steps_per_epoch: 620
 task:
+  optimizer: muon
   lr: 0.002
+  weight_decay: 0.2
   loss: structure

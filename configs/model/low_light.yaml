@@ -3,3 +3,4 @@ _target_: flexnet.models.LowLightNet
 width: 16 # of the denoiser
 grid_size: 8
 depth: 8
+dropout: 0.2 # of the global features

@@ -25,19 +25,32 @@ class LowLightNet(HDRNet):
 
     Args:
         width: the channels of the denoiser's finest level.
-        grid_size, depth, thumbnail_size: as for `HDRNet`.
+        grid_size, depth, thumbnail_size, dropout: as for `HDRNet`.
     """
 
     takes_brightness = True
 
     def __init__(
-        self, width: int = 16, grid_size: int = 8, depth: int = 8, thumbnail_size: int = 64
+        self,
+        width: int = 16,
+        grid_size: int = 8,
+        depth: int = 8,
+        thumbnail_size: int = 64,
+        dropout: float = 0.0,
     ) -> None:
         super().__init__(
-            grid_size=grid_size, depth=depth, thumbnail_size=thumbnail_size, pooling=True
+            grid_size=grid_size,
+            depth=depth,
+            thumbnail_size=thumbnail_size,
+            dropout=dropout,
+            pooling=True,
         )
         self.guides = nn.ModuleList([MeanGuide()])
         self.denoiser = Denoiser(checks.count("width", width, least=1))
+
+    def matrices_for_muon(self) -> list[Tensor]:
+        """The denoiser's alone: with Muon, the grid's network learns the scenes by heart."""
+        return [weights for weights in self.denoiser.parameters() if weights.dim() == 4]
 
     def plan(self, thumbnail: Tensor, brightness: Tensor | None = None) -> Plan:
         """A `brightness` of 0 stands for none."""

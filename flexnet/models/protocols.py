@@ -18,6 +18,12 @@ class KnowsItsMemory(Protocol):
 
 
 @runtime_checkable
+class NamesItsMatrices(Protocol):
+    def matrices_for_muon(self) -> list[Tensor]:
+        """The weights, of convolutions too, that `optimizer="muon"` does not leave to AdamW."""
+
+
+@runtime_checkable
 class Calibrated(Protocol):
     def calibrate(self, input_means: Tensor, target_means: Tensor) -> None:
         """Called before training, with the mean values (N) of training pairs."""

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ..errors import InputError
 from ..ops.checks import one_of
 from . import optimizing
+from .muon import hidden_matrices
 
 
 class Learner(LightningModule, abc.ABC):
@@ -61,7 +62,7 @@ class Learner(LightningModule, abc.ABC):
         else:
             # A fused step would hide the gradients' scale from clipping under float16.
             fused = getattr(self.trainer.precision_plugin, "scaler", None) is None
-            muon = self.optimizer_choice == "muon"
+            muon = hidden_matrices(self) if self.optimizer_choice == "muon" else set()
             optimizer = optimizing.default_optimizer(
                 trained, muon, self.lr, self.weight_decay, fused
             )

@@ -5,13 +5,15 @@ bfloat16, which most CPUs emulate.
 """
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from ..models.protocols import NamesItsMatrices
 from ..ops._search import on_gpu_kernels
 
 _SMALLEST_STACK, _LARGEST_PADDED = 128, 512
@@ -20,8 +22,19 @@ _MOMENTUM = 0.95
 _QUINTIC = 3.4445, -4.775, 2.0315
 
 
-def is_hidden_matrix(parameter: Tensor) -> bool:
-    return parameter.dim() == 2 and min(parameter.shape) >= _NARROWEST
+def _sides(weights: Tensor) -> tuple[int, int]:
+    """As a matrix: a convolution has a row for each output channel."""
+    return len(weights), math.prod(weights.shape[1:])
+
+
+def hidden_matrices(module: nn.Module) -> set[Tensor]:
+    """The parameters that Muon takes: each wide matrix, unless a network names its own."""
+    if isinstance(module, NamesItsMatrices):
+        named = module.matrices_for_muon()
+    else:
+        named = [p for p in module.parameters(recurse=False) if p.dim() == 2]
+        named += [p for child in module.children() for p in hidden_matrices(child)]
+    return {p for p in named if min(_sides(p)) >= _NARROWEST}
 
 
 def orthogonalized(matrices: Tensor) -> Tensor:
@@ -38,7 +51,7 @@ def orthogonalized(matrices: Tensor) -> Tensor:
 
 def _stack_shape(matrix: Tensor) -> tuple[int, int]:
     """A GPU gains more from fewer launches than it loses to padding."""
-    short, long = sorted(matrix.shape)
+    short, long = sorted(_sides(matrix))
     if not on_gpu_kernels(matrix):
         return short, long
     side = max(_SMALLEST_STACK, 1 << (long - 1).bit_length())
@@ -54,7 +67,7 @@ class _Stack:
         slots = torch.arange(self.padded.numel(), device=like.device).view_as(self.padded)
         places, sizes = [], []
         for matrix, slot in zip(matrices, slots, strict=True):
-            rows, columns = matrix.shape
+            rows, columns = _sides(matrix)
             places.append((slot.T if rows > columns else slot)[:rows, :columns].flatten())
             # As large as a usual step of AdamW, so that one learning rate serves both.
             sizes.append(like.new_full((matrix.numel(),), 0.2 * max(rows, columns) ** 0.5))

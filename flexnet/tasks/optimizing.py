@@ -6,19 +6,19 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from .._building import parameters_of
 from ..errors import InputError
-from .muon import MuonAdamW, is_hidden_matrix
+from .muon import MuonAdamW
 
 
 def default_optimizer(
-    trained: list[nn.Parameter], muon: bool, lr: float, weight_decay: float, fused: bool
+    trained: list[nn.Parameter], muon: set[Tensor], lr: float, weight_decay: float, fused: bool
 ) -> torch.optim.Optimizer:
-    matrices = [p for p in trained if muon and is_hidden_matrix(p)]
-    others = [p for p in trained if not (muon and is_hidden_matrix(p))]
+    matrices = [p for p in trained if p in muon]
+    others = [p for p in trained if p not in muon]
     groups: list[dict[str, Any]] = [
         {"params": matrices, "muon": True},
         {"params": [p for p in others if p.dim() > 1]},

@@ -3,7 +3,8 @@ import copy
 import pytest
 import torch
 
-from flexnet.tasks.muon import MuonAdamW, orthogonalized
+from flexnet.models import FlexConvNet, LowLightNet
+from flexnet.tasks.muon import MuonAdamW, hidden_matrices, orthogonalized
 
 
 @pytest.mark.parametrize("shape", [(16, 40), (40, 16)])
@@ -41,3 +42,22 @@ def test_steps_agree_with_torchs_two_optimisers_across_a_reload(padded, monkeypa
         state = copy.deepcopy(optimizer.state_dict())
     for first, own, other in zip(start, ours, theirs, strict=True):
         assert (own - other).norm() < 0.03 * (other - first).norm()  # torch's is in bfloat16
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_a_convolution_steps_as_the_matrix_of_its_output_channels(padded, monkeypatch):
+    monkeypatch.setattr("flexnet.tasks.muon.on_gpu_kernels", lambda _: padded)
+    start, gradient = torch.randn(2, 24, 4, 3, 3)
+    ours, theirs = start.clone().requires_grad_(), start.flatten(1).clone().requires_grad_()
+    ours.grad, theirs.grad = gradient.clone(), gradient.flatten(1).clone()
+    MuonAdamW([{"params": [ours], "muon": True}], lr=0.01, weight_decay=0).step()
+    torch.optim.Muon([theirs], lr=0.01, weight_decay=0, adjust_lr_fn="match_rms_adamw").step()
+    assert (ours.flatten(1) - theirs).norm() < 0.03 * (theirs - start.flatten(1)).norm()
+
+
+def test_muon_takes_the_wide_matrices_unless_a_network_names_its_own():
+    scans, photos = FlexConvNet(3, 4, 0.5), LowLightNet()
+    chosen = hidden_matrices(torch.nn.ModuleList([scans, photos]))
+    wide = {p for p in scans.parameters() if p.dim() == 2 and min(p.shape) >= 16}
+    assert wide and wide < chosen
+    assert {photos.denoiser.middle.weight} < chosen - wide < set(photos.denoiser.parameters())
