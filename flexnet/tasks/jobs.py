@@ -47,6 +47,10 @@ class Batch:
         """The files that the output depends on."""
         return [job.source]
 
+    def stamps(self, job: Job) -> list[Any]:
+        """They change whenever the output would."""
+        return [stamp(path) for path in self.sources(job) if path.exists()]
+
     def has_all_of(self, job: Job) -> bool:
         """Whether a finished output is all that this batch needs of its job."""
         return True
@@ -68,11 +72,8 @@ class Runner:
         self.plan, self.batch, self.recipe, self.overwrite = plan, batch, recipe, overwrite
         self.summary, self.journal = Summary(), batch.journal
 
-    def _made_from(self, job: Job) -> list[Any]:
-        return [self.recipe, *(stamp(path) for path in self.batch.sources(job) if path.exists())]
-
     def _do(self, job: Job) -> None:
-        made_from = self._made_from(job)
+        made_from = [self.recipe, *self.batch.stamps(job)]
         state = "new" if self.overwrite else ledger.state_of(job, made_from)
         if state == "foreign":
             message = f"{job.target} already exists. Pass overwrite=true to replace it."

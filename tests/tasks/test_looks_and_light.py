@@ -57,6 +57,32 @@ def test_brightness_and_exposure_on_every_model_and_kind_of_array(make):
     np.testing.assert_allclose(linear(changed), linear(plain) * 2**-1.5, atol=2e-4)
 
 
+@pytest.mark.parametrize("wanted", [0.01, 0.03, 0.5, 0.95])
+def test_any_brightness_is_reached_or_said_to_be_out_of_reach(wanted, caplog):
+    enhancer = PhotoEnhancer(HDRNet(), PhotoSpec(), strength=0, brightness=wanted)
+    for pixels in (np.ones((8, 8, 3)), np.full((8, 8, 3), 0.5), COFFEE / 260 + 0.01):
+        assert enhancer(pixels).mean() == pytest.approx(wanted, abs=0.001)
+    assert not caplog.text
+    enhancer(np.eye(8)[..., None].repeat(3, 2))
+    assert ("pure black" in caplog.text) == (wanted > 1 / 8)
+    with pytest.raises(InputError, match="between 0 and 1"):
+        enhancer(COFFEE, brightness=torch.tensor([wanted, wanted]))
+
+
+@pytest.mark.parametrize("make", [disturbed, noisy_net])
+@pytest.mark.parametrize("gap", ["alpha", "mask"])
+def test_what_cannot_be_seen_has_no_say_in_the_brightness(make, gap):
+    enhancer, results = PhotoEnhancer(make(), PhotoSpec(), brightness=0.45), []
+    seen = np.indices(COFFEE.shape[:2])[1] < 60
+    for hidden in (0, 255):
+        data = np.where(seen[..., None], COFFEE // 2, np.uint8(hidden))
+        image = Image(data, **{gap: seen if gap == "mask" else np.uint8(255 * seen)})
+        enhancer.enhance(image)
+        results.append(image.data[seen])
+    np.testing.assert_array_equal(*results)
+    assert results[0].mean() / 255 == pytest.approx(0.45, abs=0.003)
+
+
 def test_brightness_is_that_of_srgb_in_any_colour_space():
     profile = color.made_profile(color.SRGB_PRIMARIES, color.D65, 1.0)
     for spec in (PhotoSpec(), PhotoSpec.of_profile(profile)):
@@ -103,6 +129,7 @@ def test_a_look_from_one_pair_and_its_lut(ffmpeg, tmp_path):
     write_image(tmp_path / "coffee.png", Image(COFFEE))
     common = f"ckpt={tmp_path}/run", f"output={tmp_path}/look.cube"
     assert "Pass input=" in run("export", *common, status=1)
+    assert "is a clip" in run("export", *common, "input=a.mp4", status=1)
     printed = run("export", *common, f"input={tmp_path}/pairs/input/a.png", "exposure=-0.5")
     assert float(printed.partition("the LUT is ")[2].split()[0]) < 0.3
     ffmpeg("-i coffee.png -vf lut3d=look.cube out.png", cwd=tmp_path)

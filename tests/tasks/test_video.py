@@ -24,6 +24,7 @@ PICTURE = "-f lavfi -i testsrc2=size=96x64:rate=30000/1001:duration=0.7,eq=satur
 SOUND = "-f lavfi -i sine=duration=0.7"
 KEPT = "codec_type width height pix_fmt color_range color_space color_transfer color_primaries"
 KEPT += " sample_aspect_ratio side_data_list nb_read_frames"
+PLAIN = PhotoEnhancer(HDRNet(grid_size=4, thumbnail_size=8), PhotoSpec())
 
 
 @pytest.fixture
@@ -105,11 +106,56 @@ def test_mistakes_leave_nothing_behind(clip, photo_run, tmp_path):
         (source, "out.jpg", {}, "must end in"),
         (source, "a.mp4", {}, "never overwritten"),
         (source, "out.mp4", {"codec": "x266"}, "no encoder"),
+        (source, "out.mp4", {"codec": "aac"}, "not for video"),
+        (source, "out.avi", {"codec": "h263"}, "does not start"),
         (source, "out.mp4", {"preset": "quick"}, "preset"),
     ]:
         with pytest.raises(InputError, match=message):
             enhancer.changed(**settings).predict_file(given, tmp_path / name)
     assert not [*tmp_path.glob("out*"), *tmp_path.glob(".*")]
+
+
+@pytest.mark.parametrize("sound", ["aac", "ac3", "mp3", "pcm_bluray", "pcm_s16le", "flac"])
+def test_a_transport_stream_has_its_sound_or_is_refused(clip, tmp_path, sound):
+    source = clip("a.m2ts" if "blu" in sound else "a.mkv", f"-c:a {sound} -ar 48000")
+    if sound in ("pcm_s16le", "flac"):
+        with pytest.raises(InputError, match=f"cannot hold the {sound} sound"):
+            PLAIN.enhance_video(source, tmp_path / "out.mts")
+        return
+    for name in ("out.mts", "out.m2ts"):
+        PLAIN.enhance_video(source, tmp_path / name)
+        assert [track["codec_name"] for track in probed(tmp_path / name)] == ["h264", sound]
+
+
+@pytest.mark.parametrize("options", ["", "-vf select='lt(n,9)+not(mod(n,4))' -vsync vfr"])
+@pytest.mark.parametrize("name", ["a.mp4", "a.avi"])
+def test_an_avi_keeps_the_rate_and_the_times(clip, tmp_path, name, options):
+    PLAIN.enhance_video(source := clip(name, f"{options} -an"), target := tmp_path / "out.avi")
+    assert probed(target)[0]["avg_frame_rate"] == "30000/1001"
+    np.testing.assert_allclose(times(target), times(source), atol=1e-3)
+
+
+def test_an_avi_that_ends_between_two_frames_is_refused(ffmpeg, tmp_path):
+    ffmpeg("-f lavfi -i testsrc2=size=96x64:duration=4", source := tmp_path / "a.avi")
+    end = int(probed(source, "-show_packets")[50]["pos"]) - 8  # before its chunk's header
+    source.write_bytes(source.read_bytes()[:end])
+    with pytest.raises(InputError, match=r"ends after 2\.0 of 4\.0 s"):
+        PLAIN.enhance_video(source, tmp_path / "out.mp4")
+
+
+def test_sound_that_was_trimmed_off_stays_off(ffmpeg, clip, tmp_path):
+    ffmpeg("-ss 0.5 -i", clip("a.mp4"), "-c copy", source := tmp_path / "trimmed.mp4")
+    PLAIN.enhance_video(source, tmp_path / "out.mkv")
+    assert len(times(tmp_path / "out.mkv")) == len(times(source))
+    assert times(tmp_path / "out.mkv")[0] < 0.15
+
+
+def test_what_cannot_be_kept_is_said(clip, tmp_path, caplog):
+    PLAIN.enhance_video(source := clip("a.mp4"), tmp_path / "out.mp4")
+    assert not caplog.text
+    PLAIN.changed(codec="mpeg4").enhance_video(source, tmp_path / "out.mp4")
+    PLAIN.enhance_video(clip("b.mp4", "-vf lutyuv=y=250"), tmp_path / "out.mp4")
+    assert "has no crf" in caplog.text and caplog.text.count("above its nominal white") == 1
 
 
 def test_a_missing_extra_is_named(clip, photo_run, tmp_path, monkeypatch):
@@ -150,6 +196,8 @@ def test_a_sequence_is_steady_starts_anew_at_a_cut_and_resumes(tmp_path, setting
     )
     (tmp_path / "steady/frame_20.png").unlink()
     np.testing.assert_array_equal(frames("steady", sequence=True), steady)
+    write_image(tmp_path / "in/frame_0.png", Image(shots[0] + 3))
+    np.testing.assert_array_equal(frames("steady", sequence=True), frames("new", sequence=True))
 
 
 def test_a_turned_clip_gets_the_grid_of_the_upright_picture():

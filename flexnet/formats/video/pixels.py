@@ -93,6 +93,7 @@ class Converter:
         )
         self.dtype = np.uint8 if self.coding.depth == 8 else np.uint16
         self.is_rgb, self.reformatter = is_rgb, VideoReformatter()
+        self.path, self.may_clip = path, self.range == _LIMITED
 
     def to_rgb(self, frame: Any) -> np.ndarray:
         if self.is_rgb:
@@ -104,8 +105,19 @@ class Converter:
                 frame, format=self.format, interpolation=_EXACT, **ranges
             )
         pixels = np.empty((frame.height, frame.width, 3), self.dtype)
-        self.coding.to_rgb(_planes(frame, self.dtype), torch.from_numpy(pixels))
+        planes = _planes(frame, self.dtype)
+        self._warn_of_clipping(planes[0].numpy()[::16, : frame.width : 16])
+        self.coding.to_rgb(planes, torch.from_numpy(pixels))
         return pixels
+
+    def _warn_of_clipping(self, luma: np.ndarray) -> None:
+        """Once. White is 235 in 8 bits, and compression overshoots it a little."""
+        if self.may_clip and (luma > 240 << self.coding.depth - 8).mean() > 0.02:
+            self.may_clip = False
+            log.warning(
+                f"{self.path} has highlights above its nominal white, which are clipped. "
+                "To keep them, lower its levels first, or tag it as full range."
+            )
 
     def from_rgb(self, pixels: np.ndarray) -> Any:
         frame = av.VideoFrame(pixels.shape[1], pixels.shape[0], self.format)

@@ -1,11 +1,13 @@
 """Enhancing video, and folders of frames."""
 
 import contextlib
+import hashlib
+import itertools
 import logging
 import re
 import threading
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -84,10 +86,15 @@ class Sequence(Batch):
         self.seen = 0
         self.folder: Path | None = None
         self.steadied = _steadied(predictor, Steadying(predictor.smoothing))
+        self.histories: dict[Job, str] = {}  # a frame depends on all that its folder has before it
+        for _, shot in itertools.groupby(frames, lambda job: job.source.parent):
+            history = hashlib.sha256()
+            for job in shot:
+                history.update(repr(super().stamps(job)).encode())
+                self.histories[job] = history.hexdigest()
 
-    def sources(self, job: Job) -> list[Path]:
-        place = self.places.get(job, 0)
-        return [job.source, *(other.source for other in self.frames[max(0, place - 1) : place])]
+    def stamps(self, job: Job) -> list[Any]:
+        return [self.histories[job]] if job in self.histories else super().stamps(job)
 
     def run(self, job: Job) -> None:
         if job not in self.places:

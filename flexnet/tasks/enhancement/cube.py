@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..._files import PathLike, refuse_overwrite, write_text
 from ...errors import InputError
+from ...formats import video
 from ...formats.images.files import read_image
 from ...formats.images.image import Image, as_floats, at_depth
 from ...models.protocols import Plan
@@ -114,6 +115,8 @@ def export_cube(
     """The LUT takes and gives values in the colour space of the photo `input`."""
     if input is None:
         raise InputError("A LUT is fitted to what the model does with one photo. Pass input=PHOTO.")
+    if Path(input).suffix.lower() in video.SUFFIXES:
+        raise InputError(f"{input} is a clip. Save one typical frame as a photo, and pass that.")
     if not (isinstance(size, int) and 2 <= size <= 65):
         raise InputError(f"size: expected 2 to 65 points along each axis, got {size!r}.")
     frame, enhancer = read_image(input), PhotoEnhancer.from_checkpoint(checkpoint, **settings)

@@ -65,6 +65,7 @@ class PhotoEnhancer(Predictor):
 
     task, spec_type, file_kind = "enhancement", PhotoSpec, "image"
     steadying: Steadying | None = None  # of a copy that works on one clip
+    visible: np.ndarray | None = None  # (H, W), of a copy that works on one photo with gaps
 
     def __init__(
         self,
@@ -140,7 +141,9 @@ class PhotoEnhancer(Predictor):
     def _stops(self, light: Light, result: Tensor) -> float:
         if self.brightness is None:
             return self.exposure
-        stops = light.stops_to(float(self.brightness), result)
+        if self.visible is not None:
+            result = torch.from_numpy(result.numpy()[self.visible][None])
+        stops = light.stops_to(float(self.brightness), result, warn=not self.steadying)
         return self.steadying.stops(stops) if self.steadying else stops
 
     def _rendered(self, before: Tensor) -> Tensor:
@@ -227,17 +230,20 @@ class PhotoEnhancer(Predictor):
             return
         if not image.data.flags.writeable:
             image.data = image.data.copy()
-        if image.nodata is None and image.mask is None:
+        mask = image.mask
+        if image.alpha is not None and (self.brightness is not None or self.takes_brightness):
+            mask = (image.alpha > 0) & (True if mask is None else mask)
+        if image.nodata is None and mask is None:
             self._enhance_colors(image)
             return
         before = image.data.copy()
         is_missing = before == (-1 if image.nodata is None else image.nodata)
-        is_missing |= False if image.mask is None else ~image.mask[..., None]
+        is_missing |= False if mask is None else ~mask[..., None]
         if (is_empty := is_missing.all(2)).all():
             return
         # An empty border must not count as a dark part of the scene.
         image.data[is_empty] = before[~is_empty][:: 1 + is_empty.size // 100_000].mean(0)
-        self._enhance_colors(image)
+        self.changed(visible=~is_empty)._enhance_colors(image)
         if image.nodata is not None:
             image.data[image.data == image.nodata] = image.nodata + (
                 1 if image.nodata < 128 else -1

@@ -1,5 +1,6 @@
 """Setting a result's exposure: one gain on its linear light, as a camera would apply it."""
 
+import logging
 import math
 from typing import Any
 
@@ -11,12 +12,16 @@ from ...formats.images import color
 
 _SAMPLE_PIXELS, _MOST_STOPS, _TOP = 40_000, 16, 65535
 
+log = logging.getLogger(__name__)
+
 
 def check_light(brightness: Any, exposure: Any) -> None:
     def is_number(value: Any) -> bool:
-        return hasattr(value, "__float__") and not isinstance(value, bool)
+        is_single = not getattr(value, "shape", ())
+        return is_single and hasattr(value, "__float__") and not isinstance(value, bool)
 
-    if brightness not in (None, "target") and not (is_number(brightness) and 0 < brightness < 1):
+    is_mean = is_number(brightness) and 0 < brightness < 1
+    if not (is_mean or brightness is None or str(brightness) == "target"):
         raise InputError(
             f"brightness: expected a mean value between 0 and 1, such as 0.45, got {brightness!r}."
         )
@@ -49,17 +54,19 @@ class Light:
     def brightness(self, pixels: Tensor) -> float:
         return self._mean(self.space.decoded(_sample(pixels)), 0)
 
-    def stops_to(self, brightness: float, pixels: Tensor) -> float:
+    def stops_to(self, brightness: float, pixels: Tensor, warn: bool) -> float:
         """The exposure that gives `pixels` (H, W, 3) that brightness, or comes nearest."""
         linear, low, high = self.space.decoded(_sample(pixels)), -_MOST_STOPS, float(_MOST_STOPS)
         stops = 0.0
-        for _ in range(20):  # Newton's steps for a gamma of 2.2, within a shrinking bracket
+        for step in range(24):  # Newton's steps for a gamma of 2.2, and then halving
             mean = self._mean(linear, stops)
             if abs(mean - brightness) < 2e-4:
                 break
             low, high = (stops, high) if mean < brightness else (low, stops)  # type: ignore[assignment]
             stops += 2.2 * math.log2(brightness / max(mean, 1e-9))
-            stops = stops if low < stops < high else (low + high) / 2
+            stops = stops if step < 4 and low < stops < high else (low + high) / 2
+        if warn and abs(mean - brightness) > 0.01:
+            log.warning(f"A result has so much pure black that its brightness ends at {mean:.2f}.")
         return stops
 
     def exposed(self, values: Tensor, stops: float) -> Tensor:
