@@ -138,7 +138,8 @@ class FlexConvNet(nn.Module, Rebuildable):
     def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
         """Finite points (N, 3), features (N, in_channels), offsets (B + 1) -> (N, num_classes).
 
-        Pass survey coordinates as float64: they are centred before anything is rounded.
+        Pass survey coordinates as float64: they are centred before anything is rounded. The
+        clouds of a batch share that centre, so move those of far-apart sites near each other.
         """
         if len(points) == 0:
             return self.classify(features.new_zeros(0, self.classify.in_features))

@@ -74,6 +74,8 @@ def _differentiable(op: Any, kernel: Kernel, backward: Kernel, save: Kernel | No
         is_tracked = needs_grad(*floats)
         if is_plain(arguments):
             return (Direct.apply if is_tracked else kernel)(*arguments)
+        # A tangent of an outer `jvp` cannot be seen here, and the op would pass over it.
+        is_tracked = is_tracked or torch._C._are_functorch_transforms_active()
         return (Transformable.apply if is_tracked else op)(*arguments)
 
     return call

@@ -24,8 +24,8 @@ def padded_cloud(name: str, points: Any, lengths: Any = None, normals: Any = Non
         )
     checks.coordinates(name, points, "N", "P", "D")
     if normals is not None:
-        checks.shape(f"{name}_normals", normals, *points.shape[:2], "D")
         (normals,) = checks.floats(**{f"{name}_normals": normals})
+        checks.shape(f"{name}_normals", normals, *points.shape[:2], "D")
     return points, checks.sizes(f"{name}_lengths", lengths, points, points.shape[0]), normals
 
 
@@ -39,6 +39,8 @@ def _one_way(own: Cloud, other: Cloud, norm: int, abs_cosine: bool) -> list[Tens
     if lengths is not None:
         real = real & (torch.arange(points.shape[1], device=points.device) < lengths[:, None])
     nearest = knn_gather(target_normals, found.idx, target_lengths)[:, :, 0]
+    # With no finite target, row 0 stands in, and counts as the zeros of an empty cloud.
+    nearest = nearest.where(knn_gather(targets, found.idx, target_lengths).isfinite().all(3), 0)
     # Padding may hold anything, and a NaN that is masked only afterwards spoils the gradients.
     ours, theirs = (side.where(real[..., None], 0) for side in (normals, nearest))
     cosines = F.cosine_similarity(ours, theirs, dim=2, eps=1e-6)
@@ -102,7 +104,10 @@ def chamfer_distance(
     checks.shape("y", second[0], clouds, "P2", dims)
     if point_reduction == "max" and (first[2] is not None or second[2] is not None):
         raise ValueError('x_normals, y_normals: expected None, as point_reduction is "max".')
+    if first[2] is not None and second[2] is not None:
+        checks.shape("y_normals", second[2], clouds, "P2", first[2].shape[2])
     if weights is not None:
+        weights = torch.as_tensor(weights, device=first[0].device)
         checks.shape("weights", weights, clouds)
         if is_plain([weights]) and not (weights >= 0).all():
             raise ValueError(f"weights cannot be negative, got {weights.min().item()}.")

@@ -146,6 +146,10 @@ def fps(
     """
     (points,) = _points(src=src.flatten(1) if isinstance(src, Tensor) and src.dim() > 2 else src)
     shares = torch.as_tensor(0.5 if ratio is None else ratio, device=points.device)
+    if shares.dim() > 1:
+        raise ValueError(
+            f"ratio: expected a number, or one for each cloud, got {tuple(shares.shape)}."
+        )
     # Drawn out here, so that the op is a function of its arguments.
     seed = torch.randint(2**62, (), device="cpu") if random_start else None
     clouds = _batch("batch", batch, points), checks.sizes("ptr", ptr, points, "B + 1")
@@ -172,6 +176,8 @@ def grid_cluster(
     def per_axis(name: str, value: Any) -> Tensor:
         value = torch.as_tensor(value, dtype=points.dtype, device=points.device).flatten()
         checks.shape(name, value, points.shape[1])
+        if is_plain([value]) and value.isnan().any():
+            raise ValueError(f"{name}: expected numbers, got {value.tolist()}.")
         return value
 
     size, finite = per_axis("size", size), points.isfinite().all(1, keepdim=True)

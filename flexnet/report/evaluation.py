@@ -68,6 +68,7 @@ class Evaluation:
     classes: list[dict[str, Any]] = field(default_factory=list)
     confusion: list[list[int]] = field(default_factory=list)  # truth by prediction
     rivals: dict[str, str] = field(default_factory=dict)  # the prefix of their scores, and a title
+    title: str = "The model"  # beside those
 
     @property
     def own_scores(self) -> dict[str, float]:
@@ -78,7 +79,7 @@ class Evaluation:
         """The model's scores, above those of its rivals."""
         return [
             {"method": title} | {key: self.scores.get(prefix + key) for key in self.own_scores}
-            for prefix, title in ({"": "The model"} | self.rivals).items()
+            for prefix, title in ({"": self.title} | self.rivals).items()
         ]
 
     @property

@@ -84,9 +84,8 @@ class Runner:
         elif state == "done" and self.batch.has_all_of(job):
             self.summary.skipped[job.source] = "finished before"
         else:
-            with self.journal.working_on(job.source):
+            with ledger.recording(job, made_from), self.journal.working_on(job.source):
                 self.batch.run(job)
-            ledger.write_record(job, made_from)
             self.journal.note("written", job.source)
             self.summary.written.append(job.target)
 

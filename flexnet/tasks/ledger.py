@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,3 +51,16 @@ def write_record(job: Job, made_from: list[Any]) -> None:
     }
     with contextlib.suppress(OSError):  # without a record, a rerun leaves the file alone too
         write_json(record_path(job), record)
+
+
+@contextlib.contextmanager
+def recording(job: Job, made_from: list[Any]) -> Iterator[None]:
+    """If the job is stopped once its output is in place, that is still ours, and is made again."""
+    before = job.target.exists() and stamp(job.target)
+    try:
+        yield
+        write_record(job, made_from)
+    except BaseException:
+        if job.target.exists() and stamp(job.target) != before:
+            write_record(job, [])
+        raise

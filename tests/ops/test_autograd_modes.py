@@ -58,6 +58,12 @@ def test_forward_mode_raises(name):
     with pytest.raises(NotImplementedError, match="forward-mode"), forward_ad.dual_level():
         function(forward_ad.make_dual(x, x))
 
+    def scaled(x):
+        return torch.func.jvp(lambda s: s * function(x), (torch.ones(()),), (torch.ones(()),))[1]
+
+    with pytest.raises(NotImplementedError), torch.no_grad():
+        torch.func.jvp(scaled, (x,), (x,))
+
 
 @pytest.mark.filterwarnings("error:.*batching rule")
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -122,3 +122,12 @@ def test_normals_that_are_not_defined_are_unit_vectors_without_a_gradient(device
     assert torch.autograd.grad(normals.sum(), points)[0].isfinite().all()
     with pytest.raises(ValueError, match="neighborhood_size"):
         ops.estimate_pointcloud_normals(points, 9)
+
+
+def test_chamfer_treats_a_cloud_without_finite_points_as_empty_and_checks_normals():
+    x, y = torch.rand(2, 1, 9, 3)
+    given = {"x_normals": x, "y_normals": y, "single_directional": True, "weights": [2]}
+    for other, lengths in [(y, torch.tensor([0])), (y * torch.nan, None)]:
+        assert ops.chamfer_distance(x, other, None, lengths, **given) == (0, 1)
+    with pytest.raises(ValueError, match="y_normals"):
+        ops.chamfer_distance(x, y, x_normals=x, y_normals=y[..., :1])

@@ -124,4 +124,6 @@ def score_photos(enhancer: PhotoEnhancer, pairs: list[Pair], quick: bool = False
         protocol["brightness"] = "each target's own" if is_told else enhancer.brightness
         protocol["exposure"] = enhancer.exposure
     rivals = {prefix: title for prefix, title in _RIVALS.items() if f"{prefix}psnr" in means}
-    return Evaluation(means, files, protocol, worst(ranks.gathered(examples)), rivals=rivals)
+    title = "The model, told each target's brightness" if is_told else Evaluation.title
+    examples = worst(ranks.gathered(examples))
+    return Evaluation(means, files, protocol, examples, rivals=rivals, title=title)

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+from flexnet.data import Image, write_image
+from flexnet.data.pairs.spec import PhotoSpec
+from flexnet.models import HDRNet
+from flexnet.tasks import PhotoEnhancer
+
+
+@pytest.mark.parametrize("is_written", [False, True])
+def test_a_stopped_job_owns_what_it_wrote_and_nothing_else(tmp_path, monkeypatch, is_written):
+    write_image(tmp_path / "in/a.png", Image(np.zeros((8, 8, 3), np.uint8)))
+    enhancer = PhotoEnhancer(HDRNet(grid_size=4, thumbnail_size=8), PhotoSpec(), workers=1)
+
+    def stopped(source, target):
+        if is_written:
+            enhancer.enhance_file(source, target)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(PhotoEnhancer, "predict_file", staticmethod(stopped))
+        enhancer.predict_files(tmp_path / "in", tmp_path / "out")
+    if not is_written:
+        write_image(tmp_path / "out/a.png", Image(np.ones((4, 4, 3), np.uint8)))
+    assert len(enhancer.predict_files(tmp_path / "in", tmp_path / "out").written) == is_written
