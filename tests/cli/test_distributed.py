@@ -76,7 +76,7 @@ def test_no_two_ranks_or_epochs_draw_the_same_sample():
 
     drawn = []
     for Trainer.global_step, Trainer.global_rank in [(0, 0), (0, 1), (5, 0), (5, 1)]:
-        drawn += _SampleNumbers(Trainer, 3, 5)
+        drawn += _SampleNumbers(Trainer, 3, 5, least_step=0)
     assert sorted(drawn) == list(range(60))
 
 

@@ -11,6 +11,7 @@ import torch
 import yaml
 
 from flexnet.data import Cloud, write_cloud
+from flexnet.models.folded import FoldedNet
 from flexnet.tasks.segmentation import Segmentation
 from tests.commands import PHOTOS, SCANS, installed, last_checkpoint, metrics, run, street
 
@@ -172,12 +173,14 @@ def either_task(request, scans, pairs):
 
 @contextlib.contextmanager
 def product_types():
-    """The dtypes that linear layers return, in training and otherwise."""
+    """The dtypes that linear layers, or a network that fuses them, return, in training and otherwise."""
     seen = {True: set(), False: set()}
 
     def note(module, _, output):
         if isinstance(module, torch.nn.Linear) and module.out_features > 1:
             seen[module.training].add(output.dtype)
+        elif isinstance(module, FoldedNet):
+            seen[False].add(output.dtype)
 
     with torch.nn.modules.module.register_module_forward_hook(note):
         yield seen

@@ -111,7 +111,8 @@ class Enhancement(Task):
     def validation_step(self, batch: Any, batch_idx: int) -> None:
         is_fitting = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
         if is_fitting and self._has_look and hasattr(self.data, "reduced"):
-            self._choose_grid_share(self._some(self.data.held_out["val"]))
+            with torch.autocast(self.device.type, enabled=False):  # as scores are
+                self._choose_grid_share(self._some(self.data.held_out["val"]))
         super().validation_step(batch, batch_idx)
 
     def batch_items(self, batch: dict[str, Tensor]) -> tuple[str, int]:
