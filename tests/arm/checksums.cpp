@@ -7,6 +7,7 @@
 #include "bilateral/bilateral.h"
 #include "flex_conv/flex_conv.h"
 #include "knn/knn.h"
+#include "layers/layers.h"
 #include "pooling/pooling.h"
 #include "sampling/sampling.h"
 
@@ -60,6 +61,15 @@ void run() {
   out.print("depthwise flex_conv");
   max_pool(context, features, table, none, out, argmax);
   argmax.print("max_pool");
+  const Filled<T> theta({3, 19}, 1), bias({19}, 1);
+  flex_mix(context, features, points, table, theta, bias, out, argmax);
+  out.print("flex_mix");
+  const Filled<T> weights({19, 19}, 1), biased({20, 19}, 1);
+  linear(context, features, weights, none, true, out);
+  out.print("linear");
+  fused_stage(context, none, features, biased, none, none, none, none, none, none, biased, biased,
+              true, none, out, none);
+  out.print("fused_stage");
 
   Filled<T> grid({1, 3, 4, 5, 3, 4}, 1), guide({1, 9, 301}, 1), input({1, 9, 301, 3}, 1);
   Filled<T> sliced({1, 9, 301, 3}), grad_grid({1, 3, 4, 5, 3, 4});
@@ -72,6 +82,7 @@ int main() {
   run<float>(), run<double>();
   Filled<uint8_t> pixels({9, 301, 3}, 256), enhanced({9, 301, 3});
   Filled<float> grid({1, 3, 4, 5, 3, 4}, 0.4), units({7, 5}, 0.3);
-  enhance_pixels({1, 0}, pixels, grid, units, -0.5, true, 0.7, 2, 1, enhanced);
+  enhance_pixels({1, 0}, pixels, grid, units, -0.5, true, 0.7, 2, 1, Filled<float>({3, 20}, 0.1),
+                 enhanced);
   enhanced.print("enhance_pixels");
 }

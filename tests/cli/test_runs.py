@@ -173,7 +173,7 @@ def either_task(request, scans, pairs):
 
 @contextlib.contextmanager
 def product_types():
-    """The dtypes that linear layers, or a network that fuses them, return, in training and otherwise."""
+    """The dtypes that linear layers return, fused or not, in training and otherwise."""
     seen = {True: set(), False: set()}
 
     def note(module, _, output):
@@ -186,7 +186,7 @@ def product_types():
         yield seen
 
 
-def test_mixed_precision_with_accumulation(either_task, tmp_path):
+def test_mixed_precision_with_accumulation(either_task, tmp_path, scan_run, photo_run):
     mixed = "trainer.precision=bf16-mixed"
     with product_types() as seen:
         run(
@@ -200,11 +200,14 @@ def test_mixed_precision_with_accumulation(either_task, tmp_path):
     checkpoint = last_checkpoint(tmp_path / "run")
     batches = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]["total"]["completed"]
     assert (batches, checkpoint["global_step"]) == (6, 3)
+    # A longer run, since three steps leave a photo model nothing but its float32 colour fit.
+    key, trained = (
+        ("miou", scan_run) if checkpoint["task"] == "segmentation" else ("psnr", photo_run)
+    )
     with product_types() as seen:
-        run("evaluate", f"ckpt={tmp_path}/run", mixed, f"output_dir={tmp_path}/eval")
+        run("evaluate", f"ckpt={trained}", mixed, f"output_dir={tmp_path}/eval")
     assert torch.bfloat16 in seen[False]
-    key = "miou" if checkpoint["task"] == "segmentation" else "psnr"
-    full, half = (metrics(tmp_path / name)[key] for name in ("run", "eval"))
+    full, half = (metrics(folder)[key] for folder in (trained, tmp_path / "eval"))
     assert half != full and half == pytest.approx(full, rel=0.05)
 
 
