@@ -65,9 +65,12 @@ def speed(model: str, folder: Path) -> None:
 
 
 def flicker(model: str, folder: Path) -> None:
-    """How the mean colour of what two frames share changes, less any steady drift."""
+    """How the mean colour of what two frames share changes, less any steady drift.
+
+    With the first frame's grid held throughout, only the pixels' own noise is left: the floor.
+    """
     inputs, results = list(panning(270, 480, 60, 0.25)), {}
-    for seconds in (0, 1.0):
+    for name, seconds in {"smoothed": 1.0, "frame by frame": 0, "one grid held": 1e9}.items():
         (folder / "in").mkdir(exist_ok=True)
         for number, frame in enumerate(inputs):
             write_image(folder / f"in/{number}.png", Image(frame))
@@ -75,8 +78,8 @@ def flicker(model: str, folder: Path) -> None:
         flexnet.load(model, sequence=True, smoothing=seconds).predict_files(folder / "in", out)
         frames = np.stack([read_image(out / f"{n}.png").data for n in range(len(inputs))])
         changes = frames[1:, :, :-_STEP].mean((1, 2)) - frames[:-1, :, _STEP:].mean((1, 2))
-        results[seconds] = changes.std(0).mean()
-    print(f"Flicker: {results[1.0]:.4f} levels, and {results[0]:.4f} frame by frame")
+        results[name] = changes.std(0).mean()
+    print("Flicker, in levels:", ", ".join(f"{name} {each:.4f}" for name, each in results.items()))
 
 
 if __name__ == "__main__":
