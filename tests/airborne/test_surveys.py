@@ -1,6 +1,9 @@
 """A folder as one survey, and its quality report."""
 
+import platform
 import re
+import subprocess
+import sys
 
 import laspy
 import numpy as np
@@ -147,3 +150,21 @@ def test_a_wide_context_is_thinned_to_fit_in_memory(tmp_path):
     assert all(np.ptp(records["xyz"][:, :2], axis=0).min() > 99 for records, _ in reads)
     rows = np.concatenate([records["row"][:own] for records, own in reads])
     np.testing.assert_array_equal(np.sort(rows), np.arange(400_000))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="counts glibc's arenas")
+def test_the_threads_of_a_batch_reuse_one_heap(tmp_path):
+    cut(CONTROL, tmp_path / "in")
+    script = """
+import ctypes, torch, flexnet
+torch.set_num_threads(2)
+model = flexnet.load("airborne", "cpu")
+ctypes.CDLL(None).malloc_stats()
+model.predict_files("in", "out")
+ctypes.CDLL(None).malloc_stats()
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    before, after = (part.count("Arena") for part in done.stderr.split("Arena 0:")[1:])
+    assert after == before
