@@ -70,10 +70,10 @@ def flicker(model: str, folder: Path) -> None:
     With the first frame's grid held throughout, only the pixels' own noise is left: the floor.
     """
     inputs, results = list(panning(270, 480, 60, 0.25)), {}
+    (folder / "in").mkdir()
+    for number, frame in enumerate(inputs):
+        write_image(folder / f"in/{number}.png", Image(frame))
     for name, seconds in {"smoothed": 1.0, "frame by frame": 0, "one grid held": 1e9}.items():
-        (folder / "in").mkdir(exist_ok=True)
-        for number, frame in enumerate(inputs):
-            write_image(folder / f"in/{number}.png", Image(frame))
         out = folder / f"out_{seconds}"
         flexnet.load(model, sequence=True, smoothing=seconds).predict_files(folder / "in", out)
         frames = np.stack([read_image(out / f"{n}.png").data for n in range(len(inputs))])

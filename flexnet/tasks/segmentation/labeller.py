@@ -277,5 +277,5 @@ class ScanLabeller(TileLabeller):
     def batch(self, jobs: list[Job]) -> Batch:
         from .survey import Survey
 
-        hardware.reuse_freed_memory()  # too late for a thread that has already started
+        hardware.reuse_freed_memory()  # before the threads start, or each keeps its own heap
         return Survey(self, jobs)
