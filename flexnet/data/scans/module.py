@@ -1,56 +1,34 @@
 """The data module for labelled scans."""
 
-import copy
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..._files import cache_folder, files_below, split_folders
+from ..._files import cache_folder
 from ..._terminal import track
 from ...errors import InputError
 from ...formats.clouds import fields
-from ...formats.clouds.base import CloudFile
-from ...formats.clouds.reading import clouds_among, open_cloud
-from ...formats.table import by_suffix
-from ..splits import Entry, select
-from ..steps import StepData, Transform, at_least, augmentation_from
+from ..splits import select
+from ..steps import Transform, at_least, augmentation_from
 from . import adapting, defaults, labels
 from .cache import cached_store, fingerprint
 from .crops import Augmentation, Crops, pack
-from .frames import Frame, UnitsSetting, checked_axis, named_units
-from .labels import LabelMap
+from .frames import UnitsSetting, checked_axis, named_units
+from .listing import Listed, ScanFiles
 from .scene import Scene
 from .shape import check_up_axis, shape_of
-from .sources import given_sources, matching
+from .sources import given_sources
 from .spec import ScanSpec
 from .splitting import carve
 
 log = logging.getLogger(__name__)
 
 
-class _Listed(NamedTuple):
-    source: "CloudData"  # the data module itself, or its copy for one of its `sources`
-    path: Path
-
-    @property
-    def name(self) -> str:
-        root = self.source.folder
-        inner = self.path.name if root.is_file() else self.path.relative_to(root)
-        return str(Path(self.source.source_name, inner))
-
-    def open(self) -> CloudFile:
-        return self.source.open(self.path)
-
-    def frame(self, file: CloudFile, metric: bool) -> Frame:
-        return Frame.of(file, self.source.units, self.source.up_axis, metric)
-
-
-class CloudData(StepData):
+class CloudData(ScanFiles):
     """A folder of labelled scans. configs/data/clouds.yaml explains the arguments.
 
     For another layout, override `files`; for another file format, `open` too.
@@ -61,7 +39,6 @@ class CloudData(StepData):
     sizes, gpu_batch_size = ("batch_size", "crop_points"), 16
     crops = Crops
     up_axis = "z"
-    source_name, weight = "", 1.0
     is_partly_labelled = False  # a few patches, from which a ready model is adapted
 
     def __init__(
@@ -108,76 +85,9 @@ class CloudData(StepData):
         self.sources, self.units = given_sources(sources), units
         self.up_axis = checked_axis(up_axis or self.up_axis, "data.up_axis")
         named_units(units, "data.units")
-        self._suffixes: list[str] = []  # of the training files
+        self._suffixes = []
 
-    def files(self) -> dict[str, list[Path]]:
-        """The scans of "train", "val" and "test", where they exist, or else of "all"."""
-        root = self.folder
-        if root.is_file():
-            return {"all": [root]}
-        if self.splits:
-            return matching(root, self.splits)
-        folders, suffixes = split_folders(root) or {"all": root}, by_suffix("cloud")
-        return {
-            split: clouds_among(files_below(path, suffixes), self.columns)
-            for split, path in folders.items()
-        }
-
-    def open(self, path: Path) -> CloudFile:
-        return open_cloud(path, self.columns)
-
-    @property
-    def reader(self) -> dict[str, Any]:
-        return {} if type(self).open is CloudData.open else {"suffixes": self._suffixes}
-
-    def _each_source(self) -> list["CloudData"]:
-        """A copy of this data module for each source, so that overridden methods apply to all."""
-        copies = []
-        for name, source in self.sources.items():
-            one = copy.copy(self)
-            one.sources, one.source_name, one.weight = {}, name, source.weight
-            one.root = str(Path(self.root or "", Path(source.root or "").expanduser()))
-            one.splits = source.splits or self.splits
-            one.label_field = source.label_field or self.label_field
-            one.units, one.up_axis = source.units or self.units, source.up_axis or self.up_axis
-            one.label_map = source.label_map or self.label_map
-            copies.append(one)
-        return copies or [self]
-
-    def _found(self) -> dict[str, list[_Listed]]:
-        found: dict[str, list[_Listed]] = {}
-        for source in self._each_source():
-            files = source.files()
-            if self.sources and not any(files.values()):
-                raise source._no_scans("all")
-            for split, paths in files.items():
-                found.setdefault(split, []).extend(_Listed(source, path) for path in paths)
-        if "all" in found and len(found) > 1:  # beside sources with splits, it is for training
-            found["train"] = found.pop("all") + found.get("train", [])
-        return found
-
-    def _no_scans(self, split: str) -> InputError:
-        which = "" if split == "all" else f" for the {split} split"
-        patterns = (self.splits or {}).get(split)
-        where = f"match {patterns}" if patterns else "end in " + ", ".join(by_suffix("cloud"))
-        return InputError(f"{self.location} has no scans{which}. Their names must {where}.")
-
-    def _split(self, found: dict[str, list[_Listed]], split: str) -> list[_Listed]:
-        if not found.get(split):
-            raise self._each_source()[0]._no_scans(split)
-        return found[split]
-
-    def _label(self, file: CloudFile, learnt: str | None = None) -> str:
-        known = learnt and fields.find(file.fields, learnt)
-        unnamed = [name for name in file.fields if name.startswith("column_")]
-        if not (self.label_field or known) and len(unnamed) == 1 and unnamed[0] == file.fields[-1]:
-            return unnamed[0]  # a text file without a header, such as x y z label
-        return fields.label_field(file, self.label_field or known)
-
-    def _entry(self, scan: _Listed) -> Entry:
-        return {"file": scan.name, "sha256": fingerprint(scan.open(), cache_folder(self.cache_dir))}
-
-    def _scenes(self, scans: list[_Listed], spec: ScanSpec, thin: bool) -> list[Scene]:
+    def _scenes(self, scans: list[Listed], spec: ScanSpec, thin: bool) -> list[Scene]:
         cache, scenes, files = cache_folder(self.cache_dir), [], [scan.open() for scan in scans]
         named = [s.source._label(f, spec.label_field) for s, f in zip(scans, files, strict=True)]
         folders = {entry["folder"]: name for name, entry in spec.categories.items()}
@@ -194,19 +104,12 @@ class CloudData(StepData):
             scenes.append(scene)
         return scenes
 
-    def _own_label_map(self, spec: ScanSpec) -> LabelMap:
-        if self.label_map is None:
-            return spec.label_map
-        key = f"data.sources.{self.source_name}" if self.source_name else "data"
-        codes = self.label_map, spec.class_names, self.ignore or ()
-        return LabelMap(labels.mapped_classes(f"{key}.label_map", *codes))
-
     @staticmethod
-    def _labelled(scenes: list[Scene], scans: list[_Listed], spec: ScanSpec) -> list[Scene]:
+    def _labelled(scenes: list[Scene], scans: list[Listed], spec: ScanSpec) -> list[Scene]:
         maps = {source: source._own_label_map(spec) for source in {scan.source for scan in scans}}
         return [replace(s, labels=maps[scan.source]) for s, scan in zip(scenes, scans, strict=True)]
 
-    def _new_spec(self, scans: list[_Listed], earlier: ScanSpec | None) -> ScanSpec:
+    def _new_spec(self, scans: list[Listed], earlier: ScanSpec | None) -> ScanSpec:
         files = [scan.open() for scan in scans]
         named = [scan.source._label(file) for scan, file in zip(scans, files, strict=True)]
         inputs = earlier.inputs if earlier else self.inputs
@@ -290,7 +193,7 @@ class CloudData(StepData):
 
     @staticmethod
     def _note_shapes(
-        spec: ScanSpec, scenes: list[tuple[_Listed, Scene]], earlier: ScanSpec | None
+        spec: ScanSpec, scenes: list[tuple[Listed, Scene]], earlier: ScanSpec | None
     ) -> None:
         spacings, extents = (list(earlier.spacings), list(earlier.extents)) if earlier else ([], [])
         for scan, scene in defaults.some(scenes, 24):
@@ -364,18 +267,8 @@ class CloudData(StepData):
             "voxel_size": self.spec.voxel_size,
         }
 
-    def _to_score(self, scans: list[_Listed], spec: ScanSpec, thin: bool = False) -> list[Scene]:
+    def _to_score(self, scans: list[Listed], spec: ScanSpec, thin: bool = False) -> list[Scene]:
         return self._labelled(self._scenes(scans, spec, thin), scans, spec)
-
-    def fit_to_new_root(self) -> None:
-        if self.sources and not any(Path(str(one.root)).exists() for one in self._each_source()):
-            log.warning(f"{self.root} has none of the training sources' folders. Ignoring them.")
-            self.sources = {}
-        if self.splits and not self.sources and not any(self.files().values()):
-            log.warning(
-                f"Nothing in {self.root} matches the training splits, {self.splits}. Ignoring them."
-            )
-            self.splits = None
 
     def to_score(self, preprocessing: dict[str, Any], split: str | None) -> tuple[str, list[Scene]]:
         found = self._found()
