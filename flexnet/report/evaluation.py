@@ -37,6 +37,7 @@ class Example:
 
     name: str
     score: float
+    _picture: np.ndarray | None = field(default=None, init=False, repr=False, compare=False)
 
     def images(self) -> dict[str, np.ndarray]:
         """Pictures to show side by side, by title, as uint8 (H, W, 3)."""

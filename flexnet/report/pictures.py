@@ -45,7 +45,11 @@ def panels(
 
 
 def example_picture(example: Example) -> np.ndarray:
-    return panels({k.capitalize(): v for k, v in example.images().items()}, example.legend())
+    """Drawn once, and kept for the next report or dashboard that asks."""
+    if example._picture is None:
+        images = {title.capitalize(): image for title, image in example.images().items()}
+        example._picture = panels(images, example.legend())
+    return example._picture
 
 
 def curves_picture(history: History) -> np.ndarray | None:

@@ -8,9 +8,11 @@ import re
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 
-from flexnet.report.pictures import curves_picture
+from flexnet.report import Example
+from flexnet.report.pictures import curves_picture, example_picture
 from tests.commands import metrics, run
 
 NAME = '=1+1, <b>"é"<img src=x onerror=alert(1)> $x^$'
@@ -100,3 +102,17 @@ def test_a_runs_report_has_its_curves(scan_run):
     )
     half = falling.shape[1] // 2
     assert (falling != rising)[:, :half].any(2).mean() > 0.01 and curves_picture({}) is None
+
+
+def test_an_example_is_drawn_once_for_the_report_and_all_dashboards():
+    asked = []
+
+    class Counted(Example):
+        def images(self):
+            asked.append(self.name)
+            return {"picture": np.full((8, 8, 3), 255 * self.score, np.uint8)}
+
+    dark, light = Counted("dark", 0), Counted("light", 1)
+    pictures = [example_picture(example) for example in (dark, light, dark)]
+    assert asked == ["dark", "light"]
+    assert pictures[0].mean() == pictures[2].mean() < pictures[1].mean()
