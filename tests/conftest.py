@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import shutil
@@ -6,6 +7,8 @@ from pathlib import Path
 
 import pytest
 import torch
+
+gc.set_threshold(50_000)  # by default, it spends 6% of the time on torch's many objects
 
 
 def pytest_addoption(parser):
