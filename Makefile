@@ -8,6 +8,8 @@ FLEXNET_CUDA ?= $(if $(HAS_GPU),AUTO,OFF)
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+# The short option -C needs a newer pip than Debian 12 has.
+EDITABLE := --no-build-isolation --config-settings=build-dir=build/editable -e
 NATIVE := $(shell find ops tests/simulator -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 BUILD_FILES := CMakeLists.txt $(wildcard ops/*.cmake tests/simulator/CMakeLists.txt)
 DEMO := outputs/demo_$(shell date +%Y-%m-%d_%H-%M-%S)
@@ -24,12 +26,12 @@ $(VENV)/.tools:
 	touch $@
 
 $(VENV)/.built: $(VENV)/.tools pyproject.toml $(BUILD_FILES) $(NATIVE)
-	FLEXNET_CUDA=$(FLEXNET_CUDA) $(PIP) install --no-build-isolation -Cbuild-dir=build/editable -e .
+	FLEXNET_CUDA=$(FLEXNET_CUDA) $(PIP) install $(EDITABLE) .
 	touch $@
 
 $(VENV)/.simulator: $(VENV)/.built
 	FLEXNET_CUDA=$(FLEXNET_CUDA) FLEXNET_SIMULATOR=ON \
-	  $(PIP) install --no-build-isolation -Cbuild-dir=build/editable -e '.[test,lint]'
+	  $(PIP) install $(EDITABLE) '.[test,lint]'
 	touch $@
 
 demo: install
@@ -77,6 +79,6 @@ check-viewer: install
 	scripts/check_viewer.sh
 
 bench: install
-	$(PIP) install --no-build-isolation -Cbuild-dir=build/editable -e '.[bench]'
+	$(PIP) install $(EDITABLE) '.[bench]'
 	$(BIN)/python -m benchmarks.ops
 	$(BIN)/python -m benchmarks.scaling
