@@ -31,7 +31,7 @@ $(VENV)/.built: $(VENV)/.tools pyproject.toml $(BUILD_FILES) $(NATIVE)
 
 $(VENV)/.simulator: $(VENV)/.built
 	FLEXNET_CUDA=$(FLEXNET_CUDA) FLEXNET_SIMULATOR=ON \
-	  $(PIP) install $(EDITABLE) '.[test,lint]'
+	  $(PIP) install $(EDITABLE) '.[test,lint,docs]'
 	touch $@
 
 demo: install
@@ -53,6 +53,7 @@ lint: $(VENV)/.simulator
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/check_circles.py
 	@$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 
 format: $(VENV)/.simulator

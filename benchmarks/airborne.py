@@ -14,7 +14,7 @@ import numpy as np
 
 import flexnet
 from flexnet.data import Cloud, read_cloud
-from flexnet.formats import open_cloud
+from flexnet.formats.clouds.reading import open_cloud
 
 from . import airborne_scores as scores
 from .timing import machine, required_data

@@ -14,7 +14,8 @@ from flexnet.data.pairs.spec import PhotoSpec
 from flexnet.models import HDRNet
 from flexnet.ops import reference
 from flexnet.ops.reference.bilateral import cubic_terms
-from flexnet.tasks import PhotoEnhancer, load_checkpoint
+from flexnet.store.checkpoint import load_checkpoint
+from flexnet.tasks.enhancement.enhancer import PhotoEnhancer
 
 from .timing import HEADER, Case, Work, machine, measure, peak_memory, required_data, row
 
@@ -41,7 +42,7 @@ def speed(checkpoint: str) -> None:
     photo = required_data() / "photos/seeding_16mp.jpg"
     enhancer = PhotoEnhancer.from_checkpoint(load_checkpoint(checkpoint))
     with tempfile.TemporaryDirectory() as folder:
-        peak = peak_memory(lambda: enhancer.enhance_file(photo, Path(folder) / "out.jpg"))
+        peak = peak_memory(lambda: enhancer.predict_file(photo, Path(folder) / "out.jpg"))
     print(f"Peak memory from file to file, above the idle process: {peak / 1e6:.0f} MB\n")
     pixels = torch.from_numpy(read_image(photo).data)
     target = pixels.clone()
@@ -74,7 +75,7 @@ def low_light(checkpoint: str) -> None:
     print("Mean chroma on lol_native/val: {:.2f}, the targets' {:.2f}".format(*np.mean(chromas, 0)))
     photo = required_data() / "photos/seeding_16mp.jpg"
     with tempfile.TemporaryDirectory() as folder:
-        peak = peak_memory(lambda: enhancer.enhance_file(photo, Path(folder) / "out.jpg"))
+        peak = peak_memory(lambda: enhancer.predict_file(photo, Path(folder) / "out.jpg"))
     print(f"Peak memory from file to file, above the idle process: {peak / 1e6:.0f} MB")
     data, default = read_image(photo).data, PhotoEnhancer(HDRNet(color_fit=True), PhotoSpec())
     peers: dict[str, Work] = {"the default model": lambda: default(data)}

@@ -13,13 +13,15 @@ import laspy
 import numpy as np
 from pytorch_lightning import Trainer
 
-from flexnet._building import build
 from flexnet.data.scans.crops import pack
 from flexnet.data.scans.scene import Scene
 from flexnet.data.scans.store import build_store
 from flexnet.formats.clouds.reading import open_cloud
-from flexnet.tasks import Checkpoint, ScanLabeller, Segmentation, load_checkpoint
-from flexnet.tasks.hardware import reuse_freed_memory
+from flexnet.store.building import build
+from flexnet.store.checkpoint import Checkpoint, load_checkpoint
+from flexnet.tasks import Segmentation
+from flexnet.tasks.segmentation.labeller import ScanLabeller
+from flexnet.training.hardware import reuse_freed_memory
 
 from .timing import machine, required_data
 
@@ -68,9 +70,9 @@ def speed(checkpoint: Checkpoint, folder: Path) -> None:
     scan, out = folder / "scan.laz", folder / "out.laz"
     points, labeller = write_scan(scan), ScanLabeller.from_checkpoint(checkpoint)
     peer = randla_net(scan, out, labeller.spec.voxel_size)
-    times = [timed(lambda: labeller.label_file(scan, out)) for _ in range(3)]
+    times = [timed(lambda: labeller.predict_file(scan, out)) for _ in range(3)]
     theirs = timed(peer)
-    times += [timed(lambda: labeller.label_file(scan, out)) for _ in range(3)]
+    times += [timed(lambda: labeller.predict_file(scan, out)) for _ in range(3)]
     ours = min(times)
     print(f"LAZ to LAZ: flexnet {points / ours:,.0f} points/s (first run {points / times[0]:,.0f})")
     print(f"RandLA-Net {points / theirs:,.0f} points/s; flexnet is {theirs / ours:.1f}x as fast")
@@ -97,10 +99,12 @@ def tiling(checkpoint: Checkpoint, folder: Path) -> None:
     labels = []
     for tile_points in (2_000_000, 150_000):
         labeller = ScanLabeller.from_checkpoint(checkpoint, tile_points=tile_points)
-        tiles = labeller.plan(Scene("scan", build_store(open_cloud(scan), labeller.spec, folder)))
-        labeller.label_file(scan, folder / "out.laz")
+        blocks = labeller.blockwise.blocks_of(
+            Scene("scan", build_store(open_cloud(scan), labeller.spec, folder))
+        )
+        labeller.predict_file(scan, folder / "out.laz")
         labels.append(np.asarray(laspy.read(folder / "out.laz").classification))
-        print(f"{len(tiles)} tiles: {100 * np.mean(labels[-1] == labels[0]):.2f}% as untiled")
+        print(f"{len(blocks)} blocks: {100 * np.mean(labels[-1] == labels[0]):.2f}% as in one")
 
 
 def step(checkpoint: Checkpoint, _folder: Path) -> None:
@@ -110,10 +114,11 @@ def step(checkpoint: Checkpoint, _folder: Path) -> None:
     task = Segmentation(model=model.train(), data=data, configs={}, optimizer="muon")
     task.trainer = Trainer(logger=False, enable_checkpointing=False)
     optimizer = task.configure_optimizers()
+    size = data.settings.batch_size
     loading = pyramids = network = 0.0
-    for first in range(0, 60 * data.batch_size, data.batch_size):
+    for first in range(0, 60 * size, size):
         start = time.perf_counter()
-        batch = pack([data.samples[first + at] for at in range(data.batch_size)])
+        batch = pack([data.samples[first + at] for at in range(size)])
         loading += time.perf_counter() - start
         pyramids += timed(lambda: model.pyramid(batch["points"], batch["offsets"]))  # type: ignore[operator]  # noqa: B023
         network += timed(lambda: task.loss(batch).backward())  # noqa: B023

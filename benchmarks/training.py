@@ -13,9 +13,12 @@ from typing import Any
 import torch
 from pytorch_lightning import Trainer
 
-from flexnet.data import StreetScenes, TonedPhotos
+from flexnet.data.pairs.toned import TonedPhotos
+from flexnet.data.scans.streets import StreetScenes
 from flexnet.models import FlexConvNet, HDRNet
-from flexnet.tasks import Enhancement, Progress, Segmentation, hardware
+from flexnet.tasks import Enhancement, Segmentation
+from flexnet.training import hardware
+from flexnet.training.callbacks import Progress
 
 
 def trained(task: Any, device: str, folder: str) -> None:

@@ -17,6 +17,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import flexnet
+
 Turn = Callable[[], float]  # does the work once, and gives its seconds
 
 
@@ -29,15 +31,14 @@ def _timed(work: Callable[[], object]) -> Turn:
     return turn
 
 
-def labelling(checkpoint: Any, source: Path, folder: Path) -> Turn:
-    from flexnet.tasks import ScanLabeller
-
-    labeller = ScanLabeller.from_checkpoint(checkpoint)
-    return _timed(lambda: labeller.label_file(source, folder / "out.laz"))
+def labelling(checkpoint: str, source: Path, folder: Path) -> Turn:
+    labeller = flexnet.load(checkpoint)
+    return _timed(lambda: labeller.predict_file(source, folder / "out.laz"))
 
 
-def training(checkpoint: Any, root: Path, _folder: Path) -> Turn:
+def training(checkpoint: str, root: Path, _folder: Path) -> Turn:
     """Whole steps under a Trainer, from one's end to the next one's, on the same crops."""
+    import torch
     from pytorch_lightning import Trainer
     from pytorch_lightning.callbacks import LambdaCallback
 
@@ -46,10 +47,13 @@ def training(checkpoint: Any, root: Path, _folder: Path) -> Turn:
 
     for threshold in (-1, -3):  # as every version of flexnet-train does: keep freed memory
         ctypes.CDLL(None).mallopt(threshold, 1 << 30)
-    settings: Any = {k: v for k, v in checkpoint.data.items() if k != "_target_"}
+    stored = torch.load(checkpoint, weights_only=True)["data"]
+    settings: Any = {k: v for k, v in stored.items() if k != "_target_"}
     data = CloudData(**settings | {"root": str(root)})
     data.prepare()
-    task = Segmentation(model=checkpoint.build_model(), data=data, configs={}, optimizer="muon")
+    task = Segmentation(
+        model=flexnet.load(checkpoint).model, data=data, configs={}, optimizer="muon"
+    )
 
     def turn() -> float:
         ends: list[float] = []
@@ -63,17 +67,17 @@ def training(checkpoint: Any, root: Path, _folder: Path) -> Turn:
     return turn
 
 
-def enhancing(checkpoint: Any, source: Path, _folder: Path) -> Turn:
+def enhancing(checkpoint: str, source: Path, _folder: Path) -> Turn:
     import torch
 
     from flexnet.data import read_image
 
-    model, pixels = checkpoint.build_model().eval(), torch.from_numpy(read_image(source).data)
+    model, pixels = flexnet.load(checkpoint).model, torch.from_numpy(read_image(source).data)
     out = pixels.clone()
     return _timed(lambda: model.enhance_integers(pixels, out))
 
 
-def searching(_checkpoint: Any, source: Path, _folder: Path) -> Turn:
+def searching(_checkpoint: str, source: Path, _folder: Path) -> Turn:
     import numpy as np
     import torch
 
@@ -98,14 +102,12 @@ CASES = {
 
 def work(name: str, checkpoint: str) -> None:
     """Takes a turn for each line that it reads."""
-    from flexnet.tasks import load_checkpoint
-
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     prepare, source = CASES[name]
     with tempfile.TemporaryDirectory() as folder:
         data = Path(os.environ["FLEXNET_TEST_DATA"])
-        turn = prepare(load_checkpoint(checkpoint), data / source, Path(folder))
+        turn = prepare(checkpoint, data / source, Path(folder))
         for _ in sys.stdin:
             print(turn(), flush=True)
 

@@ -1,15 +1,6 @@
 """Deep learning on point clouds and photos. `load` opens a model; `flexnet.ops` has the kernels."""
 
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from ._lazy import lazy_exports
-from ._moved import keep_old_module_names
-
-if TYPE_CHECKING:
-    from .tasks.loading import load
-
-__version__ = "0.2.0"
-__all__ = ["__version__", "load"]
-__getattr__ = lazy_exports(__name__, {"load": ".tasks.loading"})
-
-keep_old_module_names()
+# The names are in __init__.pyi, and load on first use, because importing torch takes seconds.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

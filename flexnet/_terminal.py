@@ -11,7 +11,7 @@ from rich import box, progress
 from rich.table import Table
 from rich.text import Text
 
-from .ranks import is_first_rank
+from ._process import is_first_rank
 
 T = TypeVar("T")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

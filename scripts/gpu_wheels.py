@@ -11,6 +11,7 @@ MOST_BYTES = 50_000_000
 # By the name that each is imported under. What torch itself requires is left out.
 WHEELS = {
     "cmake": "cmake==3.24.3",  # the oldest that builds flexnet, and so the smallest
+    "lazy_loader": "lazy_loader",
     "yaml": "pyyaml",
     "markdown_it": "markdown-it-py",
     **{name: name for name in ("ninja", "nanobind", "numpy", "packaging", "platformdirs")},

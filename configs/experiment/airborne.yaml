@@ -37,7 +37,7 @@ data:
       label_map: {1: [other, vegetation, ground], 2: ground, 6: building}
     plants_in_1:
       root: airborne/train
-      splits: {train: ["nl_*.laz", fr_0792_6272.laz]}
+      splits: {train: ["nl_amsterdam_*.laz", nl_biesbosch.laz, fr_0792_6272.laz]}
       label_map: {1: [other, vegetation], 2: ground, 6: building}
       weight: 1.3
   inputs: [echoes]

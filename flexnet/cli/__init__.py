@@ -1,5 +1,6 @@
 """The commands. Each loads its libraries only when it runs, so that --help is quick."""
 
+import functools
 import os
 import sys
 from collections.abc import Callable
@@ -19,23 +20,24 @@ def _share_the_cores() -> None:
         os.environ.setdefault("RAYON_NUM_THREADS", threads)
 
 
+def _work(name: str) -> None:
+    from .commands import COMMANDS
+    from .failures import reported
+    from .settings import run_with_config
+
+    with reported():
+        run_with_config(name, COMMANDS[name])
+
+
 def _command(name: str) -> Callable[[], None]:
-    def work() -> None:
-        from .commands import COMMANDS
-        from .failures import reported
-        from .settings import run_with_config
-
-        with reported():
-            run_with_config(name, COMMANDS[name])
-
     def run() -> None:
         _share_the_cores()
         if {"-h", "--help"} & set(sys.argv[1:]):
             print(USAGE[name].strip())
         elif name == "predict":
-            supervised(work)
+            supervised(functools.partial(_work, name))
         else:
-            work()
+            _work(name)
 
     return run
 

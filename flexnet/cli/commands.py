@@ -4,11 +4,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from .. import ranks, tasks
-from .._building import import_plugins
+from .. import tasks
+from .._process import world
 from .._terminal import print_table, printable
 from ..errors import InputError
-from ..tasks import hardware
+from ..store.building import import_plugins
+from ..store.checkpoint import load_checkpoint
+from ..training import hardware, ranks
+from ..training.entries import entry_of, resolved
 from .failures import log, reported
 from .settings import Config, given_keys
 
@@ -30,11 +33,9 @@ def _on_every_rank(job: Callable[..., Any], config: Config, *more: Any) -> list[
 
 def _model_and_settings(config: Config, given: list[str]) -> tuple[Any, dict[str, Any]]:
     """The checkpoint, and those keys of the config that its kind of model takes."""
-    from ..tasks.table import resolved
-
-    checkpoint, trainer = tasks.load_checkpoint(config["ckpt"], config["trust"]), config["trainer"]
+    checkpoint, trainer = load_checkpoint(config["ckpt"], config["trust"]), config["trainer"]
     offered = config | {"precision": hardware.checked_precision(trainer["precision"])}
-    names = resolved(checkpoint.entry.predictor).setting_names()
+    names = resolved(entry_of(checkpoint).predictor).setting_names()
     for key in sorted(set(given) & set(config) - set(names) - _FOR_ANY_MODEL):
         log.warning(f"{key} does not apply to a model for {checkpoint.task}.")
     settings = {name: offered[name] for name in names if name in offered}
@@ -42,13 +43,13 @@ def _model_and_settings(config: Config, given: list[str]) -> tuple[Any, dict[str
 
 
 def _train(config: Config) -> None:
-    from ..tasks.training import run_settled
+    from ..training.train import run_settled
 
     run_settled(config)
 
 
 def train(config: Config) -> None:
-    from ..tasks.run_config import settled
+    from ..training.run_config import settled
 
     # Settled here, because a resumed run may ask for other ranks than this command line does.
     _on_every_rank(_train, settled(config, given_keys()))
@@ -66,7 +67,7 @@ def _predict(config: Config, given: list[str]) -> list[str]:
     checkpoint, settings = _model_and_settings(config, given)
     paths = config["input"], config["output"]
     summary = load(checkpoint, **settings).predict_files(*paths, config["overwrite"])
-    rank, count = ranks.world()
+    rank, count = world()
     print(printable(f"{f'Rank {rank}: ' if count > 1 else ''}{summary}: {config['output']}"))
     return list(summary.failed.values())
 
@@ -99,7 +100,7 @@ def info(_config: Config) -> None:
     import torch
 
     from ..ops.selfcheck import check_backends
-    from ..tasks.run_folder import versions
+    from ..store.run_folder import versions
 
     threads = {"threads": torch.get_num_threads()}
     print_table("Versions", ["Package", "Version"], (versions() | threads).items())

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from .._process import is_under_submitit
 from .._terminal import printable, say
 from ..errors import InputError, describe, is_debugging, is_out_of_memory
-from ..ranks import is_under_submitit
 
 log = logging.getLogger("flexnet")
 

@@ -22,8 +22,8 @@ from omegaconf.errors import (
     OmegaConfBaseException,
 )
 
+from .._process import is_under_submitit
 from ..errors import InputError, suggestion
-from ..ranks import is_under_submitit
 from . import config_source
 from .arguments import YAML_KEYS, CommandLine, parse
 from .class_names import with_names_quoted

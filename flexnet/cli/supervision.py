@@ -1,18 +1,18 @@
 """Keeps a batch going when a native decoder takes its whole process down."""
 
-import ctypes
+import multiprocessing
 import os
 import signal
 import sys
 import tempfile
-import traceback
+import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import NoReturn
 
-from ..tasks import journal
+from ..batch import journal
 
-_CRASHES = ("SIGABRT", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE")
-_SET_PARENT_DEATH_SIGNAL = 1
+_CRASHES = {"SIGABRT", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"}
 
 
 def _interrupt_once(*_: object) -> NoReturn:
@@ -20,49 +20,46 @@ def _interrupt_once(*_: object) -> NoReturn:
     raise SystemExit(130)
 
 
-def _as_child(command: Callable[[], None]) -> NoReturn:
-    if sys.platform == "linux":  # so that killing the command kills the work
-        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _as_child(command: Callable[[], None]) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     # Ctrl-C comes from the terminal and from the parent. The second must not stop the clean-up.
     signal.signal(signal.SIGINT, _interrupt_once)
-    status = 0
-    try:
-        command()
-    except SystemExit as stop:
-        status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
-    except BaseException:
-        traceback.print_exc()
-        status = 1
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(status)
+    command()
 
 
-def _status_of(child: int) -> int:
-    """As a shell gives it. Requests to stop are passed on."""
-    stops = signal.SIGINT, signal.SIGTERM
-    before = [signal.signal(stop, lambda number, _: os.kill(child, number)) for stop in stops]
-    try:
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    finally:
-        for stop, handler in zip(stops, before, strict=True):
-            signal.signal(stop, handler)
-    return status if status >= 0 else 128 - status
+def _exit_code(command: Callable[[], None]) -> int:
+    """Of a child that runs `command`; negative for a signal. Requests to stop are passed on."""
+    child = multiprocessing.Process(target=_as_child, args=(command,))
+    child.start()
+    pid, stops = child.pid, (signal.SIGINT, signal.SIGTERM)
+    assert pid is not None
+    before = [signal.signal(stop, lambda number, _: os.kill(pid, number)) for stop in stops]
+    child.join()
+    for stop, handler in zip(stops, before, strict=True):
+        signal.signal(stop, handler)
+    return child.exitcode or 0
 
 
 def supervised(command: Callable[[], None]) -> None:
     """Runs `command` in a child process, and again after each crash that a file caused."""
-    if not hasattr(os, "fork") or "torch" in sys.modules:  # whose threads would not survive a fork
+    if "torch" in sys.modules:  # a program calls this, whose threads would not survive a fork
         command()
         return
-    crashes = {128 + getattr(signal, name) for name in _CRASHES}
-    with tempfile.NamedTemporaryFile(prefix="flexnet-journal-") as file:
-        os.environ[journal.VARIABLE], unfinished = file.name, 0
+    crashes = {-each for each in signal.Signals if each.name in _CRASHES}
+    with tempfile.TemporaryDirectory(prefix="flexnet-") as folder:
+        Path(folder, "journal").touch()
+        os.environ[journal.VARIABLE], unfinished = str(Path(folder, "journal")), 0
         while True:
-            status = _status_of(os.fork() or _as_child(command))
+            code = _exit_code(command)
             before, unfinished = unfinished, journal.Journal().crashes.total()
-            if status not in crashes or unfinished == before:
+            if code not in crashes or unfinished == before:
                 break
         del os.environ[journal.VARIABLE]
-    if status:
-        raise SystemExit(status)
+    if code:
+        raise SystemExit(code if code > 0 else 128 - code)  # as a shell gives it

@@ -10,7 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 from .._files import write_json
 from .._terminal import print_table
 from ..report.evaluation import as_table
-from ..tasks.table import TASKS
+from ..training.entries import TASKS
 from .failures import log
 
 SETTINGS_FILE = "overrides.json"

@@ -9,21 +9,25 @@ from typing import Any
 import numpy as np
 import pooch
 
-from .._files import PathLike, atomic, remove_leftovers, scratch_folder, sha256
+from .._files import PathLike, atomic, remove_leftovers, scratch_folder
 from .._terminal import track
 from ..errors import InputError
+
+_MISMATCH = "does not match its checksum, and was discarded. Try again."
 
 log = logging.getLogger(__name__)
 
 
-def _fetch(url: str, target: Path) -> Path:
+def _fetch(url: str, folder: Path, sha256: str | None) -> Path:
     try:
-        pooch.HTTPDownloader(timeout=60)(url, str(target), None)
-    except (OSError, ValueError) as error:
+        downloader = pooch.HTTPDownloader(timeout=60)
+        return Path(pooch.retrieve(url, sha256, path=folder, downloader=downloader))
+    except OSError as error:
         raise InputError(
             f"{url} could not be fetched ({error}). Run this again to go on."
         ) from error
-    return target
+    except ValueError as error:
+        raise InputError(f"{url} {_MISMATCH}") from error
 
 
 def _join_scans(parts: list[Path], target: Path) -> None:
@@ -40,7 +44,7 @@ def _join_scans(parts: list[Path], target: Path) -> None:
 def _is_sound(entry: Mapping[str, Any], path: Path) -> bool:
     """By its checksum; or, for a scan that is compressed or joined here, by its class counts."""
     if "sha256" in entry:
-        return sha256(path) == entry["sha256"]
+        return pooch.file_hash(path) == entry["sha256"]
     import laspy
 
     try:
@@ -52,25 +56,19 @@ def _is_sound(entry: Mapping[str, Any], path: Path) -> bool:
 
 def _get(entry: Mapping[str, Any], mirror: str, target: Path) -> None:
     urls = [f"{mirror.rstrip('/')}/{path}" for path in entry.get("parts") or [entry["path"]]]
-    with (
-        atomic(target) as partial,
-        scratch_folder(target) as folder,
-    ):
-        parts = [_fetch(url, Path(folder, str(number))) for number, url in enumerate(urls)]
+    with atomic(target) as partial, scratch_folder(target) as folder:
+        parts = [_fetch(url, folder, entry.get("sha256")) for url in urls]
         if "sha256" in entry:
-            parts[0].rename(partial)
-        else:
-            with contextlib.suppress(
-                Exception
-            ):  # whatever was sent in place of a scan fails the check
-                _join_scans(parts, partial)
+            parts[0].replace(partial)
+            return
+        with contextlib.suppress(Exception):  # what was sent in place of a scan fails the check
+            _join_scans(parts, partial)
         if not _is_sound(entry, partial):
-            raise InputError(
-                f"{urls[0]} does not match its checksum, and was discarded. Try again."
-            )
+            raise InputError(f"{urls[0]} {_MISMATCH}")
 
 
 def download(dataset: Mapping[str, Any], mirror: str, output: PathLike | None = None) -> None:
+    pooch.get_logger().setLevel(logging.WARNING)  # the progress bar says the same
     folder = Path(output or Path("datasets") / dataset["name"])
     for entry in track(dataset["files"], "Downloading"):
         target = folder / entry["name"]

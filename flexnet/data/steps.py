@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,9 +10,9 @@ import torch
 from pytorch_lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
-from .._building import Rebuildable, check_settings
-from .._files import data_folder
+from .._files import cache_folder, data_folder
 from ..errors import InputError
+from ..store.building import Rebuildable, check_settings
 from .splits import Carved
 
 T = TypeVar("T")
@@ -71,6 +72,23 @@ def at_least(least: float, **settings: Any) -> None:
             raise InputError(f"data.{name}: expected a number of at least {least}, got {value!r}.")
 
 
+@dataclass(frozen=True)
+class DataSettings:
+    """What every data module takes. The files in configs/data explain each."""
+
+    root: str | None = None
+    batch_size: int = 8
+    steps_per_epoch: int = 100
+    num_workers: int = 0
+    cache_dir: str | None = None
+    seed: int = 0
+    transforms: Sequence[Transform] | None = None
+
+    def __post_init__(self) -> None:
+        at_least(1, batch_size=self.batch_size, steps_per_epoch=self.steps_per_epoch)
+        at_least(0, num_workers=self.num_workers)
+
+
 def augmentation_from(kind: Any, settings: Any) -> Any:
     """`settings` are arguments of `kind`, an instance of it, or False for no augmentation."""
     if settings is False:
@@ -84,9 +102,10 @@ def augmentation_from(kind: Any, settings: Any) -> Any:
 
 
 class StepData(LightningDataModule, Rebuildable, abc.ABC):
-    """A subclass's `prepare` sets `samples`, `held_out` and `spec`."""
+    """A data module. A subclass's `prepare` sets `samples`, `held_out` and `spec`."""
 
     task: str
+    settings_type: type = DataSettings  # the dataclass that its keyword arguments fill
     samples: Dataset[Any]  # with an item for every whole number
     held_out: dict[str, list[Any]]  # what is scored: "val", and "test" where there is one
     spec: Any  # a dataclass of plain values, which checkpoints store as the preprocessing
@@ -95,33 +114,25 @@ class StepData(LightningDataModule, Rebuildable, abc.ABC):
     gpu_batch_size: int | None = None  # what flexnet-train takes there, in place of the default
     resumed_step = 0  # a Trainer may start the workers before it has restored its own count
 
-    def __init__(
-        self,
-        root: str | None = None,
-        batch_size: int = 8,
-        steps_per_epoch: int = 100,
-        num_workers: int = 0,
-        cache_dir: str | None = None,
-        seed: int = 0,
-        transforms: Sequence[Transform] | None = None,
-    ) -> None:
+    def __init__(self, root: str | None = None, **settings: Any) -> None:
         super().__init__()
-        at_least(1, batch_size=batch_size, steps_per_epoch=steps_per_epoch)
-        at_least(0, num_workers=num_workers)
-        self.batch_size, self.steps_per_epoch = batch_size, steps_per_epoch
-        self.root, self.num_workers, self.cache_dir, self.seed = root, num_workers, cache_dir, seed
+        self.settings: Any = self.settings_type(root=root, **settings)
         self.choices: list[tuple[str, str, str]] = []  # what, its value, how to override it
-        self.transforms = list(transforms or ())
         self.carved: Carved = {}  # the splits that `prepare` set aside, or that a run once did
 
     @property
     def folder(self) -> Path:
-        return data_folder(self.root)
+        """`root`, checked."""
+        return data_folder(self.settings.root)
+
+    @property
+    def cache(self) -> Path:
+        return cache_folder(self.settings.cache_dir)
 
     @property
     def location(self) -> str:
         """For reports."""
-        return str(self.root or type(self).__name__)
+        return str(self.settings.root or type(self).__name__)
 
     @property
     def is_prepared(self) -> bool:
@@ -150,16 +161,19 @@ class StepData(LightningDataModule, Rebuildable, abc.ABC):
 
     def train_dataloader(self) -> DataLoader[Any]:
         assert self.trainer is not None
-        per_step = self.batch_size * self.trainer.accumulate_grad_batches
+        settings, samples = self.settings, self.samples
+        if settings.transforms:
+            samples = _Transformed(samples, settings.transforms, settings.seed)
+        per_step = settings.batch_size * self.trainer.accumulate_grad_batches
         return DataLoader(
-            _Transformed(self.samples, self.transforms, self.seed)
-            if self.transforms
-            else self.samples,
-            self.batch_size,
-            sampler=_SampleNumbers(self.trainer, per_step, self.steps_per_epoch, self.resumed_step),
-            num_workers=self.num_workers,
+            samples,
+            settings.batch_size,
+            sampler=_SampleNumbers(
+                self.trainer, per_step, settings.steps_per_epoch, self.resumed_step
+            ),
+            num_workers=settings.num_workers,
             collate_fn=self.collate,
-            persistent_workers=self.num_workers > 0,
+            persistent_workers=settings.num_workers > 0,
             pin_memory=self.trainer.strategy.root_device.type == "cuda",
         )
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from .. import ops
-from .._building import Rebuildable
-from ..ops import checks
+from ..ops._internal import checks
 from ..ops.pooling import GEOMETRY_CHANNELS
+from ..store.building import Rebuildable
 from .blocks import AddMlp, Dense, FlexBlock, Linear, MlpBlock
 from .folded import FoldedNet
 from .pyramid import Level, Pyramid, build_pyramid
@@ -135,20 +135,23 @@ class FlexConvNet(nn.Module, Rebuildable):
             rows = self.merge[depth](rows, levels[depth])
         return self.voxel_head(rows)
 
+    def features(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
+        """The backbone: from the arguments of `forward` to each point's vector (N, widths[0])."""
+        if len(points) == 0:
+            return features.new_zeros(0, self.classify.in_features)
+        pyramid = self.pyramid(points, offsets)
+        rows, own = self.inputs(features, pyramid)
+        voxels = self._voxel_features(rows, pyramid.levels)
+        rows = ops.sum_pool(voxels, pyramid.levels[0].parents)
+        return (rows if self.point_head is None else rows.add_(self.point_head(own))).relu_()
+
     def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
         """Finite points (N, 3), features (N, in_channels), offsets (B + 1) -> (N, num_classes).
 
         Pass survey coordinates as float64: they are centred before anything is rounded. The
         clouds of a batch share that centre, so move those of far-apart sites near each other.
         """
-        if len(points) == 0:
-            return self.classify(features.new_zeros(0, self.classify.in_features))
-        pyramid = self.pyramid(points, offsets)
-        rows, own = self.inputs(features, pyramid)
-        voxels, parents = self._voxel_features(rows, pyramid.levels), pyramid.levels[0].parents
-        if self.point_head is None:
-            return ops.sum_pool(self.classify(voxels.relu()), parents)
-        return self.classify(ops.sum_pool(voxels, parents).add_(self.point_head(own)).relu_())
+        return self.classify(self.features(points, features, offsets))
 
     def folded(self) -> nn.Module:
         """The same function of the present weights, faster, for inference in full precision."""

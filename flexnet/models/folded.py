@@ -1,19 +1,16 @@
 """`FlexConvNet` for inference: batch norms are folded into weights, and layers are fused."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .. import ops
-from ..ops import checks
+from ..ops._internal import checks
 from ..ops.fused import Gathered, Stage
 from .blocks import Dense, FlexBlock
 from .pyramid import Level
-
-if TYPE_CHECKING:
-    from .flexconv import FlexConvNet
 
 
 def _weights(layer: Any) -> Tensor:
@@ -57,7 +54,7 @@ class _Block:
         return self.stage(rows, gathered, keep=keep)
 
 
-class _Run:
+class _Chain:
     """A level's layers on the way down or up: a first stage, its blocks, and a last linear map."""
 
     def __init__(self, first: Stage, blocks: Any, last: nn.Module) -> None:
@@ -76,10 +73,10 @@ class _Run:
 
 
 class FoldedNet(nn.Module):
-    """Has a copy of its source's weights. Fold again after that has been trained or moved."""
+    """Has a copy of a `FlexConvNet`'s weights. Fold again after that is trained or moved."""
 
     @torch.no_grad()
-    def __init__(self, source: "FlexConvNet") -> None:
+    def __init__(self, source: Any) -> None:
         super().__init__()
         self.pyramid, self.inputs = source.pyramid, source.inputs
         # What follows each level: on the way up, and on the way down.
@@ -87,8 +84,8 @@ class FoldedNet(nn.Module):
         drops = [*source.enter[1:], lifts[-1]]
         firsts = [_mlp(shape) for shape in source.shape]
         firsts[0] = replace(firsts[0], entry=_weights(source.enter[0]))
-        self.down = list(map(_Run, firsts, source.blocks, drops))
-        self.up = [_Run(Stage(), [b], lift) for b, lift in zip(source.merge, lifts, strict=False)]
+        self.down = list(map(_Chain, firsts, source.blocks, drops))
+        self.up = [_Chain(Stage(), [b], lift) for b, lift in zip(source.merge, lifts, strict=False)]
         entry = None if source.point_head is None else _weights(source.point_head)
         self.head = Stage(entry, rectify=True, exit=_weights(source.classify))
 
@@ -104,13 +101,13 @@ class FoldedNet(nn.Module):
             skip, rows = self.down[0](levels[0], True, inputs=inputs, guide=levels[0].geometry)
             skips = [skip]
             del inputs, skip
-            for run, level in zip(self.down[1:], levels[1:], strict=True):
+            for chain, level in zip(self.down[1:], levels[1:], strict=True):
                 pooled = Gathered(rows, level.parents.transpose())
-                skip, rows = run(level, True, gathered=pooled, guide=level.geometry)
+                skip, rows = chain(level, True, gathered=pooled, guide=level.geometry)
                 skips.append(skip)
                 del pooled, skip
             skips.pop()
-            for run in reversed(self.up):
+            for chain in reversed(self.up):
                 lifted = Gathered(rows, levels.pop().parents)
-                rows = run(levels[-1], False, base=skips.pop(), gathered=lifted)[1]
+                rows = chain(levels[-1], False, base=skips.pop(), gathered=lifted)[1]
             return self.head(None, Gathered(rows, levels[0].parents), own, keep=False)[1]

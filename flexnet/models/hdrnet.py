@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .. import ops
-from .._building import Rebuildable
-from ..ops import checks
+from ..ops._internal import checks
 from ..ops.bilateral import enhance_pixels
 from ..ops.reference.bilateral import apply_look, smoothed, tone_curve
+from ..store.building import Rebuildable
 from .guides import CurvesGuide, PointwiseGuide
 from .looks import Look
 from .protocols import Plan

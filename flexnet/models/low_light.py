@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..ops import checks
+from ..ops._internal import checks
 from ..ops.reference.bilateral import tone_curve
 from .denoiser import REACH, Denoiser
 from .guides import MeanGuide
@@ -14,7 +14,7 @@ from .hdrnet import HDRNet, log_odds
 from .protocols import Plan
 from .thumbnails import thumbnail_of_integers
 
-_TILE = 384, 768  # multiples of the denoiser's stride. Its features then stay in a CPU's cache.
+_PIECE = 384, 768  # multiples of the denoiser's stride. Its features then stay in a CPU's cache.
 _WINDOW_CELLS = 6
 _TOP = 65535
 
@@ -84,20 +84,22 @@ class LowLightNet(HDRNet):
     def enhance_integers(
         self, pixels: Tensor, out: Tensor, strength: float = 1.0, plan: Plan | None = None
     ) -> None:
-        """Tile by tile, each with all that its result depends on, so that there are no seams."""
+        """Piece by piece, each with all that its result depends on, so that there are no seams."""
         plan = plan or self.plan(thumbnail_of_integers(pixels, self.thumbnail_size))
         top, clean = torch.iinfo(pixels.dtype).max, torch.empty_like(pixels, dtype=torch.uint16)
-        starts = (range(0, length, step) for length, step in zip(pixels.shape, _TILE, strict=False))
-        tiles = [(slice(y, y + _TILE[0]), slice(x, x + _TILE[1])) for y, x in product(*starts)]
-        for rows, columns in tiles:
+        starts = (
+            range(0, length, step) for length, step in zip(pixels.shape, _PIECE, strict=False)
+        )
+        pieces = [(slice(y, y + _PIECE[0]), slice(x, x + _PIECE[1])) for y, x in product(*starts)]
+        for rows, columns in pieces:
             y, x = max(0, rows.start - REACH), max(0, columns.start - REACH)
             around = pixels[y : rows.stop + REACH, x : columns.stop + REACH].float().div_(top)
             toned = self._toned(around.permute(2, 0, 1)[None], plan)[0].permute(1, 2, 0)
             own = toned[rows.start - y : rows.stop - y, columns.start - x : columns.stop - x]
             clean[rows, columns] = own.mul(_TOP).add_(0.5)
         self._fused(clean, clean, plan._replace(gain=torch.ones_like(plan.gain)), 1.0)
-        for tile in tiles:
-            after = clean[tile].float().mul_(top / _TOP)
+        for piece in pieces:
+            after = clean[piece].float().mul_(top / _TOP)
             if strength != 1:
-                after = pixels[tile].float().lerp_(after, strength).clamp_(0, top)
-            out[tile] = after.add_(0.5)
+                after = pixels[piece].float().lerp_(after, strength).clamp_(0, top)
+            out[piece] = after.add_(0.5)

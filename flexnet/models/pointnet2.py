@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from .. import ops
-from .._building import Rebuildable
-from ..ops import checks, cluster
+from ..ops import cluster
+from ..ops._internal import checks
+from ..store.building import Rebuildable
 from .blocks import Dense, Linear, Norm
 from .pyramid import checked_points, heights_of
 
@@ -80,7 +81,7 @@ class PointNet2(nn.Module, Rebuildable):
         neighbors: the most points in a ball.
         ratio: the share of a level's points that the next one keeps.
         height_cells: as for `FlexConvNet`. These heights take the place of the paper's coordinates
-            within a block, so that a scan can be cut into tiles anywhere.
+            within a block, so that a scan can be cut into blocks anywhere.
     """
 
     def __init__(
@@ -112,8 +113,12 @@ class PointNet2(nn.Module, Rebuildable):
 
     def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
         """Finite points (N, 3), features (N, in_channels), offsets (B + 1) -> (N, num_classes)."""
+        return self.classify(self.features(points, features, offsets))
+
+    def features(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
+        """The backbone: from the arguments of `forward` to each point's vector (N, C)."""
         if len(points) == 0:
-            return self.classify(features.new_zeros(0, self.classify.in_features))
+            return features.new_zeros(0, self.classify.in_features)
         points, offsets = checked_points(points, offsets, self.voxel_size)
         checks.shape("features", features, len(points), self.in_channels)
         voxels = ops.voxel_sample(points, self.voxel_size, offsets)
@@ -128,4 +133,4 @@ class PointNet2(nn.Module, Rebuildable):
         level = levels.pop()
         for propagation in reversed(self.up):
             level = propagation(level, levels.pop())
-        return ops.sum_pool(self.classify(self.head(level.features)), voxels.parents)
+        return ops.sum_pool(self.head(level.features), voxels.parents)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from .. import ops
-from ..ops import checks, grids
+from ..ops import grids
+from ..ops._internal import checks
 from ..ops.pooling import local_geometry
 from .terrain import terrain_features
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ..ops import checks
-from ..ops._search import on_gpu_kernels
+from ..ops._internal import checks
+from ..ops._internal.searching import on_gpu_kernels
 from ..ops.bilateral import thumbnail
 
 _BAND_VALUES = 1 << 24

@@ -2,21 +2,21 @@
 
 from . import cluster, reference
 from .bilateral import bilateral_slice, bilateral_slice_apply
-from .chamfer import chamfer_distance
 from .conv2d import conv2d_hwcn
-from .flex import flex_conv, flex_conv_transpose
-from .flex_original import (
+from .drop_ins.chamfer import chamfer_distance
+from .drop_ins.cupy_knn import LBVHIndex
+from .drop_ins.flex_convolution import (
     flex_convolution,
     flex_convolution_transpose,
     flex_pooling,
     knn_bruteforce,
 )
+from .drop_ins.normals import estimate_pointcloud_normals
+from .drop_ins.pytorch3d import ball_query, knn_gather, knn_points, sample_farthest_points
+from .flex import flex_conv, flex_conv_transpose
 from .knn import KnnIndex
-from .lbvh import LBVHIndex
 from .neighborhood import Neighborhood
-from .normals import estimate_pointcloud_normals
 from .pooling import max_pool, max_pool_with_indices, sum_pool
-from .pytorch3d import ball_query, knn_gather, knn_points, sample_farthest_points
 from .sampling import idiss_sample, voxel_clusters, voxel_sample
 
 __all__ = [

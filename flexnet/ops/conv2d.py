@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from . import checks
+from ._internal import checks
 
 Ints = int | Sequence[int]
 

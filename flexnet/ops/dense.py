@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._library import define
-from ._native import backend_for
+from ._internal.backends import backend_for
+from ._internal.library import define
 
 
 def serves(rows: Tensor, weight: Tensor) -> bool:

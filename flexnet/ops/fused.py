@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ._native import backend_for
+from ._internal.backends import backend_for
 from .flex import flex_conv
 from .neighborhood import Neighborhood, graph_arguments
 from .pooling import max_pool

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from . import _search, reference
-from ._library import define
-from ._native import backend_for, has_kernels
+from . import reference
+from ._internal import searching
+from ._internal.backends import backend_for, has_kernels
+from ._internal.library import define
 from .neighborhood import Neighborhood
 from .pooling import sum_pool
 
@@ -76,10 +77,10 @@ def _own_neighbors(
     if not has_kernels(points.device.type):
         return reference.knn(points, points, k, radius, offsets, offsets)[1]
     size, gpu = len(points) // max(len(offsets) - 1, 1), backend_for(points).gpu
-    has_tree = _search.prefers_tree(size, points.shape[1], gpu)
-    tree = _search.build_tree(points, offsets, in_voxels) if has_tree else None
-    limit = _search.distance_limit(radius, 2, points.dtype)
-    return _search.nearest(points, offsets, points, offsets, tree, k, 2, limit, torch.int32)[1]
+    has_tree = searching.prefers_tree(size, points.shape[1], gpu)
+    tree = searching.build_tree(points, offsets, in_voxels) if has_tree else None
+    limit = searching.distance_limit(radius, 2, points.dtype)
+    return searching.nearest(points, offsets, points, offsets, tree, k, 2, limit, torch.int32)[1]
 
 
 _cells_op = define(
@@ -94,7 +95,7 @@ blocks_around = define(
     _blocks,
     lambda points, *_: points.new_empty(points.shape[0], 9, dtype=torch.int32),
 )
-# (M, k): each point's nearest within its cloud. See `_search.build_tree` for `in_voxels`.
+# (M, k): each point's nearest within its cloud. See `searching.build_tree` for `in_voxels`.
 own_neighbors = define(
     "own_neighbors(Tensor points, Tensor offsets, int k, float radius, bool in_voxels) -> Tensor",
     _own_neighbors,

@@ -6,19 +6,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _search, checks, reference
-from ._library import define
-from ._native import has_kernels
-from ._search import Found, Tree
+from . import reference
+from ._internal import checks, searching
+from ._internal.backends import has_kernels
+from ._internal.library import define
+from ._internal.searching import Found, Tree
 
 
 def _build(points: Tensor, offsets: Tensor | None) -> tuple[Tensor, ...]:
-    return tuple(_search.build_tree(points, checks.offset_values("offsets", offsets, points)))
+    return tuple(searching.build_tree(points, checks.offset_values("offsets", offsets, points)))
 
 
 def _build_fake(points: Tensor, offsets: Tensor | None) -> tuple[Tensor, ...]:
     rows, dims = points.shape
-    nodes = _search.tree_nodes(points, 1 if offsets is None else offsets.shape[0] - 1)
+    nodes = searching.tree_nodes(points, 1 if offsets is None else offsets.shape[0] - 1)
     return (
         points.new_empty(dims, rows),
         points.new_empty(rows, dtype=torch.int32),
@@ -32,7 +33,7 @@ def _both_offsets(
 ) -> tuple[Tensor, Tensor]:
     offsets = checks.offset_values("offsets", offsets, points)
     if query_offsets is None and len(offsets) != 2:
-        if not _search.same_bits(queries, points):
+        if not searching.same_bits(queries, points):
             raise ValueError(
                 f"offsets: expected {len(offsets)} entries that divide the queries among the "
                 f"index's {len(offsets) - 1} clouds, got None."
@@ -56,8 +57,8 @@ def _query(
 ) -> Found:
     query_offsets, offsets = _both_offsets(queries, points, query_offsets, offsets)
     tree = None if coords is None else Tree(coords, order, boxes, firsts)
-    limit = _search.distance_limit(radius, norm, points.dtype)
-    return _search.nearest(
+    limit = searching.distance_limit(radius, norm, points.dtype)
+    return searching.nearest(
         queries, query_offsets, points, offsets, tree, k, norm, limit, torch.int32
     )
 
@@ -95,7 +96,7 @@ def _gradients(
     wanted: list[bool],
 ) -> tuple[Tensor, Tensor]:
     query_offsets, offsets = _both_offsets(queries, points, query_offsets, offsets)
-    return _search.distance_gradients(
+    return searching.distance_gradients(
         grad, queries, query_offsets, points, offsets, indices, counts, norm, wanted
     )
 
@@ -169,7 +170,7 @@ class KnnIndex:
         if method == "auto":
             size = points.shape[0] // max(self._clouds, 1)
             gpu = points.device.type != "cpu"
-            method = "tree" if _search.prefers_tree(size, points.shape[1], gpu) else "brute"
+            method = "tree" if searching.prefers_tree(size, points.shape[1], gpu) else "brute"
         if method == "tree" and has_kernels(points.device.type):
             self._tree = _build_op(self._points.detach(), self._offsets)
         elif not (torch.compiler.is_compiling() or points.is_meta or offsets is None):

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import checks
-from ._library import define, needs_grad
-from ._native import backend_for, has_kernels
+from ._internal import checks
+from ._internal.backends import backend_for, has_kernels
+from ._internal.library import define, needs_grad
 from .flex import flex_conv
 from .neighborhood import Neighborhood, back_graph, graph_arguments
 from .pooling import max_pool

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from ..errors import is_debugging
-from . import checks
-from ._library import define, needs_grad
-from ._native import backend_for
+from ._internal import checks
+from ._internal.backends import backend_for
+from ._internal.library import define, needs_grad
 
 # Indices, and where each row's start if the rows are ragged. See ops/common/graph.h.
 Graph = tuple[Tensor, Tensor | None]

@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import checks, reference
-from ._library import define, needs_grad
-from ._native import backend_for, has_kernels
+from . import reference
+from ._internal import checks
+from ._internal.backends import backend_for, has_kernels
+from ._internal.library import define, needs_grad
 from .neighborhood import (
     GRAPH_SCHEMA,
     Neighborhood,

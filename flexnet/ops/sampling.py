@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import checks, reference
-from ._library import define
-from ._native import has_kernels
-from ._search import cloud_of_rows
+from . import reference
+from ._internal import checks
+from ._internal.backends import has_kernels
+from ._internal.library import define
+from ._internal.searching import cloud_of_rows
 from .grids import Voxels, number_cells
 from .knn import KnnIndex
 from .neighborhood import Neighborhood

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from . import _native, reference
+from . import reference
+from ._internal import backends
 from .bilateral import bilateral_slice_apply
 from .flex import flex_conv
 from .knn import KnnIndex
@@ -76,21 +77,21 @@ class BackendState(NamedTuple):
 
 def check_backends() -> list[BackendState]:
     """Every backend that this machine could run, each compared with the references."""
-    backends = [(f"CPU, {backend.name}", backend, "cpu") for backend in _native.cpu_backends()]
+    places = [(f"CPU, {backend.name}", backend, "cpu") for backend in backends.cpu_backends()]
     has_gpu = torch.cuda.is_available()
-    problem = _native.cuda_problem(torch.cuda.current_device()) if has_gpu else None
+    problem = backends.cuda_problem(torch.cuda.current_device()) if has_gpu else None
     if has_gpu and not problem:
-        backends.append((f"CUDA, {torch.cuda.get_device_name()}", backends[0][1], "cuda"))
+        places.append((f"CUDA, {torch.cuda.get_device_name()}", places[0][1], "cuda"))
     states = []
-    for name, backend, device in backends:
-        with _native.use(backend):
+    for name, backend, device in places:
+        with backends.use(backend):
             wrong = disagreements(device)
-        in_use = device == "cpu" and backend == _native.backend_for(torch.empty(0))
+        in_use = device == "cpu" and backend == backends.backend_for(torch.empty(0))
         verdict = f"DISAGREES in {', '.join(wrong)}" if wrong else "agrees with the reference"
         states.append(BackendState(name + " (in use)" * in_use, verdict, bool(wrong)))
     if problem:
         states.append(BackendState("CUDA", f"cannot run: {problem}"))
-    elif not _native.cuda_backend():
+    elif not backends.cuda_backend():
         states.append(BackendState("CUDA", "not built; reinstall with nvcc on the PATH"))
     elif not has_gpu:
         states.append(BackendState("CUDA", "built, not checked: torch finds no GPU"))

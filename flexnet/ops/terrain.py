@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from ._library import define
-from ._native import backend_for, has_kernels
+from ._internal.backends import backend_for, has_kernels
+from ._internal.library import define
 from .neighborhood import Neighborhood, graph_arguments
 from .reference import terrain as reference
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ._native import backend_for
+from ._internal.backends import backend_for
 
 
 class Coding(NamedTuple):

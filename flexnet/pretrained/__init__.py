@@ -1,31 +1,44 @@
-"""The models that ship with flexnet. Each has a card beside it."""
+"""The manifest of the models that ship with flexnet. Each has its file and its card here."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-# For each model, the schedule by which `init=NAME` adapts it, unless the command sets another.
-READY: dict[str, dict[str, Any]] = {
-    "airborne": {
-        "trainer.max_epochs": 3,
-        "trainer.check_val_every_n_epoch": 3,
-        "data.steps_per_epoch": 50,
-        "data.crop_points": 9000,
-        "data.input_dropout": 0.05,
-        "data.augment": {"scale": 0.1, "stretch": 0.1, "slope": 0.0, "thin": 0.2, "jitter": 0.0},
-        "task.class_balance": 0.0,
-        "task.lovasz": 0.0,
-        "task.lr": 0.001,
-        "task.average_decay": 0.95,
-    },
+
+@dataclass(frozen=True)
+class ReadyModel:
+    """Its file holds its inputs and classes. Its card gives its data, scores and failures."""
+
+    file: Path
+    card: Path
+    adapting: dict[str, Any]  # the settings of `init=NAME`, unless the command gives others
+
+
+_HERE = Path(__file__).parent
+READY = {
+    "airborne": ReadyModel(
+        file=_HERE / "airborne.safetensors",
+        card=_HERE / "airborne.md",
+        adapting={
+            "trainer.max_epochs": 3,
+            "trainer.check_val_every_n_epoch": 3,
+            "data.steps_per_epoch": 50,
+            "data.crop_points": 9000,
+            "data.input_dropout": 0.05,
+            "data.augment": {"scale": 0.1, "stretch": 0.1, "slope": 0.0, "thin": 0.2, "jitter": 0},
+            "task.class_balance": 0.0,
+            "task.lovasz": 0.0,
+            "task.lr": 0.001,
+            "task.average_decay": 0.95,
+        },
+    ),
 }
 
 
-def ready_model(name: object) -> Path | None:
-    """The file of the model with this name, unless a model of the user's own has that path."""
-    if name not in READY:
+def ready_model(name: object) -> ReadyModel | None:
+    """The model with this name, unless a model of the user's own has that path."""
+    if not isinstance(name, str) or name not in READY:
         return None
-    own = Path(str(name))
-    is_own = (
-        own.is_file() or (own / "checkpoints").is_dir() or (own / "model.safetensors").is_file()
-    )
-    return None if is_own else Path(__file__).with_name(f"{name}.safetensors")
+    own = Path(name)
+    is_run = (own / "checkpoints").is_dir() or (own / "model.safetensors").is_file()
+    return None if own.is_file() or is_run else READY[name]

@@ -12,7 +12,7 @@ from typing import Any
 from pytorch_lightning import loggers
 from pytorch_lightning.utilities import rank_zero_only
 
-from ..ranks import is_first_rank
+from .._process import is_first_rank
 from .evaluation import Evaluation, History, as_table
 from .files import write_csv
 

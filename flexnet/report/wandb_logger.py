@@ -12,7 +12,7 @@ from pytorch_lightning import loggers
 from pytorch_lightning.utilities import rank_zero_only
 
 from .._files import write_text
-from ..ranks import is_first_rank
+from .._process import is_first_rank
 from .evaluation import Evaluation
 from .loggers import Dashboard
 from .pictures import confusion_picture

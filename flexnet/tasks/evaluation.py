@@ -7,16 +7,16 @@ from typing import Any
 
 import torch
 
-from .. import ranks
 from .._files import PathLike
+from .._process import is_first_rank
 from ..errors import InputError
 from ..report.evaluation import Evaluation
 from ..report.files import write_results
-from . import hardware
-from .checkpoint import Checkpoint, load_checkpoint
+from ..store.checkpoint import Checkpoint, load_checkpoint
+from ..store.run_folder import holds_results
+from ..training import hardware, ranks
+from ..training.entries import entry_of, resolved
 from .loading import load
-from .run_folder import holds_results
-from .table import resolved
 
 log = logging.getLogger(__name__)
 
@@ -76,12 +76,12 @@ def evaluate(
         if checkpoint.reader is None:
             _carve_as_format_1_did(module, checkpoint)
         split, items = module.to_score(checkpoint.preprocessing, split)
-        evaluation = resolved(checkpoint.entry.score)(predictor, items)
+        evaluation = resolved(entry_of(checkpoint).score)(predictor, items)
         evaluation.protocol |= {
             "split": split,
             "checkpoint": str(checkpoint.path),
             "data": module.location,
         }
-        if folder and ranks.is_first_rank():
-            write_results(evaluation, checkpoint.entry.primary_metric, folder, {}, {})
+        if folder and is_first_rank():
+            write_results(evaluation, entry_of(checkpoint).primary_metric, folder, {}, {})
     return evaluation

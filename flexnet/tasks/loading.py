@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from .._building import parameters_of
 from .._files import PathLike, refuse_overwrite
 from ..errors import InputError
-from .checkpoint import Checkpoint, load_checkpoint
-from .table import TASKS, resolved
+from ..store.building import parameters_of
+from ..store.checkpoint import Checkpoint, load_checkpoint
+from ..training.entries import TASKS, entry_of, resolved
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def load(
         A `ScanLabeller`, a `PhotoEnhancer`, or the `Predictor` of your own task.
     """
     checkpoint = model if isinstance(model, Checkpoint) else load_checkpoint(model, trust)
-    return resolved(checkpoint.entry.predictor).from_checkpoint(checkpoint, device, **settings)
+    return resolved(entry_of(checkpoint).predictor).from_checkpoint(checkpoint, device, **settings)
 
 
 def export_model(model: PathLike, output: PathLike, trust: bool = False, **settings: Any) -> None:
@@ -42,7 +42,7 @@ def export_model(model: PathLike, output: PathLike, trust: bool = False, **setti
     A .cube takes `input`, a photo, and may take `size`, `strength`, `brightness` or `exposure`.
     """
     checkpoint, output = load_checkpoint(model, trust), Path(output)
-    exports = {".safetensors": Checkpoint.save_model, **checkpoint.entry.exports}
+    exports = {".safetensors": Checkpoint.save_model, **entry_of(checkpoint).exports}
     if (suffix := output.suffix.lower()) not in exports:
         for other in (entry for entry in TASKS.values() if suffix in entry.exports):
             checkpoint.expect(other.name)

@@ -3,44 +3,50 @@
 import abc
 import contextlib
 import hashlib
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import nn
 
-from .._building import Rebuildable, check_settings, parameters_of, plain_values
 from .._files import PathLike
+from ..batch.runner import Runner, Summary, Work
+from ..batch.worklist import FileRules, make_worklist
 from ..formats.table import by_suffix
 from ..models.protocols import Foldable
-from . import hardware
-from .checkpoint import Checkpoint
-from .jobs import Batch, Runner, Summary
-from .ledger import Job
-from .overlap import Turns
-from .plan import make_plan
+from ..store.building import Rebuildable, check_settings, parameters_of, plain_values
+from ..store.checkpoint import Checkpoint
+from ..training import hardware
+
+
+@dataclass(frozen=True)
+class PredictorSettings:
+    precision: str | int | None = None  # as for `trainer.precision`; else the caller's own applies
 
 
 class Predictor(abc.ABC):
-    """Runs a trained `model`, on its own device. A subclass keeps each setting as an attribute.
+    """Runs a trained `model`, on its own device.
 
     Args:
         spec: an instance of `spec_type`, the dataclass that checkpoints store as `preprocessing`.
-        precision: "32", "tf32", "bf16-mixed" or "16-mixed". By default, your own settings apply.
+        settings: the fields of `settings_type`. A subclass may also name settings in its own
+            constructor, and keep each as an attribute.
     """
 
     task: ClassVar[str]
     spec_type: ClassVar[type]
+    settings_type: ClassVar[type] = PredictorSettings
     file_kind: ClassVar[str]  # of the formats that it reads
-    workers = 1  # files in flight at once
-    turns: Turns | None = None  # at the network, if those files take them
 
-    def __init__(self, model: nn.Module, spec: Any, precision: str | int | None = None) -> None:
+    def __init__(self, model: nn.Module, spec: Any, **settings: Any) -> None:
+        self.settings: Any = self.settings_type(**settings)
         self.model: Any = model.eval()
         self.spec, self.device = spec, next(model.parameters()).device
-        self.precision = precision and hardware.checked_precision(precision, "precision")
-        hardware.set_tf32(self.device, self.precision)  # type: ignore[arg-type]
+        precision = self.settings.precision
+        self.precision = hardware.checked_precision(precision, "precision") if precision else None
+        hardware.set_tf32(self.device, self.precision)
 
     @classmethod
     def from_checkpoint(
@@ -57,11 +63,10 @@ class Predictor(abc.ABC):
     @contextlib.contextmanager
     def network(self) -> Iterator[Any]:
         """The model, without gradients and at this precision; folded, if it offers that."""
-        with torch.no_grad(), hardware.autocast(self.device, self.precision):  # type: ignore[arg-type]
+        with torch.no_grad(), hardware.autocast(self.device, self.precision):
             in_full = not torch.is_autocast_enabled(self.device.type)
-            yield (
-                self.model.folded() if in_full and isinstance(self.model, Foldable) else self.model
-            )
+            is_foldable = in_full and isinstance(self.model, Foldable)
+            yield self.model.folded() if is_foldable else self.model
 
     @abc.abstractmethod
     def __call__(self, *arrays: Any, **more: Any) -> Any:
@@ -75,29 +80,17 @@ class Predictor(abc.ABC):
         """The answer for an item of a held-out split, for `Trainer.predict`."""
         return self(item)
 
-    @property
-    def suffixes(self) -> Collection[str]:
-        return by_suffix(self.file_kind)
+    def _file_rules(self) -> FileRules:
+        return FileRules(by_suffix(self.file_kind), lambda path: None, lambda path: path.name)
 
-    def obstacle(self, path: Path) -> str | None:
-        """Why a folder's file with one of the `suffixes` has to be passed over, if it has."""
-        return None
-
-    def inputs_among(self, paths: list[Path]) -> list[Path]:
-        """Those of a folder's files with one of the `suffixes` that are meant as input."""
-        return paths
-
-    def output_name(self, source: Path) -> str:
-        """For an output that goes into a folder."""
-        return source.name
-
-    def batch(self, jobs: list[Job]) -> Batch:
-        return Batch(self, jobs)
+    def _run(self, runner: Runner) -> Summary:
+        return runner.run(Work(lambda job: self.predict_file(*job)))
 
     def _recipe(self) -> str:
         """Changes with anything that could change an output."""
         names = [name for name in self.setting_names() if name not in ("workers", "report")]
-        settings = plain_values({name: getattr(self, name, None) for name in names})
+        values = vars(self) | vars(self.settings)
+        settings = plain_values({name: values.get(name) for name in names})
         digest = hashlib.sha256(repr([settings, self.spec, self.model]).encode())
         if isinstance(self.model, Rebuildable):
             digest.update(repr(self.model.as_config()).encode())
@@ -110,5 +103,6 @@ class Predictor(abc.ABC):
 
         One file's failure is raised if only that file was named, and is else in the summary.
         """
-        plan = make_plan(str(input), Path(output).expanduser(), self, overwrite)
-        return Runner(plan, self.batch(plan.jobs), self._recipe(), overwrite).run()
+        folder = Path(output).expanduser()
+        worklist = make_worklist(str(input), folder, self._file_rules(), overwrite)
+        return self._run(Runner(worklist, self._recipe(), overwrite))

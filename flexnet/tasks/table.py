@@ -1,45 +1,8 @@
 """The table of tasks. Training, scoring, predicting and exporting know tasks only through it."""
 
-import pkgutil
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from ..training.entries import TaskEntry, register_task
 
-from ..report.evaluation import SCORE_FORMATS
-
-
-@dataclass(frozen=True)
-class TaskEntry:
-    """One row of the table. Code may be given by its importable name, and then loads on first use.
-
-    Args:
-        name: the `name` of its `Task`, and the `task` of its data modules.
-        predictor: its subclass of `Predictor`.
-        score: `score(predictor, items) -> Evaluation`, for the items of a held-out split.
-        primary_metric: the score that ranks models. Higher is better.
-        formats: for each score, its title and its format, such as `("Accuracy, %", ".1f")`.
-        exports: for each suffix beside .safetensors, `export(checkpoint, path)`.
-    """
-
-    name: str
-    predictor: Any
-    score: Any
-    primary_metric: str
-    formats: Mapping[str, tuple[str, str]] = field(default_factory=dict)
-    exports: Mapping[str, Any] = field(default_factory=dict)
-
-
-TASKS: dict[str, TaskEntry] = {}
-
-
-def register_task(entry: TaskEntry) -> None:
-    TASKS[entry.name] = entry
-    SCORE_FORMATS.update(entry.formats)
-
-
-def resolved(code: Any) -> Any:
-    return pkgutil.resolve_name(code) if isinstance(code, str) else code
-
+__all__ = ["TaskEntry", "register_task"]
 
 register_task(
     TaskEntry(

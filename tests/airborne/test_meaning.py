@@ -9,7 +9,7 @@ import flexnet
 from flexnet.data import Cloud, CloudData, read_cloud, write_cloud
 from flexnet.data.scans.strays import HIGH, LOW, find_strays
 from flexnet.errors import InputError
-from flexnet.formats import open_cloud
+from flexnet.formats.clouds.reading import open_cloud
 from flexnet.formats.clouds.units import units_of_geokeys, units_of_wkt
 from flexnet.tasks import evaluate
 from tests.commands import AWKWARD, FIXTURES, SCANS, run
@@ -130,8 +130,8 @@ def test_training_and_scoring_see_the_control(name, own_run):
     control, other = (CloudData(path, inputs=[]) for path in (CONTROL, AWKWARD / name))
     control.prepare(), other.prepare()
     assert (
-        other.spec.classes
-        == control.spec.classes
+        other.spec.codes
+        == control.spec.codes
         == {"ground": [2], "high vegetation": [5], "building": [6]}
     )
     assert other.spec.voxel_size == pytest.approx(control.spec.voxel_size, rel=0.03)

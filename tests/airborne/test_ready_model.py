@@ -11,7 +11,8 @@ from flexnet.data import Cloud, read_cloud, write_cloud
 from flexnet.data.airborne import crops
 from flexnet.errors import InputError
 from flexnet.models.terrain import terrain_features
-from flexnet.tasks import evaluate, load_checkpoint
+from flexnet.store.checkpoint import load_checkpoint
+from flexnet.tasks import evaluate
 from flexnet.tasks.segmentation.heights import heights_above
 from tests.commands import AWKWARD, SHORT, last_checkpoint, metrics, run
 

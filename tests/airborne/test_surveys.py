@@ -13,8 +13,8 @@ import flexnet
 from flexnet.data import Cloud, read_cloud, write_cloud
 from flexnet.data.scans.scene import Scene
 from flexnet.data.scans.store import build_store
-from flexnet.formats import open_cloud
-from flexnet.tasks.segmentation.adjoining import Outline, groups, neighbors
+from flexnet.formats.clouds.reading import open_cloud
+from flexnet.survey.adjoining import Outline, groups, neighbors
 from tests.commands import AWKWARD, run, run_installed
 
 CONTROL = AWKWARD / "control_metres.las"
@@ -48,7 +48,7 @@ def test_tiles_get_the_answers_of_the_whole(tmp_path, name):
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
         f"{n}.las" for n in range(4)
     ]
-    model.survey = False
+    model = flexnet.load("airborne", confidence=True, survey=False)
     assert len(model.predict_files(tmp_path / "in", tmp_path / "out").written) == 4
     assert np.abs(joined(tmp_path / "out", tile) - whole.confidence).mean() > 1e-4
 
@@ -90,7 +90,7 @@ def test_which_files_adjoin():
 def test_a_stopped_survey_resumes_and_a_changed_tile_redoes_its_neighbours(tmp_path, monkeypatch):
     cut(CONTROL, tmp_path / "in")
     model = flexnet.load("airborne", report=tmp_path / "qa.html")
-    label_file = model.label_file
+    label_file = model.predict_file
 
     def stopping(source, *arguments):
         if source.name == "2.las":
@@ -98,7 +98,7 @@ def test_a_stopped_survey_resumes_and_a_changed_tile_redoes_its_neighbours(tmp_p
         return label_file(source, *arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(model, "label_file", stopping)
+        patch.setattr(model, "predict_file", stopping)
         model.predict_files(tmp_path / "in", tmp_path / "out")
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["0.las", "1.las"]
     assert str(model.predict_files(tmp_path / "in", tmp_path / "out")).startswith(
@@ -143,9 +143,9 @@ def test_a_wide_context_is_thinned_to_fit_in_memory(tmp_path):
     xyz = np.random.default_rng(0).random((400_000, 3)) * [100, 100, 1]
     write_cloud(tmp_path / "a.las", Cloud(xyz, None, {}))
     model = flexnet.load("airborne")
-    model.most_points = 300_000
+    model.blockwise.most_points = 300_000
     scene = Scene("a", build_store(open_cloud(tmp_path / "a.las"), model.spec))
-    reads = [tile.read(scene) for tile in model.plan(scene)]
+    reads = [tile.read(scene) for tile in model.blockwise.blocks_of(scene)]
     assert 1 < len(reads) < 9 and max(len(records) for records, _ in reads) < 303_000
     assert all(np.ptp(records["xyz"][:, :2], axis=0).min() > 99 for records, _ in reads)
     rows = np.concatenate([records["row"][:own] for records, own in reads])

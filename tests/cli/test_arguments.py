@@ -3,8 +3,9 @@ import shutil
 import pytest
 import yaml
 
+import flexnet
 from flexnet.cli.usage import USAGE
-from tests.commands import SCANS, last_checkpoint, run, run_installed
+from tests.commands import SCANS, run, run_installed
 
 NAMES = [
     "café",
@@ -122,7 +123,7 @@ def test_classes_on_the_command_line(scans, tmp_path):
         "data.classes={sol:[2],bâti:[9,6]}",
         f"output_dir={tmp_path}",
     )
-    assert last_checkpoint(tmp_path)["preprocessing"]["classes"] == {"sol": [2], "bâti": [9, 6]}
+    assert flexnet.load(tmp_path).spec.codes == {"sol": [2], "bâti": [9, 6]}
 
 
 @pytest.mark.parametrize("command", USAGE)

@@ -7,10 +7,11 @@ import numpy as np
 import plyfile
 import pytest
 
+import flexnet
 from flexnet.data import read_cloud
 from flexnet.data.scans.layouts import SHAPENET_PARTS
 from flexnet.models.guides import CurvesGuide, PointwiseGuide
-from flexnet.tasks import load_checkpoint
+from flexnet.store.checkpoint import load_checkpoint
 from tests.commands import PHOTOS, SHORT, last_checkpoint, metrics, run
 
 RANDOM = np.random.default_rng(0)
@@ -48,11 +49,11 @@ def write_ply(path, element, offset, **fields):
 @pytest.mark.parametrize(("name", "classes"), [("lidarhd", 4), ("oakland", 5)])
 def test_real_scans(real_data, tmp_path, name, classes):
     _, points = train(name, real_data / name, tmp_path)
-    spec = last_checkpoint(tmp_path / "run")["preprocessing"]
+    spec = flexnet.load(tmp_path / "run").spec
     labels = np.concatenate(
-        [read_cloud(path)[spec["label_field"]] for path in (real_data / name / "test").iterdir()]
+        [read_cloud(path)[spec.label_field] for path in (real_data / name / "test").iterdir()]
     )
-    assert points == {name: np.isin(labels, codes).sum() for name, codes in spec["classes"].items()}
+    assert points == {name: np.isin(labels, codes).sum() for name, codes in spec.codes.items()}
     assert len(points) == classes
 
 

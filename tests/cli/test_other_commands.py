@@ -80,13 +80,17 @@ def test_download_verifies_and_goes_on(mirror, real_data, tmp_path, monkeypatch)
 
 def test_download_joins_and_compresses_the_airborne_files(mirror, real_data, tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    (address, files), dataset = (
-        mirror,
-        yaml.safe_load((ROOT / "configs/dataset/airborne.yaml").read_text()),
-    )
-    assert sorted(e["name"] for e in dataset["files"]) == [
-        f"train/{p.name}" for p in sorted((real_data / "airborne/train").iterdir())
+    address, files = mirror
+    dataset = yaml.safe_load((ROOT / "configs/dataset/airborne.yaml").read_text())
+    experiment = yaml.safe_load((ROOT / "configs/experiment/airborne.yaml").read_text())
+    learnt_from = [
+        f"train/{path.name}"
+        for source in experiment["data"]["sources"].values()
+        for pattern in source["splits"]["train"]
+        for path in (real_data / source["root"]).glob(pattern)
+        if source["root"] == "airborne/train"
     ]
+    assert sorted(entry["name"] for entry in dataset["files"]) == sorted(learnt_from)
     (entry,) = (each for each in dataset["files"] if "0792" in each["name"])
     scan = laspy.read(real_data / "airborne" / entry["name"])
     for path, half in zip(entry["parts"], (scan[:9000], scan[9000:]), strict=True):

@@ -12,7 +12,7 @@ import yaml
 
 from flexnet.data import Cloud, write_cloud
 from flexnet.models.folded import FoldedNet
-from flexnet.tasks.segmentation import Segmentation
+from flexnet.tasks import Segmentation
 from tests.commands import PHOTOS, SCANS, installed, last_checkpoint, metrics, run, street
 
 FOUR_EPOCHS = [*SCANS, "trainer.max_epochs=4", "model.drop_path=0.1", "trainer.log_every_n_steps=1"]

@@ -3,9 +3,12 @@
 import pytest
 import torch
 import yaml
+from pytorch_lightning.utilities import rank_zero_only
 
+import flexnet
 from flexnet.data.scans.adapting import matching_classes
-from flexnet.tasks import training
+from flexnet.ops._internal import backends
+from flexnet.training import train
 from tests.commands import (
     AWKWARD,
     PHOTOS,
@@ -57,16 +60,22 @@ def test_a_preempted_submitit_job_is_requeued_and_resumes(pairs, tmp_path):
 @pytest.mark.parametrize("visible", [1, 4])
 def test_a_rank_asks_only_for_a_gpu_that_it_can_see(tmp_path, monkeypatch, visible):
     """With srun --gpus-per-task=1, each of a node's tasks sees one GPU, as number 0."""
+    monkeypatch.setattr(rank_zero_only, "rank", 0)  # which the Trainer changes for good
     for name, value in {"RANK": 7, "WORLD_SIZE": 8, "LOCAL_RANK": 3, "LOCAL_WORLD_SIZE": 4}.items():
         monkeypatch.setenv(name, str(value))
     config = yaml.safe_load(run("train", "trainer=ddp", "logger=csv", "--cfg", "job"))
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: visible)
-    monkeypatch.setattr(training.hardware._native, "cuda_problem", lambda _: None)
-    monkeypatch.setattr(training, "Trainer", lambda **settings: settings)
-    monkeypatch.setattr(training.ranks, "joined", lambda: False)
-    settings = training._trainer(config, tmp_path)
-    assert (settings["devices"], settings["num_nodes"]) == ([visible - 1], 8)
+    monkeypatch.setattr(backends, "cuda_problem", lambda _: None)
+    for name, answer in {"is_initialized": True, "get_rank": 7, "get_world_size": 8}.items():
+        monkeypatch.setattr(torch.distributed, name, lambda *_, answer=answer: answer)
+    strategy = train._trainer(config, tmp_path).strategy  # Lightning's own, which checks the GPUs
+    assert strategy.root_device == torch.device("cuda", visible - 1)
+    assert (type(strategy).__name__, strategy.global_rank, strategy.world_size) == (
+        "DDPStrategy",
+        7,
+        8,
+    )
 
 
 def test_early_stopping_with_validation_every_second_epoch(pairs, tmp_path):
@@ -140,7 +149,7 @@ def test_class_names_stay_as_typed(scans, tmp_path, typed):
         f"data.root={scans}",
         f"output_dir={tmp_path}/run",
     )
-    assert last_checkpoint(tmp_path / "run")["preprocessing"]["classes"] == {
+    assert flexnet.load(tmp_path / "run").spec.codes == {
         "no": [2],
         "on": [6],
         "010": [65],

@@ -4,10 +4,9 @@ import torch
 
 from flexnet.data import Cloud, CloudData, write_cloud
 from flexnet.data.scans import store
+from flexnet.data.scans.blocks import plan_blocks
 from flexnet.data.scans.streets import street_scene
-from flexnet.data.scans.tiles import plan_tiles
 from flexnet.errors import InputError
-from flexnet.formats.clouds import base
 
 
 def field(path, count=20_000, side=100, **extra):
@@ -24,7 +23,7 @@ def prepared(root, **settings):
 
 
 def own_rows(scenes):
-    tiles = [(scene, tile) for scene in scenes for tile in plan_tiles(scene, 3000, 16, 10**6)]
+    tiles = [(scene, tile) for scene in scenes for tile in plan_blocks(scene, 3000, 16, 10**6)]
     return [
         row
         for scene, tile in tiles
@@ -34,11 +33,11 @@ def own_rows(scenes):
 
 
 def test_one_las_file_needs_no_settings(tmp_path, monkeypatch):
-    monkeypatch.setattr(base, "CHUNK_POINTS", 7000)
+    monkeypatch.setattr("flexnet.formats.clouds.chunks.CHUNK_POINTS", 7000)
     leak = np.arange(20_000, dtype=np.float32)
     field(tmp_path / "a.laz", intensity=leak.astype(np.uint16), oakland_label=leak, confidence=leak)
     data = prepared(tmp_path)
-    assert data.spec.classes == {"ground": [2], "building": [6], "class 65": [65]}
+    assert data.spec.codes == {"ground": [2], "building": [6], "class 65": [65]}
     assert data.spec.inputs == ["intensity"]
     assert 0.9 < data.spec.voxel_size < 1.2  # 1.6 spacings, at 2 points per square metre
     rows = [own_rows(scenes) for scenes in (data.samples.scenes, *data.held_out.values())]
@@ -57,7 +56,7 @@ def test_classes_are_named_merged_and_ignored(tmp_path):
         tmp_path, classes={"bâti": [65, 6], "sol": 2, "rest": [0]}, ignore=[0], inputs=["amplitude"]
     )
     assert data.spec.output_codes == [65, 2]
-    assert data.spec.class_indices(np.array([6, 2, 0, 65, 99])).tolist() == [0, 1, -1, 0, -1]
+    assert data.spec.label_map.indices(np.array([6, 2, 0, 65, 99])).tolist() == [0, 1, -1, 0, -1]
     assert data.spec.field_scales["amplitude"] == pytest.approx([200, 80], rel=0.01)
     with pytest.raises(InputError, match="each in one class only"):
         prepared(tmp_path, classes={"a": [2], "b": [2]})
@@ -95,7 +94,7 @@ def test_tiles_fit_the_memory_budget_even_in_one_dense_spot(tmp_path):
     field(tmp_path / "a.ply", side=3)
     scene = prepared(tmp_path, voxel_size=1).samples.scenes[0]
     scene.own = None
-    reads = [tile.read(scene) for tile in plan_tiles(scene, 10**6, 48, 3000)]
+    reads = [tile.read(scene) for tile in plan_blocks(scene, 10**6, 48, 3000)]
     assert max(len(records) for records, _ in reads) <= 3000
     assert sorted(np.concatenate([records["row"][:own] for records, own in reads])) == list(
         range(20_000)

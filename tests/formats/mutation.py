@@ -20,16 +20,9 @@ import PIL.Image
 import plyfile
 import torch
 
+from flexnet.data import Cloud, Image, read_cloud, read_image, write_cloud, write_image
 from flexnet.errors import InputError
-from flexnet.formats import (
-    Cloud,
-    Image,
-    open_cloud,
-    read_cloud,
-    read_image,
-    write_cloud,
-    write_image,
-)
+from flexnet.formats.clouds.reading import open_cloud
 from flexnet.formats.clouds.writing import write_labelled
 from flexnet.formats.images import color
 from flexnet.formats.table import by_suffix

@@ -10,7 +10,7 @@ import pytest
 import flexnet
 from flexnet.data import Cloud, CloudData, read_cloud, write_cloud
 from flexnet.errors import InputError
-from flexnet.formats import open_cloud
+from flexnet.formats.clouds.reading import open_cloud
 from flexnet.formats.clouds.writing import write_labelled
 from tests.commands import AWKWARD, SCANS, metrics, run
 

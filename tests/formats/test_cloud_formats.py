@@ -8,7 +8,7 @@ import pytest
 
 from flexnet.data import Cloud, read_cloud, write_cloud
 from flexnet.errors import InputError
-from flexnet.formats.clouds import base, fields
+from flexnet.formats.clouds import fields
 from flexnet.formats.clouds.reading import open_cloud
 from flexnet.formats.clouds.writing import check_labelling, write_labelled
 
@@ -26,8 +26,8 @@ def write_ply(path, element="vertex", text=False, order="<", **columns):
 
 def labels_of(path, chosen=None):
     file = open_cloud(path)
-    name = fields.label_field(file, chosen)
-    return fields.class_codes(file, name, read_cloud(path)[name])
+    name = fields.label_field(file.path, file.fields, chosen)
+    return fields.class_codes(file.path, name, read_cloud(path)[name])
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +60,7 @@ def test_real_tools_files_read_to_their_values(samples):
 
 
 def test_labelling_real_files_keeps_all_else(samples, tmp_path, monkeypatch):
-    monkeypatch.setattr(base, "CHUNK_POINTS", 700)
+    monkeypatch.setattr("flexnet.formats.clouds.chunks.CHUNK_POINTS", 700)
     for path in samples:
         before, source = read_cloud(path), path
         for lap in range(2):  # the second labels the first one's result
@@ -68,7 +68,7 @@ def test_labelling_real_files_keeps_all_else(samples, tmp_path, monkeypatch):
             target = tmp_path / f"{lap}{path.name}"
             write_labelled(open_cloud(source), target, codes, (codes / 7).astype(np.float32))
             source = target
-        after, name = read_cloud(target), open_cloud(path).prediction_field
+        after, name = read_cloud(target), open_cloud(path).traits.prediction_field
         np.testing.assert_array_equal(after.xyz, before.xyz)
         np.testing.assert_array_equal(after.fields[name], codes)
         assert len(after.fields) == len(before.fields) + (1 if name == "classification" else 2), (
@@ -120,7 +120,7 @@ def test_real_files_convert_to_any_format(samples, tmp_path, suffix):
         write_labelled(open_cloud(path), target, np.full(len(before), 6, np.int32))
         after = read_cloud(target)
         np.testing.assert_allclose(after.xyz, before.xyz, 1e-7, 1e-5, err_msg=str(path))
-        assert len(after) == 0 or set(after[open_cloud(target).prediction_field]) == {6}
+        assert len(after) == 0 or set(after[open_cloud(target).traits.prediction_field]) == {6}
         if before.rgb is not None:
             np.testing.assert_allclose(after.rgb, before.rgb, atol=1e-4, err_msg=str(path))
         if suffix in (".ply", ".las", ".laz") and (crs := open_cloud(path).crs):

@@ -9,8 +9,7 @@ import pytest
 
 from flexnet.data import read_cloud, write_cloud
 from flexnet.errors import InputError
-from flexnet.formats import open_cloud
-from flexnet.formats.clouds import base
+from flexnet.formats.clouds.reading import open_cloud
 from flexnet.formats.clouds.writing import check_labelling, write_labelled
 from tests.commands import AWKWARD
 
@@ -142,7 +141,9 @@ def test_pdal_finds_the_sources_crs_in_a_copy(pdal, name, tmp_path):
 def test_a_labelled_copc_answers_a_bounds_query_alike(
     pdal, real_data, tmp_path, monkeypatch, confidence
 ):
-    monkeypatch.setattr(base, "CHUNK_POINTS", 20_000)  # so that nodes straddle our chunks
+    monkeypatch.setattr(
+        "flexnet.formats.clouds.chunks.CHUNK_POINTS", 20_000
+    )  # so that nodes straddle our chunks
     source = tmp_path / "a.copc.laz"
     pdal("translate", real_data / "airborne/val/au_fusa.laz", source, "--writers.copc.forward=all")
     target = labelled(source, tmp_path / "b.copc.laz", confidence)

@@ -9,8 +9,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._device import _device_constructors
 
 from flexnet.models import FlexConvNet, HDRNet
-from flexnet.ops import _native
-from flexnet.tasks.segmentation import lovasz_loss
+from flexnet.ops._internal import backends
+from flexnet.tasks.segmentation.losses import lovasz_loss
 from tests.ops.test_torch_integration import every_op, inputs, with_gradients
 from tests.simulator.backend import simulated_gpu
 
@@ -37,7 +37,7 @@ class Watch(TorchFunctionMode):
 def on_simulated_gpu():
     if (backend := simulated_gpu()) is None:
         pytest.skip("the simulator is not built: run make test")
-    with _native.use(backend):
+    with backends.use(backend):
         yield backend
 
 

@@ -1,7 +1,7 @@
 import torch
 
 import flexnet
-from flexnet.models import PointNet2
+from flexnet.models.pointnet2 import PointNet2
 from tests.commands import SHORT, metrics, run, street
 
 

@@ -4,7 +4,7 @@ import contextlib
 
 import torch
 
-from flexnet.ops import _native
+from flexnet.ops._internal import backends
 
 
 def strided(tensor):
@@ -47,7 +47,7 @@ def gradcheck(function, *inputs):
 
 
 def on_gpu_kernels():
-    return _native.backend_for(torch.empty(0)).gpu
+    return backends.backend_for(torch.empty(0)).gpu
 
 
 @contextlib.contextmanager

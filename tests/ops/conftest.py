@@ -4,10 +4,10 @@ import zlib
 import pytest
 import torch
 
-from flexnet.ops import _native
+from flexnet.ops._internal import backends
 from tests.simulator.backend import simulated_gpu
 
-CPU = {backend.name: backend for backend in _native.cpu_backends()}
+CPU = {backend.name: backend for backend in backends.cpu_backends()}
 BACKENDS = [*CPU, "simulator", *["cuda"] * torch.cuda.is_available()]
 if chosen := os.environ.get("FLEXNET_TEST_BACKENDS"):
     BACKENDS = chosen.split()
@@ -21,7 +21,7 @@ def simulator(request):
     seed = zlib.crc32(request.node.nodeid.encode()) + int(os.environ.get("FLEXNET_TEST_SEED", 0))
     # Half of the tests get a grid of 3 blocks, so that blocks loop, as they do on huge inputs.
     backend.module.configure(seed, 3 if seed % 2 else 2**31 - 1)
-    with _native.use(backend):
+    with backends.use(backend):
         yield backend
 
 
@@ -29,14 +29,14 @@ def simulator(request):
 def device(request):
     """Runs a test on each backend, with new tensors on its device."""
     if request.param == "cuda":
-        assert _native.cuda_backend(), "a GPU is present, but the CUDA module is not built"
+        assert backends.cuda_backend(), "a GPU is present, but the CUDA module is not built"
         with torch.device("cuda"):
             yield "cuda"
     elif request.param == "simulator":
         request.getfixturevalue("simulator")
         yield "cpu"
     else:
-        with _native.use(CPU[request.param]):
+        with backends.use(CPU[request.param]):
             yield "cpu"
 
 

@@ -6,7 +6,8 @@ import random
 import pytest
 import torch
 
-from flexnet.ops import _edges, _search, cluster
+from flexnet.ops import cluster
+from flexnet.ops._internal import edge_ops, searching
 
 
 def scene(seed, dtype, dims=3):
@@ -30,7 +31,7 @@ def brute(x, y, batch_x, batch_y, most, radius=math.inf, loops=True):
 
 @pytest.fixture(params=["tree", "brute"])
 def method(request, monkeypatch):
-    monkeypatch.setattr(_search, "prefers_tree", lambda *_: request.param == "tree")
+    monkeypatch.setattr(searching, "prefers_tree", lambda *_: request.param == "tree")
 
 
 @pytest.mark.parametrize(("seed", "dims", "k"), [(0, 3, 5), (1, 2, 40), (2, 1, 3)])
@@ -50,9 +51,9 @@ def test_searches(device, dtype, method, seed, dims, k):
 
 
 def test_any_number_within_a_radius_takes_only_the_memory_that_it_needs(device, monkeypatch):
-    monkeypatch.setattr(_edges, "_FIRST_TRY", 3)
-    (x, batch), widths, search = scene(3, torch.float32), [], _search.table_of
-    monkeypatch.setattr(_search, "table_of", lambda *a: widths.append(a[4]) or search(*a))
+    monkeypatch.setattr(edge_ops, "_FIRST_TRY", 3)
+    (x, batch), widths, search = scene(3, torch.float32), [], searching.table_of
+    monkeypatch.setattr(searching, "table_of", lambda *a: widths.append(a[4]) or search(*a))
     found = cluster.radius_graph(x, 0.45, batch, max_num_neighbors=10**9)
     assert found.flip(0).T.tolist() == brute(x, x, batch, batch, None, 0.45, False)
     assert widths == [3, 12, 48]
@@ -152,6 +153,6 @@ def test_a_device_without_kernels_gives_the_same(monkeypatch):
         return graph, cluster.fps(points, batch, random_start=False)
 
     expected = results()
-    for module in (_edges, _search):
+    for module in (edge_ops, searching):
         monkeypatch.setattr(module, "has_kernels", lambda _: False)
     torch.testing.assert_close(results(), expected)

@@ -5,16 +5,17 @@ import torch
 from torch.nn import functional as F
 
 from flexnet import ops
-from flexnet.ops import _native, dense, reference
+from flexnet.ops import dense, reference
+from flexnet.ops._internal import backends
 from flexnet.ops.fused import Gathered, Stage
 from flexnet.ops.mixing import flex_mix
 
 from .compare import assert_close, assert_matches, gradcheck, unaligned
 
 
-@pytest.fixture(params=_native.cpu_backends(), ids=lambda backend: backend.name)
+@pytest.fixture(params=backends.cpu_backends(), ids=lambda backend: backend.name)
 def instruction_set(request):
-    with _native.use(request.param):
+    with backends.use(request.param):
         yield
 
 

@@ -5,7 +5,8 @@ import copy
 import torch
 
 from flexnet.models import FlexConvNet, HDRNet
-from flexnet.ops import _native, selfcheck
+from flexnet.ops import selfcheck
+from flexnet.ops._internal import backends
 
 
 def test_the_self_check_ignores_the_default_device(device):
@@ -14,8 +15,8 @@ def test_the_self_check_ignores_the_default_device(device):
 
 
 def test_a_launch_shows_that_the_kernels_run(device):
-    backend = _native.backend_for(torch.empty(0))
-    assert _native.launch_problem(backend, torch.device(device)) is None
+    backend = backends.backend_for(torch.empty(0))
+    assert backends.launch_problem(backend, torch.device(device)) is None
 
 
 def test_both_networks_give_the_gradients_that_they_give_on_a_cpu(device):
@@ -25,7 +26,7 @@ def test_both_networks_give_the_gradients_that_they_give_on_a_cpu(device):
     for network, shapes in cases.items():
         inputs, twin = [torch.rand(shape).double() for shape in shapes], copy.deepcopy(network)
         network(*inputs).square().sum().backward()
-        with torch.device("cpu"), _native.use(_native.cpu_backends()[-1]):
+        with torch.device("cpu"), backends.use(backends.cpu_backends()[-1]):
             twin.cpu()(*(each.cpu() for each in inputs)).square().sum().backward()
         for ours, expected in zip(network.parameters(), twin.parameters(), strict=True):
             # The inputs include roots of eigenvalues near 0, which keep only half of their digits.

@@ -11,7 +11,8 @@ from torch.utils.data import DataLoader
 
 from flexnet import ops
 from flexnet.models import FlexConvNet
-from flexnet.ops import _native, bilateral, cluster, selfcheck
+from flexnet.ops import bilateral, cluster, selfcheck
+from flexnet.ops._internal import backends
 
 
 def inputs(dtype=torch.float32):
@@ -158,7 +159,7 @@ def test_devices_without_kernels_run_the_references(monkeypatch):
 
 def test_such_a_device_gets_one_warning():
     with pytest.warns(UserWarning, match="no native kernels for xla") as caught:
-        assert not _native.has_kernels("xla") and not _native.has_kernels("xla")
+        assert not backends.has_kernels("xla") and not backends.has_kernels("xla")
     assert len(caught) == 1
 
 
@@ -189,7 +190,7 @@ def test_runs_in_forked_workers_after_the_parent_has():
 
 def test_kernels_release_the_gil(monkeypatch):
     points, started, seen = torch.rand(20_000, 3), threading.Event(), []
-    module = _native.backend_for(points).module
+    module = backends.backend_for(points).module
     kernel = module.knn_brute_search
 
     def watched(*args):

@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from flexnet.ops import _native
+from flexnet.ops._internal import backends
 from flexnet.ops.yuv import Coding
 
 
-@pytest.mark.parametrize("backend", _native.cpu_backends(), ids=lambda each: each.name)
+@pytest.mark.parametrize("backend", backends.cpu_backends(), ids=lambda each: each.name)
 @pytest.mark.parametrize(
     ("depth", "is_full", "shifts"), [(8, False, (1, 1)), (8, True, (0, 0)), (10, False, (1, 0))]
 )
@@ -22,7 +22,7 @@ def test_planes_follow_bt709(backend, depth, is_full, shifts):
     expected = [unit * (black + light * y), *(unit * (128 + color * chroma))]
     planes = [torch.zeros(len(each), each.shape[1] + 5, dtype=kind) for each in expected]
     coding, back = Coding(0.2126, 0.0722, depth, is_full, shifts), torch.empty_like(rgb, dtype=kind)
-    with _native.use(backend):
+    with backends.use(backend):
         coding.to_planes(rgb.to(kind), planes)
         coding.to_rgb(planes, back)
     for plane, exact in zip(planes, expected, strict=True):

@@ -11,7 +11,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from flexnet.report import Example
+from flexnet.report.evaluation import Example
 from flexnet.report.pictures import curves_picture, example_picture
 from tests.commands import metrics, run
 

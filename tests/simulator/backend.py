@@ -2,12 +2,12 @@
 
 import torch
 
-from flexnet.ops import _native
+from flexnet.ops._internal import backends
 
 GUARD_BYTES, CANARY = 4096, 0xFB
 
 
-class SimulatedGpu(_native.Backend):
+class SimulatedGpu(backends.Backend):
     """Poisons every output, and gives each array guard zones that a kernel must leave alone."""
 
     def empty(self, like, shape, dtype=None):
@@ -38,8 +38,8 @@ class SimulatedGpu(_native.Backend):
 
 def simulated_gpu():
     try:
-        module = _native.load("simulator")
+        module = backends.load("simulator")
     except ModuleNotFoundError:
         return None
     # AddressSanitizer has guard zones of its own, which catch reads too.
-    return (_native.Backend if module.sanitized else SimulatedGpu)("simulator", module, gpu=True)
+    return (backends.Backend if module.sanitized else SimulatedGpu)("simulator", module, gpu=True)

@@ -8,7 +8,8 @@ import torch
 
 from flexnet.data import read_cloud, read_image
 from flexnet.errors import InputError
-from flexnet.tasks import load_checkpoint
+from flexnet.store.checkpoint import load_checkpoint
+from flexnet.store.migrations import FORMAT_VERSION
 from tests.commands import FIXTURES, run
 
 
@@ -48,10 +49,11 @@ class Payload:
 def test_newer_foreign_and_damaged_files(scan_model, tmp_path):
     content, path = torch.load(scan_model, weights_only=True), tmp_path / "odd.ckpt"
     for other, message in [
-        (content | {"format_version": 3}, "newer than this flexnet"),
+        (content | {"format_version": FORMAT_VERSION + 1}, "newer than this flexnet"),
         ({"state_dict": content["state_dict"]}, "not a flexnet checkpoint"),
         (torch.zeros(3), "not a flexnet checkpoint"),
         (content | {"extra": Payload(tmp_path / "ran")}, "not a flexnet checkpoint"),
+        (content | {"format_version": 2, "preprocessing": {}}, "its settings are incomplete"),
         (content | {"weights": {}}, "do not fit its model"),
     ]:
         torch.save(other, path)

@@ -10,8 +10,10 @@ import torch
 from flexnet.data import Image, read_image, write_image
 from flexnet.formats.images import color, image
 from flexnet.formats.images.image import as_floats
-from flexnet.tasks import PhotoEnhancer, export_onnx, load_checkpoint
+from flexnet.store.checkpoint import load_checkpoint
 from flexnet.tasks.enhancement import scores as photo_scores
+from flexnet.tasks.enhancement.enhancer import PhotoEnhancer
+from flexnet.tasks.enhancement.onnx_export import export_onnx
 from tests.commands import PHOTOS, metrics, run
 
 ONNX_CHECK = """
@@ -71,8 +73,8 @@ def test_strength_blends_and_depth_and_alpha_stay(enhancer, tmp_path):
     data = skimage.data.coffee()[::4, ::4].astype(np.uint16) * 100
     write_image(tmp_path / "in.png", Image(data, data[..., 0].copy()))
     results = []
-    for enhancer.strength in (0, 0.5, 1):
-        enhancer.enhance_file(tmp_path / "in.png", tmp_path / "out.tif")
+    for strength in (0, 0.5, 1):
+        enhancer.changed(strength=strength).predict_file(tmp_path / "in.png", tmp_path / "out.tif")
         out = read_image(tmp_path / "out.tif")
         np.testing.assert_array_equal(out.alpha, data[..., 0])
         results.append(out.data.astype(int))

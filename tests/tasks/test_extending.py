@@ -10,7 +10,7 @@ import pytest
 import flexnet
 from flexnet.data import read_cloud, write_cloud
 from flexnet.formats import table as formats
-from flexnet.tasks import table as tasks
+from flexnet.training.entries import TASKS
 from tests.commands import PHOTOS, ROOT, SCANS, SHORT, last_checkpoint, metrics, run, street
 
 MINE = "--config-dir", ROOT / "tests/plugins"
@@ -25,7 +25,7 @@ def forgotten_afterwards(monkeypatch):
 
 
 def forget_plugins():
-    tasks.TASKS.pop("trend", None)
+    TASKS.pop("trend", None)
     for name in ("toy", "parts"):
         sys.modules.pop(name, None)
 

@@ -17,10 +17,13 @@ import flexnet
 from flexnet.data import CloudData
 from flexnet.errors import InputError
 from flexnet.models import FlexConvNet
-from flexnet.ops import _native, selfcheck
-from flexnet.tasks import Progress, Segmentation, hardware
-from flexnet.tasks.run_config import settled
+from flexnet.ops import selfcheck
+from flexnet.ops._internal import backends
+from flexnet.tasks import Segmentation
 from flexnet.tasks.segmentation.classifying import Classifier
+from flexnet.training import hardware
+from flexnet.training.callbacks import Progress
+from flexnet.training.run_config import settled
 from tests.commands import PHOTOS, ROOT, SCANS, last_checkpoint, run, street
 from tests.models.test_devices import on_simulated_gpu
 
@@ -37,16 +40,19 @@ OUT_OF_MEMORY = torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.
 @pytest.fixture
 def gpu(monkeypatch):
     """torch finds one, and a launch there runs `gpu.kernel` on the CPU."""
-    state, launch = SimpleNamespace(kernel=_native.cpu_backends()[0].module), _native.launch_problem
+    state, launch = (
+        SimpleNamespace(kernel=backends.cpu_backends()[0].module),
+        backends.launch_problem,
+    )
     for name, value in {"is_available": True, "device_count": 1, "current_device": 0}.items():
         monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
-    monkeypatch.setattr(_native, "launch_problem", lambda b, _: launch(b, torch.device("cpu")))
+    monkeypatch.setattr(backends, "launch_problem", lambda b, _: launch(b, torch.device("cpu")))
     monkeypatch.setattr(
-        _native, "cuda_backend", lambda: state.kernel and _native.Backend("cuda", state.kernel)
+        backends, "cuda_backend", lambda: state.kernel and backends.Backend("cuda", state.kernel)
     )
-    monkeypatch.setattr(_native, "_warned", set())
+    backends._warn_once.cache_clear()
     yield state
-    _native.cuda_problem.cache_clear(), hardware._warn_once.cache_clear()
+    backends.cuda_problem.cache_clear(), hardware._warn_once.cache_clear()
 
 
 def failing(error):
@@ -70,16 +76,18 @@ def test_auto_falls_back_and_a_request_fails(gpu, cause, remedy, scan_model, war
     assert remedy in run("train", "trainer=gpu", status=1)
     assert remedy in selfcheck.check_backends()[-1].state
     with pytest.warns(UserWarning, match=remedy):
-        assert not _native.has_kernels("cuda")
+        assert not backends.has_kernels("cuda")
 
 
 def test_a_kernel_that_does_nothing_is_noticed(gpu):
     gpu.kernel = SimpleNamespace(sum_pool=lambda *_: None)
-    assert "wrong result" in _native.cuda_problem(0)
+    assert "wrong result" in backends.cuda_problem(0)
 
 
 def test_a_working_gpu_is_taken_and_fed(gpu, monkeypatch):
-    assert hardware.chosen_device("auto") == torch.device("cuda", 0) and _native.has_kernels("cuda")
+    assert hardware.chosen_device("auto") == torch.device("cuda", 0) and backends.has_kernels(
+        "cuda"
+    )
     with pytest.raises(InputError, match="no cuda:1"):
         hardware.chosen_device("cuda:1")
     monkeypatch.setattr(hardware.os, "sched_getaffinity", lambda _: range(6))
@@ -191,7 +199,7 @@ def test_a_training_step_makes_few_calls_and_reads(scans, reads, monkeypatch):
         accelerator="cpu",
     )
     with on_simulated_gpu() as backend:
-        monkeypatch.setattr(type(backend), "run", _native.Backend.run)  # its guards read values
+        monkeypatch.setattr(type(backend), "run", backends.Backend.run)  # its guards read values
         trainer.fit(task, torch.utils.data.DataLoader(batches, batch_size=None))
     assert 300 < calls.ops.total() <= 600, calls.ops
     assert 4 <= calls.reads + len(counted) <= 8, counted

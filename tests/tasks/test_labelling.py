@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 import torch
 
+from flexnet.batch.overlap import Turns, overlapped
 from flexnet.data import Cloud, read_cloud, write_cloud
 from flexnet.errors import InputError
-from flexnet.formats.clouds import base
-from flexnet.tasks import ScanLabeller, load_checkpoint
-from flexnet.tasks.overlap import Turns, overlapped
-from flexnet.tasks.segmentation import Segmentation, lovasz_loss
+from flexnet.store.checkpoint import load_checkpoint
+from flexnet.tasks import Segmentation
 from flexnet.tasks.segmentation import labeller as labeller_module
+from flexnet.tasks.segmentation.blockwise import Blockwise
+from flexnet.tasks.segmentation.labeller import ScanLabeller
+from flexnet.tasks.segmentation.losses import lovasz_loss
 from flexnet.tasks.segmentation.scores import class_ious, confusion_matrix, summary
 from tests.commands import metrics, run, street
 
@@ -20,7 +22,7 @@ def label(scan_model, tmp_path):
     def labelled(cloud, suffix=".ply", **settings):
         write_cloud(tmp_path / f"in{suffix}", cloud)
         labeller = ScanLabeller.from_checkpoint(load_checkpoint(scan_model), **settings)
-        labeller.label_file(tmp_path / f"in{suffix}", tmp_path / f"out{suffix}")
+        labeller.predict_file(tmp_path / f"in{suffix}", tmp_path / f"out{suffix}")
         assert not list(tmp_path.glob(".*"))
         return read_cloud(tmp_path / f"out{suffix}")
 
@@ -50,7 +52,7 @@ def test_tiny_scans(label, count, suffix):
 
 
 def test_a_long_strip_with_an_outlier_is_labelled_like_its_parts(label, monkeypatch):
-    monkeypatch.setattr(base, "CHUNK_POINTS", 20_000)
+    monkeypatch.setattr("flexnet.formats.clouds.chunks.CHUNK_POINTS", 20_000)
     part = street(9, density=1)
     strip = np.concatenate(
         [part.xyz + np.array([40 * step, 0, 0]) for step in range(75)]
@@ -80,7 +82,7 @@ def test_a_scan_without_the_colour_that_the_model_knows(
     labeller = ScanLabeller.from_checkpoint(load_checkpoint(scan_model))
     labeller.spec.inputs_optional = False
     with pytest.raises(InputError, match=r"in\.ply has no usable color \(red, green, blue\)"):
-        labeller.label_file(tmp_path / "in.ply", tmp_path / "refused.ply")
+        labeller.predict_file(tmp_path / "in.ply", tmp_path / "refused.ply")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.ply", "out.ply"]
 
 
@@ -124,7 +126,7 @@ def test_ignored_points_are_absent_from_the_loss():
 def test_threads_and_the_place_of_the_store_change_no_label(label, monkeypatch):
     cloud, results = street(9), []
     for workers, most_in_memory in [(1, 0), (2, 10**9), (3, 0)]:
-        monkeypatch.setattr(ScanLabeller, "workers", workers)
+        monkeypatch.setattr(Blockwise, "workers", workers)
         monkeypatch.setattr(labeller_module, "_MOST_IN_MEMORY", most_in_memory)
         results.append(label(cloud, tile_points=2000).prediction)
     assert len(set(results[0])) == 4

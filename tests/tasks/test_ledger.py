@@ -4,7 +4,7 @@ import pytest
 from flexnet.data import Image, write_image
 from flexnet.data.pairs.spec import PhotoSpec
 from flexnet.models import HDRNet
-from flexnet.tasks import PhotoEnhancer
+from flexnet.tasks.enhancement.enhancer import PhotoEnhancer
 
 
 @pytest.mark.parametrize("is_written", [False, True])
@@ -12,9 +12,11 @@ def test_a_stopped_job_owns_what_it_wrote_and_nothing_else(tmp_path, monkeypatch
     write_image(tmp_path / "in/a.png", Image(np.zeros((8, 8, 3), np.uint8)))
     enhancer = PhotoEnhancer(HDRNet(grid_size=4, thumbnail_size=8), PhotoSpec(), workers=1)
 
+    predict_file = enhancer.predict_file
+
     def stopped(source, target):
         if is_written:
-            enhancer.enhance_file(source, target)
+            predict_file(source, target)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

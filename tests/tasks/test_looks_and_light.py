@@ -17,8 +17,10 @@ from flexnet.data.pairs.spec import PhotoSpec
 from flexnet.data.pairs.toned import badly_lit
 from flexnet.errors import InputError
 from flexnet.formats.images import color
-from flexnet.models import HDRNet, LowLightNet, low_light
-from flexnet.tasks import Enhancement, PhotoEnhancer
+from flexnet.models import HDRNet, low_light
+from flexnet.models.low_light import LowLightNet
+from flexnet.tasks import Enhancement
+from flexnet.tasks.enhancement.enhancer import PhotoEnhancer
 from flexnet.tasks.enhancement.scores import psnr
 from tests.commands import AWKWARD, PHOTOS, SHORT, metrics, run
 from tests.models.test_hdrnet import disturbed
@@ -164,7 +166,7 @@ def test_the_fit_follows_each_photo_where_the_edits_do(tmp_path):
 
 @pytest.mark.parametrize("kind", [np.uint8, np.uint16])
 def test_low_light_has_no_seams(monkeypatch, kind):
-    monkeypatch.setattr(low_light, "_TILE", (56, 72))
+    monkeypatch.setattr(low_light, "_PIECE", (56, 72))
     enhancer, top = PhotoEnhancer(noisy_net(), PhotoSpec(), strength=0.8), np.iinfo(kind).max
     pixels = (ASTRONAUT[:203, :251] / 255 * top).astype(kind)
     assert np.abs(enhancer(pixels) - top * enhancer(pixels / top)).max() < 0.51 + top / 20000

@@ -11,7 +11,9 @@ import torch
 import flexnet
 from flexnet.data import Image, write_cloud, write_image
 from flexnet.errors import InputError
-from flexnet.tasks import evaluate, load_checkpoint
+from flexnet.store.checkpoint import load_checkpoint
+from flexnet.tasks import evaluate
+from flexnet.training.entries import entry_of
 from tests.commands import PHOTOS, SCANS, last_checkpoint, metrics, run, street
 
 
@@ -25,7 +27,7 @@ def test_a_model_file_is_slim_and_does_all_that_a_checkpoint_does(task, request,
         with safetensors.safe_open(path, "pt") as file:
             assert set(file.keys()) == set(best.weights) and "/" not in file.metadata()["flexnet"]
         torch.testing.assert_close(load_checkpoint(path).weights, best.weights, rtol=0, atol=0)
-    key = best.entry.primary_metric
+    key = entry_of(best).primary_metric
     assert evaluate(slim, {"root": root}).scores[key] == metrics(folder)[key]
     assert "Pass data.root" in run("evaluate", f"ckpt={slim}", f"output_dir={tmp_path}/e", status=1)
     source = root / ("val" if task == "scan" else "val/input")
@@ -77,7 +79,7 @@ def test_a_carved_split_is_stored_and_found_again(task, tmp_path, warnings_logge
     run("train", *arguments, f"output_dir={(folder := tmp_path / 'run')}")
     stored = json.loads((folder / "split.json").read_text())
     assert list(stored) == ["train", "val", "test"] and str(tmp_path) not in str(stored)
-    key, moved = load_checkpoint(folder).entry.primary_metric, {"root": tmp_path / "moved"}
+    key, moved = entry_of(load_checkpoint(folder)).primary_metric, {"root": tmp_path / "moved"}
     shutil.copytree(root, moved["root"])
     for model in (folder, folder / "model.safetensors"):
         assert evaluate(model, moved).scores[key] == metrics(folder)[key]

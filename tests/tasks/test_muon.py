@@ -3,8 +3,9 @@ import copy
 import pytest
 import torch
 
-from flexnet.models import FlexConvNet, LowLightNet
-from flexnet.tasks.muon import MuonAdamW, hidden_matrices, orthogonalized
+from flexnet.models import FlexConvNet
+from flexnet.models.low_light import LowLightNet
+from flexnet.training.muon import MuonAdamW, hidden_matrices, orthogonalized
 
 
 @pytest.mark.parametrize("shape", [(16, 40), (40, 16)])
@@ -20,7 +21,7 @@ def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
 
 @pytest.mark.parametrize("padded", [False, True])
 def test_steps_agree_with_torchs_two_optimisers_across_a_reload(padded, monkeypatch):
-    monkeypatch.setattr("flexnet.tasks.muon.on_gpu_kernels", lambda _: padded)
+    monkeypatch.setattr("flexnet.training.muon.on_gpu_kernels", lambda _: padded)
     start = [torch.randn(shape) for shape in [(16, 40), (16, 40), (48, 20), (3, 9)]]
     ours, theirs = ([p.clone().requires_grad_() for p in start] for _ in range(2))
     settings = {"lr": 0.01, "weight_decay": 0.1}
@@ -46,7 +47,7 @@ def test_steps_agree_with_torchs_two_optimisers_across_a_reload(padded, monkeypa
 
 @pytest.mark.parametrize("padded", [False, True])
 def test_a_convolution_steps_as_the_matrix_of_its_output_channels(padded, monkeypatch):
-    monkeypatch.setattr("flexnet.tasks.muon.on_gpu_kernels", lambda _: padded)
+    monkeypatch.setattr("flexnet.training.muon.on_gpu_kernels", lambda _: padded)
     start, gradient = torch.randn(2, 24, 4, 3, 3)
     ours, theirs = start.clone().requires_grad_(), start.flatten(1).clone().requires_grad_()
     ours.grad, theirs.grad = gradient.clone(), gradient.flatten(1).clone()

@@ -62,7 +62,7 @@ def test_fit_validate_test_predict_and_load(case, tmp_path):
     assert saving.best_model_score > before[key]
 
     loaded = type(task).load_from_checkpoint(saving.best_model_path)
-    assert loaded.lr == 0.004
+    assert loaded.settings.lr == 0.004
     other, data = trainer(tmp_path), case[1]()
     assert other.validate(loaded, datamodule=data, verbose=False)[0][key] == saving.best_model_score
     (tested,) = other.test(loaded, datamodule=data, verbose=False)

@@ -15,7 +15,7 @@ from flexnet.data import Image, read_image, write_image
 from flexnet.data.pairs.spec import PhotoSpec
 from flexnet.errors import InputError
 from flexnet.models import HDRNet
-from flexnet.tasks import PhotoEnhancer
+from flexnet.tasks.enhancement.enhancer import PhotoEnhancer
 from flexnet.tasks.enhancement.steadying import Steadying
 from tests.commands import run
 from tests.models.test_hdrnet import disturbed
@@ -82,7 +82,7 @@ def test_everything_but_the_look_is_kept(ffmpeg, clip, tmp_path, name, options):
 def test_frames_get_the_look_that_photos_get(ffmpeg, clip, tmp_path, options):
     source = clip("a.avi" if "mjpeg" in options else "a.mov", options)
     enhancer = PhotoEnhancer(disturbed(), PhotoSpec(), exposure=-0.5, smoothing=0, crf=1)
-    assert enhancer.enhance_video(source, tmp_path / "out.mkv") == 21
+    assert enhancer.predict_file(source, tmp_path / "out.mkv") == 21
     for name, path in {"before": source, "after": tmp_path / "out.mkv"}.items():
         exact = "-sws_flags neighbor+accurate_rnd+full_chroma_int -pix_fmt rgb24"
         ffmpeg("-i", path, "-frames:v 1", exact, tmp_path / f"{name}.png")
@@ -120,17 +120,17 @@ def test_a_transport_stream_has_its_sound_or_is_refused(clip, tmp_path, sound):
     source = clip("a.m2ts" if "blu" in sound else "a.mkv", f"-c:a {sound} -ar 48000")
     if sound in ("pcm_s16le", "flac"):
         with pytest.raises(InputError, match=f"cannot hold the {sound} sound"):
-            PLAIN.enhance_video(source, tmp_path / "out.mts")
+            PLAIN.predict_file(source, tmp_path / "out.mts")
         return
     for name in ("out.mts", "out.m2ts"):
-        PLAIN.enhance_video(source, tmp_path / name)
+        PLAIN.predict_file(source, tmp_path / name)
         assert [track["codec_name"] for track in probed(tmp_path / name)] == ["h264", sound]
 
 
 @pytest.mark.parametrize("options", ["", "-vf select='lt(n,9)+not(mod(n,4))' -vsync vfr"])
 @pytest.mark.parametrize("name", ["a.mp4", "a.avi"])
 def test_an_avi_keeps_the_rate_and_the_times(clip, tmp_path, name, options):
-    PLAIN.enhance_video(source := clip(name, f"{options} -an"), target := tmp_path / "out.avi")
+    PLAIN.predict_file(source := clip(name, f"{options} -an"), target := tmp_path / "out.avi")
     assert probed(target)[0]["avg_frame_rate"] == "30000/1001"
     np.testing.assert_allclose(times(target), times(source), atol=1e-3)
 
@@ -140,21 +140,21 @@ def test_an_avi_that_ends_between_two_frames_is_refused(ffmpeg, tmp_path):
     end = int(probed(source, "-show_packets")[50]["pos"]) - 8  # before its chunk's header
     source.write_bytes(source.read_bytes()[:end])
     with pytest.raises(InputError, match=r"ends after 2\.0 of 4\.0 s"):
-        PLAIN.enhance_video(source, tmp_path / "out.mp4")
+        PLAIN.predict_file(source, tmp_path / "out.mp4")
 
 
 def test_sound_that_was_trimmed_off_stays_off(ffmpeg, clip, tmp_path):
     ffmpeg("-ss 0.5 -i", clip("a.mp4"), "-c copy", source := tmp_path / "trimmed.mp4")
-    PLAIN.enhance_video(source, tmp_path / "out.mkv")
+    PLAIN.predict_file(source, tmp_path / "out.mkv")
     assert len(times(tmp_path / "out.mkv")) == len(times(source))
     assert times(tmp_path / "out.mkv")[0] < 0.15
 
 
 def test_what_cannot_be_kept_is_said(clip, tmp_path, caplog):
-    PLAIN.enhance_video(source := clip("a.mp4"), tmp_path / "out.mp4")
+    PLAIN.predict_file(source := clip("a.mp4"), tmp_path / "out.mp4")
     assert not caplog.text
-    PLAIN.changed(codec="mpeg4").enhance_video(source, tmp_path / "out.mp4")
-    PLAIN.enhance_video(clip("b.mp4", "-vf lutyuv=y=250"), tmp_path / "out.mp4")
+    PLAIN.changed(codec="mpeg4").predict_file(source, tmp_path / "out.mp4")
+    PLAIN.predict_file(clip("b.mp4", "-vf lutyuv=y=250"), tmp_path / "out.mp4")
     assert "has no crf" in caplog.text and caplog.text.count("above its nominal white") == 1
 
 
@@ -203,5 +203,5 @@ def test_a_sequence_is_steady_starts_anew_at_a_cut_and_resumes(tmp_path, setting
 def test_a_turned_clip_gets_the_grid_of_the_upright_picture():
     enhancer = PhotoEnhancer(disturbed(grid_size=4, thumbnail_size=32), PhotoSpec())
     images = torch.rand(1, 3, 40, 60)
-    turned = enhancer.changed(steadying=Steadying(1, turns=1))(images)
+    turned = enhancer.steadied(Steadying(1, turns=1))(images)
     torch.testing.assert_close(turned.rot90(1, (2, 3)), enhancer(images.rot90(1, (2, 3))))

@@ -16,20 +16,22 @@ _SHARES = [0.04, 0.5, 0.3, 0.15, 0.005, 0.005]  # of the classes in the samples,
 class AirborneSurveys(CloudData):
     """Real surveys, mixed with generated land. `temperature` calibrates the model's confidence."""
 
-    crops = AirborneCrops
+    crops, trains_ready_model = AirborneCrops, True
 
     def __init__(self, temperature: float = 1.0, **settings: Any) -> None:
         super().__init__(**settings)
         self.temperature = temperature
 
     def _new_spec(self, *arguments: Any) -> Any:
-        if list(self.classes or ()) != CLASS_NAMES or self.inputs != [ECHOES]:
+        if list(self.settings.classes or ()) != CLASS_NAMES or self.settings.input_kinds != [
+            ECHOES
+        ]:
             raise InputError(
                 f"The generated land needs data.classes={CLASS_NAMES} and data.inputs=[{ECHOES}]. "
                 "For other classes, start from the ready model: init=airborne data=clouds."
             )
         spec = super()._new_spec(*arguments)
-        spec.fixed_grid, spec.asprs, spec.context = True, True, 128
+        spec.fixed_grid, spec.context = True, 128
         spec.temperature = self.temperature
         return spec
 

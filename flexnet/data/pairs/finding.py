@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from ..._files import decoded, files_below, split_folders, subfolder
 from ...errors import InputError
-from ...formats.images import raw
 from ...formats.table import by_suffix
 
 _SIDES = {
@@ -46,18 +45,14 @@ def _side(folder: Path, side: str, chosen: str | None) -> Path:
 def _key(name: str) -> str:
     """Without the suffix, letter case, and macOS's way of storing accents."""
     path = PurePosixPath(name.replace("\\", "/"))
-    stem = (
-        path.with_suffix("")
-        if path.suffix.lower() in (*by_suffix("image"), *raw.SUFFIXES)
-        else path
-    )
+    stem = path.with_suffix("") if path.suffix.lower() in by_suffix("image", "raw") else path
     return unicodedata.normalize("NFC", str(stem)).casefold()
 
 
 def _by_key(folder: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     # RAW files count only on their own: beside developed photos, they are the same pictures.
-    for path in files_below(folder, by_suffix("image")) or files_below(folder, raw.SUFFIXES):
+    for path in files_below(folder, by_suffix("image")) or files_below(folder, by_suffix("raw")):
         if (key := _key(path.relative_to(folder).as_posix())) in found:
             raise InputError(f"{found[key]} and {path} have the same stem. Remove or rename one.")
         found[key] = path

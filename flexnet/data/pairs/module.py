@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,13 @@ import torch
 from filelock import FileLock
 
 from ... import ops
-from ..._files import cache_folder, content_hash, existing_file
+from ..._files import content_hash, existing_file
 from ..._terminal import track
 from ...errors import InputError
 from ...formats.images.color import profile_name, profile_space, same_space
 from ...formats.images.files import read_image
 from ..splits import Entry, select
-from ..steps import StepData, Transform, at_least, augmentation_from
+from ..steps import DataSettings, StepData, at_least, augmentation_from
 from .alignment import misalignment
 from .finding import Pair, find_pairs
 from .patches import PairPatches, cached_patches
@@ -39,8 +40,27 @@ def _scenes(paths: list[Path]) -> np.ndarray:
     return scenes
 
 
+@dataclass(frozen=True)
+class PairSettings(DataSettings):
+    """configs/data/image_pairs.yaml explains each."""
+
+    input_folder: str | None = None
+    target_folder: str | None = None
+    color_space: str | None = None
+    sample_size: int = 96
+    thumbnail_size: int = 256
+    augment: Mapping[str, Any] | Augmentation | bool | None = None
+    patches: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        at_least(2, sample_size=self.sample_size, thumbnail_size=self.thumbnail_size)
+        if self.patches and self.sample_size > 256:
+            raise InputError(f"data.sample_size: patches have at most 256, not {self.sample_size}.")
+
+
 class ImagePairs(StepData):
-    """A folder of photo pairs. configs/data/image_pairs.yaml explains the arguments.
+    """A folder of photo pairs. Its keyword arguments are the keys of `data=image_pairs`.
 
     For another layout, override `files`.
     """
@@ -49,38 +69,16 @@ class ImagePairs(StepData):
     reduced: list[Path]  # the cached training pairs
     collate = staticmethod(stack)
     sizes, gpu_batch_size = ("batch_size", "sample_size"), 32
+    settings: PairSettings
+    settings_type = PairSettings
 
-    def __init__(
-        self,
-        root: str | None = None,
-        input_folder: str | None = None,
-        target_folder: str | None = None,
-        color_space: str | None = None,
-        sample_size: int = 96,
-        thumbnail_size: int = 256,
-        augment: Mapping[str, Any] | Augmentation | bool | None = None,
-        batch_size: int = 8,
-        steps_per_epoch: int = 100,
-        num_workers: int = 0,
-        cache_dir: str | None = None,
-        seed: int = 0,
-        transforms: Sequence[Transform] | None = None,
-        patches: bool = False,
-    ) -> None:
-        super().__init__(
-            root, batch_size, steps_per_epoch, num_workers, cache_dir, seed, transforms
-        )
-        at_least(2, sample_size=sample_size, thumbnail_size=thumbnail_size)
-        self.input_folder, self.target_folder = input_folder, target_folder
-        self.color_space, self.patches = color_space, patches
-        if patches and sample_size > 256:
-            raise InputError(f"data.sample_size: patches have at most 256, not {sample_size}.")
-        self.sample_size, self.thumbnail_size = sample_size, thumbnail_size
-        self.augmentation = augmentation_from(Augmentation, augment)
+    def __init__(self, root: str | None = None, **settings: Any) -> None:
+        super().__init__(root, **settings)
+        self.augmentation = augmentation_from(Augmentation, self.settings.augment)
 
     def files(self) -> dict[str, list[Pair]]:
         """The pairs of "train", "val" and "test", where they exist, or else of "all"."""
-        return find_pairs(self.folder, self.input_folder, self.target_folder)
+        return find_pairs(self.folder, self.settings.input_folder, self.settings.target_folder)
 
     def _split(self, found: dict[str, list[Pair]], split: str) -> list[Pair]:
         if not found.get(split):
@@ -89,17 +87,19 @@ class ImagePairs(StepData):
 
     def _profile(self, pairs: list[Pair]) -> bytes | None:
         """By default, the commonest colour space of the inputs."""
-        if self.color_space is None:
+        if self.settings.color_space is None:
             sample = [read_image(pair.input).icc_profile for pair in pairs[:: 1 + len(pairs) // 7]]
             plain = [
                 None if profile_space(p) != "RGB" or same_space(p, None) else p for p in sample
             ]
             return Counter(plain).most_common(1)[0][0]
-        if self.color_space.lower() == "srgb":
+        if self.settings.color_space.lower() == "srgb":
             return None
-        profile = existing_file(self.color_space).read_bytes()
+        profile = existing_file(self.settings.color_space).read_bytes()
         if profile[36:40] != b"acsp" or profile_space(profile) != "RGB":
-            raise InputError(f"data.color_space: {self.color_space} is not an RGB ICC profile.")
+            raise InputError(
+                f"data.color_space: {self.settings.color_space} is not an RGB ICC profile."
+            )
         return profile
 
     def prepare(self, earlier: dict[str, Any] | None = None) -> None:
@@ -107,7 +107,7 @@ class ImagePairs(StepData):
         pairs = self._split(found, "all" if "all" in found else "train")
         self.spec = PhotoSpec(**earlier) if earlier else PhotoSpec.of_profile(self._profile(pairs))
         self.held_out = {s: self._split(found, s) for s in ("val", "test") if s in found}
-        cache, profile = cache_folder(self.cache_dir), self.spec.profile
+        cache, profile = self.cache, self.spec.profile
         # Held-out pairs are read too, so that a bad one shows now and not after training.
         every = [*pairs, *(pair for split in self.held_out.values() for pair in split)]
         with FileLock(cache / "pairs.lock"):
@@ -123,8 +123,9 @@ class ImagePairs(StepData):
             )
         pair_of = dict(zip(paths, every, strict=True))
         self.reduced = paths = self._complete_splits(pairs, paths[: len(pairs)])
-        drawing = self.sample_size, self.thumbnail_size, self.augmentation, self.seed
-        if self.patches:
+        settings = self.settings
+        drawing = settings.sample_size, settings.thumbnail_size, self.augmentation, settings.seed
+        if self.settings.patches:
             with FileLock(cache / "pairs.lock"):
                 photos = [cached_patches(pair_of[p], profile, p) for p in track(paths, "Cutting")]
             self.samples = PairPatches(photos, paths, *drawing)
@@ -135,10 +136,10 @@ class ImagePairs(StepData):
 
     def reduced_sides(self, pair: Pair) -> tuple[np.ndarray, np.ndarray]:
         """Input and target in the model's colour space, at every n-th pixel."""
-        return cached_sides(cached_pair(pair, self.spec.profile, cache_folder(self.cache_dir)))
+        return cached_sides(cached_pair(pair, self.spec.profile, self.cache))
 
     def _entry(self, pair: Pair) -> Entry:
-        return {"file": pair.name, "sha256": content_hash(pair.input, cache_folder(self.cache_dir))}
+        return {"file": pair.name, "sha256": content_hash(pair.input, self.cache)}
 
     def _complete_splits(self, pairs: list[Pair], paths: list[Path]) -> list[Path]:
         how, self.carved, self.validates_on_training = "as given", {}, False
@@ -152,10 +153,8 @@ class ImagePairs(StepData):
             each, kept = max(1, round(len(order) / 10)), np.ones(len(pairs), bool)
             for number, split in enumerate(wanted if len(order) >= 4 else ()):
                 chosen = np.isin(scenes, order[number * each : (number + 1) * each])
-                self.held_out[split], kept = (
-                    [pairs[at] for at in chosen.nonzero()[0]],
-                    kept & ~chosen,
-                )
+                self.held_out[split] = [pairs[at] for at in chosen.nonzero()[0]]
+                kept &= ~chosen
             how = f"a tenth of the scenes set aside for {' and for '.join(wanted)}"
             if kept.all():
                 self.held_out["val"] = [p._replace(name=f"{p.name} (training data)") for p in pairs]
@@ -172,7 +171,7 @@ class ImagePairs(StepData):
 
     @property
     def model_arguments(self) -> dict[str, Any]:
-        return {"thumbnail_size": self.thumbnail_size}
+        return {"thumbnail_size": self.settings.thumbnail_size}
 
     def to_score(self, preprocessing: dict[str, Any], split: str | None) -> tuple[str, list[Pair]]:
         found = self.files()

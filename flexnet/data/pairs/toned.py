@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ..._files import cache_folder
 from ...formats.images.files import write_image
 from ...formats.images.image import Image
 from .finding import Pair
@@ -56,18 +55,18 @@ class TonedPhotos(ImagePairs):
 
     def files(self) -> dict[str, list[Pair]]:
         try:
-            for library in () if self.root else ("skimage", "PIL", "imagecodecs"):
+            for library in () if self.settings.root else ("skimage", "PIL", "imagecodecs"):
                 importlib.import_module(library)
         except ImportError as error:
             log.warning(f"The demo's photos cannot be read ({error}). Using painted shapes.")
-            return painted_pairs(cache_folder(self.cache_dir) / "painted-1")
+            return painted_pairs(self.cache / "painted-1")
         return super().files()
 
     @property
     def folder(self) -> Path:
-        if self.root is not None:
+        if self.settings.root is not None:
             return super().folder
-        folder = cache_folder(self.cache_dir) / "toned-1"
+        folder = self.cache / "toned-1"
         for split, (names, crops) in _PHOTOS.items():
             for name in names:
                 paths = [folder / split / "target" / f"{name}_{n:02}.png" for n in range(crops)]

@@ -1,1 +1,1 @@
-"""Scans as training data. The public names are those of `flexnet.data`."""
+"""Scans as training data."""

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from ...formats.clouds.classes import ASPRS_NAMES, Codes
 from . import labels
-from .labels import Codes
 from .spec import ScanSpec
 
 _UNCLASSIFIED, _OVERLAP = 1, 12
@@ -47,13 +47,13 @@ def adapted_classes(
         return named, False
     merged = {
         name: [code for code in codes if code not in taken and code not in ignored]
-        for name, codes in ready.classes.items()
+        for name, codes in ready.codes.items()
     }
     merged |= {name: [*codes, *merged.get(name, [])] for name, codes in named.items()}
     known = {code for codes in merged.values() for code in codes}
     if not named:
         new = sorted(set(counts) - known - set(ignored) - {labels.UNLABELLED})
-        merged |= {labels.ASPRS_NAMES.get(code, f"class {code}"): [code] for code in new}
+        merged |= {ASPRS_NAMES.get(code, f"class {code}"): [code] for code in new}
         known |= set(new)
     return merged, sum(counts[code] for code in known) <= counts.total() / 2
 

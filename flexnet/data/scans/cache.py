@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from ..._building import target_of
 from ..._files import content_hash
 from ...formats.clouds.base import CloudFile
+from ...formats.clouds.coordinates import CoordinateSystem
+from ...store.names import stored_name
 from . import store
-from .frames import Frame
 from .spec import ScanSpec
 from .store import DiskStore, Store
 
-_LAYOUT_VERSION = 4
+_LAYOUT_VERSION = 5
 
 
 def fingerprint(file: CloudFile, cache: Path) -> str:
@@ -29,7 +29,7 @@ def fingerprint(file: CloudFile, cache: Path) -> str:
 def _intact(folder: Path) -> Store | None:
     try:
         found = DiskStore(folder)
-        for table in ("runs", "tallies"):
+        for table in ("spans", "tallies"):
             np.load(folder / f"{table}.npy", mmap_mode="r")
         is_whole = (folder / "points.bin").stat().st_size == found.own_points * found.dtype.itemsize
     except (OSError, ValueError, KeyError, EOFError):
@@ -43,7 +43,7 @@ def cached_store(
     cache: Path,
     label: str,
     thin: bool,
-    frame: Frame,
+    system: CoordinateSystem,
     reader: Any = None,
 ) -> Store:
     """Built once for this content and these settings, however many processes ask for it.
@@ -51,9 +51,9 @@ def cached_store(
     `reader` is whatever else decides what `file` yields, as plain values.
     """
     names = [path.name for path in file.sources] if len(file.sources) > 1 else file.path.suffix
-    source = [fingerprint(file, cache), names, target_of(type(file)), file.fields, reader]
+    source = [fingerprint(file, cache), names, stored_name(type(file)), file.fields, reader]
     settings = [_LAYOUT_VERSION, spec.voxel_size, spec.inputs, spec.fixed_grid, label, thin]
-    settings += [frame.units, frame.up_axis]
+    settings += [system.units, system.up_axis]
     key = hashlib.sha256(json.dumps([source, settings]).encode()).hexdigest()[:32]
     folder, partial = cache / "scans" / key, cache / "scans" / f"{key}.partial"
     if found := _intact(folder):
@@ -63,7 +63,7 @@ def cached_store(
         if not _intact(folder):
             try:
                 partial.mkdir(exist_ok=True)
-                store.build_store(file, spec, partial, label, thin, frame)
+                store.build_store(file, spec, partial, label, thin, system)
                 shutil.rmtree(folder, ignore_errors=True)
                 partial.rename(folder)
             finally:

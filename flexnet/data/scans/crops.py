@@ -87,7 +87,7 @@ class Crops(Dataset[dict[str, Tensor]]):
         self.augmentation, self.input_dropout = augmentation, input_dropout
         self.counts = np.array([scene.weight * scene.class_counts for scene in scenes])
         self.has_sets = any(self._labels(scene).has_sets for scene in scenes)
-        self._known_runs: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
+        self._known_spans: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
         totals = self.counts.sum(0)
         # A class with a handful of points must not fill a large share of the crops.
         even = np.minimum(totals, 0.005 * totals.sum())
@@ -96,7 +96,7 @@ class Crops(Dataset[dict[str, Tensor]]):
     def _labels(self, scene: Scene) -> LabelMap:
         return scene.labels or self.spec.label_map
 
-    def _runs_with(self, scene: Scene, wanted: int) -> tuple[np.ndarray, np.ndarray]:
+    def _spans_with(self, scene: Scene, wanted: int) -> tuple[np.ndarray, np.ndarray]:
         tallies = scene.tallies
         tallies = tallies[self._labels(scene).candidates(tallies["code"])[:, wanted]]
         return tallies, tallies["count"].cumsum()
@@ -108,26 +108,26 @@ class Crops(Dataset[dict[str, Tensor]]):
         wanted = draw(self.class_odds.cumsum())
         number = draw(self.counts[:, wanted].cumsum())
         scene = self.scenes[number]
-        if (number, wanted) not in self._known_runs:
-            if len(self._known_runs) >= 256:
-                self._known_runs.clear()
-            self._known_runs[number, wanted] = self._runs_with(scene, wanted)
-        tallies, running_total = self._known_runs[number, wanted]
+        if (number, wanted) not in self._known_spans:
+            if len(self._known_spans) >= 256:
+                self._known_spans.clear()
+            self._known_spans[number, wanted] = self._spans_with(scene, wanted)
+        tallies, running_total = self._known_spans[number, wanted]
         tally = tallies[draw(running_total)]
-        records = scene.store.read(tally["run"][None], thinned=True)
+        records = scene.store.read(tally["span"][None], thinned=True)
         return scene, records["xyz"][draw((records["code"] == tally["code"]).cumsum())]
 
     def _around(self, scene: Scene, center: np.ndarray, count: int) -> np.ndarray:
         store, place = scene.store, center[:2] / scene.store.cell_size
         for reach in (4, 16, 64):
-            runs = store.runs_within(np.floor(place) - reach, np.floor(place) + reach)
-            runs = runs[scene.owns(runs)]
-            if store.runs["thinned"][runs].sum() >= 2 * count:
+            spans = store.spans_within(np.floor(place) - reach, np.floor(place) + reach)
+            spans = spans[scene.owns(spans)]
+            if store.spans["thinned"][spans].sum() >= 2 * count:
                 break
-        offsets = cells_of(store.runs[runs]) + 0.5 - place
-        runs = runs[np.argsort(np.square(offsets).sum(1), kind="stable")]
-        enough = np.searchsorted(store.runs["thinned"][runs].cumsum(), 1.4 * count) + 2
-        records = store.read(runs[:enough], thinned=True)
+        offsets = cells_of(store.spans[spans]) + 0.5 - place
+        spans = spans[np.argsort(np.square(offsets).sum(1), kind="stable")]
+        enough = np.searchsorted(store.spans["thinned"][spans].cumsum(), 1.4 * count) + 2
+        records = store.read(spans[:enough], thinned=True)
         if len(records) <= count:
             return records
         x, y = (records["xyz"][:, axis] - center[axis] for axis in (0, 1))
@@ -140,11 +140,11 @@ class Crops(Dataset[dict[str, Tensor]]):
         """A disc, perhaps thinned down to `sparsest` points a square metre, in a sparse rim."""
         store = scene.store
         place, reach = center[:2] / store.cell_size, math.ceil(200 / store.cell_size)
-        runs = store.runs_within(np.floor(place) - reach, np.floor(place) + reach)
-        runs = runs[scene.owns(runs)]
-        distances = np.hypot(*(cells_of(store.runs[runs]) + 0.5 - place).T) * store.cell_size
-        runs, distances = runs[np.argsort(distances)], np.sort(distances)
-        counts = store.runs["count"][runs]
+        spans = store.spans_within(np.floor(place) - reach, np.floor(place) + reach)
+        spans = spans[scene.owns(spans)]
+        distances = np.hypot(*(cells_of(store.spans[spans]) + 0.5 - place).T) * store.cell_size
+        spans, distances = spans[np.argsort(distances)], np.sort(distances)
+        counts = store.spans["count"][spans]
         density = counts[:25].mean() / store.cell_size**2
         share = 1.0
         if sparsest and random.random() >= 0.45:
@@ -154,18 +154,18 @@ class Crops(Dataset[dict[str, Tensor]]):
         outer = max(inner, np.searchsorted(distances, random.uniform(20, 70)))
         if outer > inner:
             inner = np.searchsorted(running, 0.65 * self.points / share) + 1
-        within, total = (running[min(int(end), len(runs)) - 1] for end in (inner, outer))
+        within, total = (running[min(int(end), len(spans)) - 1] for end in (inner, outer))
         rim_share = min(share, 0.35 * self.points / max(total - within, 1))
         odds = random.random(total, np.float32)
         kept = np.append(odds[:within] < share, odds[within:] < rim_share)
         kept[0] = True
-        return store.read(runs[:outer], part=np.flatnonzero(kept))
+        return store.read(spans[:outer], part=np.flatnonzero(kept))
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         random, change = np.random.default_rng([self.seed, index]), self.augmentation
         scene, center = self._center(random)
         if scene.squares and index % 3 == 0:  # away from the patches, where nothing should change
-            center = scene.store.read(random.integers(len(scene.store.runs), size=1))["xyz"][0]
+            center = scene.store.read(random.integers(len(scene.store.spans), size=1))["xyz"][0]
         kept = 1 - change.thin * max(random.uniform(-1, 1), 0)
         doubled = change.double and kept == 1 and random.random() < 2 * change.double
         if self.spec.context:  # the network looks further than a dense crop would reach

@@ -12,8 +12,8 @@ import torch
 from ... import ops
 from ...errors import InputError
 from ...formats.clouds import fields
-from ...formats.clouds.base import CloudFile
-from .frames import Frame
+from ...formats.clouds.base import CloudFile, xyz_of
+from ...formats.clouds.coordinates import CoordinateSystem
 from .points import is_withheld
 
 T = TypeVar("T")
@@ -24,8 +24,8 @@ def some(files: Sequence[T], count: int) -> list[T]:
     return list(files[:: math.ceil(len(files) / count)])
 
 
-def _suitable_voxel(file: CloudFile, frame: Frame) -> float | None:
-    chunks = ((frame.to_metres(file.coordinates(c)), is_withheld(c)) for c in file.chunks())
+def _suitable_voxel(file: CloudFile, system: CoordinateSystem) -> float | None:
+    chunks = ((system.to_metres(xyz_of(file, c)), is_withheld(c)) for c in file.chunks())
     clouds = (xyz[np.isfinite(xyz).all(1) & ~withheld] for xyz, withheld in chunks)
     first = next(clouds)
     probes = torch.from_numpy(np.unique(first[:: 1 + len(first) // 400], axis=0))
@@ -43,7 +43,7 @@ def _suitable_voxel(file: CloudFile, frame: Frame) -> float | None:
     return max(1.6 * spacing, min(height / 80, 0.25))
 
 
-def voxel_size(scans: Sequence[tuple[CloudFile, Frame]]) -> float:
+def voxel_size(scans: Sequence[tuple[CloudFile, CoordinateSystem]]) -> float:
     sizes = [size for scan in some(scans, 5) if (size := _suitable_voxel(*scan))]
     return float(f"{np.median(sizes):.2g}") if sizes else 1.0
 

@@ -7,31 +7,19 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError, suggestion
+from ...formats.clouds.classes import ASPRS_NAMES, Codes
 from ...formats.clouds.fields import UNLABELLED, code_of
 
 IGNORED = -1
 MAX_CLASSES = 255
-ASPRS_NAMES = {
-    **{0: "never classified", 1: "unclassified", 2: "ground", 3: "low vegetation"},
-    **{4: "medium vegetation", 5: "high vegetation", 6: "building", 7: "low noise"},
-    **{8: "model key point", 9: "water", 10: "rail", 11: "road surface", 12: "overlap"},
-    **{13: "wire guard", 14: "wire conductor", 15: "transmission tower", 16: "wire connector"},
-    **{17: "bridge deck", 18: "high noise", 19: "overhead structure", 20: "ignored ground"},
-    **{21: "snow", 22: "temporal exclusion"},
-}
-
-# For every class, in the model's order, the codes (in text, also words) that may mean it.
-Codes = dict[str, list[Any]]
 
 
 class LabelMap:
     """What one source's codes mean. A code under several classes means any one of them."""
 
     def __init__(self, codes: Codes) -> None:
-        self.codes, codes = (
-            codes,
-            {name: list(map(code_of, group)) for name, group in codes.items()},
-        )
+        self.codes = codes
+        codes = {name: list(map(code_of, group)) for name, group in codes.items()}
         self._known = np.array(
             sorted({code for group in codes.values() for code in group}), np.int64
         )

@@ -1,12 +1,14 @@
 """The public benchmarks whose layout needs code. datasets/ has a card for each."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..._files import decoded, existing_file
 from ...errors import InputError
-from ...formats.clouds.base import AXES, CloudFile
+from ...formats.clouds.base import CloudFile
+from ...formats.clouds.chunks import AXES
 from ...formats.clouds.s3dis import S3DIS_CLASSES
 from ...formats.clouds.text import TextFile
 from .module import CloudData
@@ -22,7 +24,8 @@ class S3DIS(CloudData):
     def __init__(self, test_area: int = 5, **settings: Any) -> None:
         super().__init__(**settings)
         self.test_area = test_area
-        self.classes = self.classes or {name: [code] for code, name in enumerate(S3DIS_CLASSES)}
+        classes = {name: [code] for code, name in enumerate(S3DIS_CLASSES)}
+        self.settings = replace(self.settings, classes=self.settings.classes or classes)
 
     def files(self) -> dict[str, list[Path]]:
         rooms = sorted(self.folder.glob("Area_*/*/Annotations"))
@@ -33,17 +36,16 @@ class S3DIS(CloudData):
 
 
 class ShapeNetPart(CloudData):
-    up_axis = "y"
-
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         names = [f"{name} {part}" for name, n in SHAPENET_PARTS.items() for part in range(n)]
-        self.classes = {name: [code] for code, name in enumerate(names)}
+        classes = {name: [code] for code, name in enumerate(names)}
+        up_axis = self.settings.up_axis or "y"
+        self.settings = replace(self.settings, classes=classes, up_axis=up_axis)
 
     def files(self) -> dict[str, list[Path]]:
-        words = decoded(existing_file(self.folder / "synsetoffset2category.txt").read_bytes())[
-            0
-        ].split()
+        index = existing_file(self.folder / "synsetoffset2category.txt")
+        words = decoded(index.read_bytes())[0].split()
         folders, first = dict(zip(words[::2], words[1::2], strict=False)), 0
         for name, parts in SHAPENET_PARTS.items():
             classes = list(range(first, first := first + parts))

@@ -8,9 +8,10 @@ import torch
 
 from ...errors import InputError
 from ...formats.clouds import fields
-from ...formats.clouds.base import CloudFile, Columns
+from ...formats.clouds.base import CloudFile, axes_of
+from ...formats.clouds.chunks import Columns
+from ...formats.clouds.coordinates import UP_AXES, CoordinateSystem
 from ...formats.clouds.text_layout import is_word
-from .frames import UP_AXES, Frame
 from .spec import ScanSpec, field_count
 
 MAX_POINTS = 2**32 - 1
@@ -44,8 +45,10 @@ def is_withheld(columns: Columns) -> np.ndarray:
 class PointReader:
     """Reads a source once. Its `rows`, `origin` and `scales` are known afterwards."""
 
-    def __init__(self, file: CloudFile, spec: ScanSpec, label: str | None, frame: Frame) -> None:
-        self.file, self.spec, self.label, self.frame = file, spec, label, frame
+    def __init__(
+        self, file: CloudFile, spec: ScanSpec, label: str | None, system: CoordinateSystem
+    ) -> None:
+        self.file, self.spec, self.label, self.system = file, spec, label, system
         self.withheld = 0
         self.words: dict[int, str] = {}  # the labels that are words, by their codes
         self.sources = {kind: fields.input_fields(file.fields, kind) for kind in spec.inputs}
@@ -84,7 +87,7 @@ class PointReader:
                     self._note(kind, raw)
             if names and kind == "normals":
                 normals = records["values"][:, first : first + 3]
-                normals[:] = normals[:, UP_AXES[self.frame.up_axis]]
+                normals[:] = normals[:, UP_AXES[self.system.up_axis]]
             first += field_count(kind)
 
     def _note(self, kind: str, raw: np.ndarray) -> None:
@@ -95,7 +98,7 @@ class PointReader:
     def records(self, columns: Columns, own: bool = True) -> np.ndarray:
         """The columns of a neighbouring file are not its `own`, and count for no statistic."""
         try:
-            xyz = self.frame.to_metres(np.stack(self.file.axes(columns), dtype=np.float64).T)
+            xyz = self.system.to_metres(np.stack(axes_of(self.file, columns), dtype=np.float64).T)
         except ValueError as error:
             raise InputError(f"{self.file.path}: {error}.") from error
         if self.rows + len(xyz) > MAX_POINTS:
@@ -110,7 +113,9 @@ class PointReader:
         records["row"] = rows
         self._values(columns, records, seen, own)
         if self.label and self.label in columns:
-            records["code"] = fields.class_codes(self.file, self.label, columns[self.label])[seen]
+            records["code"] = fields.class_codes(self.file.path, self.label, columns[self.label])[
+                seen
+            ]
         if self.label and self.label in columns and columns[self.label].dtype.kind in "UO":
             words = filter(is_word, np.unique(columns[self.label])[:1000].tolist())
             self.words = {fields.code_of(word): word for word in words} | self.words

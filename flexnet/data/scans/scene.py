@@ -20,22 +20,22 @@ log = logging.getLogger(__name__)
 class Scene:
     name: str
     store: Store
-    own: np.ndarray | None = None  # for each run, whether it belongs to this part of the scan
+    own: np.ndarray | None = None  # for each span, whether it belongs to this part of the scan
     category: str | None = None
     labels: LabelMap | None = None  # what its codes mean, if it is labelled
     weight: float = 1.0  # how much more often training visits its points
-    boxes: list[list[float]] | None = None  # [x0, y0, x1, y1] around the runs that are its own
+    boxes: list[list[float]] | None = None  # [x0, y0, x1, y1] around the spans that are its own
     sha256: str = ""
     # The size of small squares, and whether it has the labels of every fourth, or of the rest.
     squares: tuple[float, bool] | None = None
 
-    def owns(self, runs: np.ndarray) -> np.ndarray:
-        return np.ones(len(runs), bool) if self.own is None else self.own[runs]
+    def owns(self, spans: np.ndarray) -> np.ndarray:
+        return np.ones(len(spans), bool) if self.own is None else self.own[spans]
 
     @property
     def tallies(self) -> np.ndarray:
         tallies = self.store.tallies
-        return tallies[self.owns(tallies["run"])]
+        return tallies[self.owns(tallies["span"])]
 
     @property
     def code_counts(self) -> Counter[int]:
@@ -50,7 +50,7 @@ class Scene:
         """The part whose cells have their centres in `boxes`. None stands for all of it."""
         if boxes is None:
             return self
-        centers = self.store.ground_places(cells_of(self.store.runs) + 0.5)
+        centers = self.store.ground_places(cells_of(self.store.spans) + 0.5)
         inside = [((centers > box[:2]) & (centers < box[2:])).all(1) for box in boxes]
         return replace(self, own=np.any(inside, axis=0), boxes=boxes)
 
@@ -66,8 +66,8 @@ class Scene:
         """For a scan with only a few labels, of which whole blocks cannot be spared."""
         part = replace(self, squares=(size, is_held_out))
         if is_held_out and self.labels:  # only the cells with labels need to be scored
-            labelled = self.tallies["run"][self.labels.candidates(self.tallies["code"]).any(1)]
-            part.own = np.isin(np.arange(len(self.store.runs)), labelled)
+            labelled = self.tallies["span"][self.labels.candidates(self.tallies["code"]).any(1)]
+            part.own = np.isin(np.arange(len(self.store.spans)), labelled)
         return part
 
     def as_entry(self) -> Entry:
@@ -107,5 +107,5 @@ def cut(cells: np.ndarray, weights: np.ndarray, share: float) -> np.ndarray:
     return along <= min(last, along.max() - 1)
 
 
-def cells_of(runs: np.ndarray) -> np.ndarray:
-    return np.stack([runs["x"], runs["y"]], axis=1, dtype=np.int64)
+def cells_of(spans: np.ndarray) -> np.ndarray:
+    return np.stack([spans["x"], spans["y"]], axis=1, dtype=np.int64)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from ... import ops
+from .scene import cells_of
 from .spec import ScanSpec
 from .store import Store
 
@@ -40,6 +41,15 @@ def shape_of(store: Store) -> Shape | None:
     area = math.pi * float(ops.KnnIndex(flat).query(flat, _NEIGHBORS + 1)[0][:, -1].median())
     spacing = math.sqrt(area / _NEIGHBORS * len(xyz) / store.own_points)
     return Shape(spacing, float(sizes[:2].max()), _flattest_axis(xyz, sizes.max() or 1))
+
+
+def map_extent(store: Store) -> tuple[np.ndarray, float]:
+    """The box (2, 2) that a scan's map should show, and the finest pixel that its points fill."""
+    spans = store.spans[store.spans["start"] < store.own_points]
+    corners = np.percentile(cells_of(spans), [0.5, 99.5], axis=0)  # without a stray point far away
+    spare, shape = 0.02 * np.ptp(corners, axis=0), shape_of(store)
+    box = store.ground_places(corners + np.stack([-spare, spare + 1]))
+    return box, 1.4 * shape.spacing if shape else store.cell_size / 8
 
 
 def check_up_axis(name: str, shape: Shape, up_axis: str, key: str) -> bool:

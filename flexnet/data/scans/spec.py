@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ...formats.clouds.classes import GROUND, VEGETATION_BY_HEIGHT, Codes, PointClass
 from ...formats.clouds.fields import ECHOES
-from .labels import IGNORED, Codes, LabelMap
-
-__all__ = ["IGNORED", "ScanSpec"]
+from .labels import LabelMap
 
 _FIELD_COUNTS = {"color": 3, "intensity": 1, "returns": 2, "normals": 3, ECHOES: 2}
 _CHANNEL_COUNTS = {**_FIELD_COUNTS, "returns": 3, ECHOES: 1}
@@ -20,8 +19,10 @@ def field_count(kind: str) -> int:
 
 @dataclass
 class ScanSpec:
+    """A scan model's `spec`: its `inputs`, its `classes`, and how scans are prepared for it."""
+
     voxel_size: float
-    classes: Codes  # the label map of scans that come with none of their own
+    classes: list[PointClass]  # in the order of the network's outputs
     label_field: str | None = None
     inputs: list[str] = field(default_factory=list)
     inputs_optional: bool = False  # trained to do without any of them
@@ -29,32 +30,54 @@ class ScanSpec:
     up_axis: str = "z"
     # Kinds of object, as in ShapeNetPart: name -> {"folder": str, "classes": [index, ...]}.
     categories: dict[str, dict[str, Any]] = field(default_factory=dict)
-    class_names: list[str] = field(default_factory=list)  # in the order of the network's outputs
-    output_codes: list[int] = field(default_factory=list)  # what each class is written as
     metric: bool = False  # whether it learnt from scans that were converted to metres
     # Voxels lie where the map's coordinates put them, so a tile is labelled as in the whole survey.
     fixed_grid: bool = False
-    context: float = 0  # the least overlap around a tile, in voxels
-    asprs: bool = False  # its classes are the ready model's, and vegetation is written by height
+    context: float = 0  # the least margin around a block, in voxels
     temperature: float = field(default=1.0, compare=False)  # calibrates the confidence
     # The least and the most that it learnt from: of the points' spacing, and of a scan's width.
     spacings: list[float] = field(default_factory=list, compare=False)
     extents: list[float] = field(default_factory=list, compare=False)
 
     def __post_init__(self) -> None:
-        self.class_names = self.class_names or list(self.classes)
-        self.output_codes = self.output_codes or [codes[0] for codes in self.classes.values()]
+        self.classes = [PointClass(**c) if isinstance(c, dict) else c for c in self.classes]
+
+    @property
+    def class_names(self) -> list[str]:
+        return [each.name for each in self.classes]
+
+    @property
+    def output_codes(self) -> list[int]:
+        """What each class is written as."""
+        return [each.output_code for each in self.classes]
+
+    @property
+    def codes(self) -> Codes:
+        return {each.name: each.codes for each in self.classes}
+
+    @property
+    def label_map(self) -> LabelMap:
+        return LabelMap(self.codes)
+
+    def class_with(self, role: str) -> int | None:
+        """The index of the class that has this role, if one has."""
+        return next((at for at, each in enumerate(self.classes) if each.role == role), None)
+
+    @property
+    def ground_code(self) -> int | None:
+        return next((each.output_code for each in self.classes if each.role == GROUND), None)
+
+    @property
+    def has_ready_classes(self) -> bool:
+        """Whether it is the ready model, or was adapted from it with all of its classes."""
+        return self.class_with(VEGETATION_BY_HEIGHT) is not None
 
     @property
     def output_words(self) -> dict[int, str]:
         """By output code, for a model whose every class was labelled by a word."""
-        words = [codes[0] for codes in self.classes.values() if codes and isinstance(codes[0], str)]
-        is_complete = len(words) == len(self.classes) and min(self.output_codes) >= 0
-        return dict(zip(self.output_codes, words, strict=True)) if is_complete else {}
-
-    @property
-    def label_map(self) -> LabelMap:
-        return LabelMap(self.classes)
+        words = {c.output_code: c.codes[0] for c in self.classes if c.codes}
+        is_complete = all(c.codes and isinstance(c.codes[0], str) for c in self.classes)
+        return words if is_complete and min(words) >= 0 else {}
 
     @property
     def channels(self) -> dict[str, slice]:
@@ -70,10 +93,6 @@ class ScanSpec:
     @property
     def in_channels(self) -> int:
         return max((span.stop for span in self.channels.values()), default=0) + len(self.categories)
-
-    def class_indices(self, codes: np.ndarray) -> np.ndarray:
-        """int64, with IGNORED for a code of no class."""
-        return self.label_map.indices(codes)
 
     def features(
         self, values: np.ndarray, scales: dict[str, list[float]], category: str | None

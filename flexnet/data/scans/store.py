@@ -1,7 +1,7 @@
 """A scan's records, arranged so that any region can be read without the rest.
 
-Each chunk is sorted by ground cell. The table of runs lists, by cell, where each chunk's share of
-it lies. Training, evaluation and prediction all read this, from memory or from disk.
+Each chunk is sorted by ground cell. A span is one chunk's points in one cell, and a table says
+where each lies. Training, evaluation and prediction all read this, from memory or from disk.
 """
 
 import abc
@@ -18,14 +18,15 @@ import torch
 
 from ... import ops
 from ..._files import write_json
-from ...formats.clouds.base import CloudFile, Columns
-from .frames import Frame
+from ...formats.clouds.base import CloudFile
+from ...formats.clouds.chunks import Columns
+from ...formats.clouds.coordinates import CoordinateSystem
 from .points import PointReader, points_of, record_type, take_records
 from .spec import ScanSpec
 
 CELL_VOXELS = 16
-_RUN = np.dtype([("x", "i4"), ("y", "i4"), ("start", "i8"), ("count", "i4"), ("thinned", "i4")])
-_TALLY = np.dtype([("run", "i4"), ("code", "i4"), ("count", "i4")])
+_SPAN = np.dtype([("x", "i4"), ("y", "i4"), ("start", "i8"), ("count", "i4"), ("thinned", "i4")])
+_TALLY = np.dtype([("span", "i4"), ("code", "i4"), ("count", "i4")])
 
 
 class Store(abc.ABC):
@@ -42,13 +43,13 @@ class Store(abc.ABC):
 
     @property
     @abc.abstractmethod
-    def runs(self) -> np.ndarray:
-        """Sorted by cell. A run's first `thinned` points cover it at half a voxel."""
+    def spans(self) -> np.ndarray:
+        """Sorted by cell. A span's first `thinned` points cover it at half a voxel."""
 
     @property
     @abc.abstractmethod
     def tallies(self) -> np.ndarray:
-        """How many thinned points of each code each run has."""
+        """How many thinned points of each code each span has."""
 
     @abc.abstractmethod
     def _records(self) -> np.ndarray: ...
@@ -57,10 +58,10 @@ class Store(abc.ABC):
         """(..., 2) in cells, as x and y in metres."""
         return self.origin[:2] + cells * self.cell_size
 
-    def runs_within(self, low: Any, high: Any) -> np.ndarray:
-        """The numbers of the runs whose cells lie from `low` to `high`, inclusive."""
-        first, last = (bisect.bisect_left(self.runs["x"], x) for x in (low[0], high[0] + 1))
-        y = self.runs["y"][first:last]
+    def spans_within(self, low: Any, high: Any) -> np.ndarray:
+        """The numbers of the spans whose cells lie from `low` to `high`, inclusive."""
+        first, last = (bisect.bisect_left(self.spans["x"], x) for x in (low[0], high[0] + 1))
+        y = self.spans["y"][first:last]
         return first + np.flatnonzero((y >= low[1]) & (y <= high[1]))
 
     def sample(self, count: int) -> np.ndarray:
@@ -71,23 +72,23 @@ class Store(abc.ABC):
         return take_records(self._records(), np.sort(rows))
 
     def read(
-        self, runs: np.ndarray, thinned: bool = False, part: slice | np.ndarray = slice(None)
+        self, spans: np.ndarray, thinned: bool = False, part: slice | np.ndarray = slice(None)
     ) -> np.ndarray:
         """Records whose `xyz` is relative to `origin`, with z up."""
-        chosen = self.runs[runs]
+        chosen = self.spans[spans]
         counts = chosen["thinned" if thinned else "count"].astype(np.int64)
         if (total := int(counts.sum())) == 0:
             return np.empty(0, self.dtype)
         shifts = chosen["start"] - counts.cumsum() + counts
         return take_records(self._records(), (shifts.repeat(counts) + np.arange(total))[part])
 
-    def view(self, runs: np.ndarray) -> np.ndarray:
+    def view(self, spans: np.ndarray) -> np.ndarray:
         """`read`, for a caller that changes nothing: a single stretch is not copied."""
-        starts = self.runs["start"][runs]
-        ends = starts + self.runs["count"][runs]
-        if len(runs) and np.array_equal(starts[1:], ends[:-1]):
+        starts = self.spans["start"][spans]
+        ends = starts + self.spans["count"][spans]
+        if len(spans) and np.array_equal(starts[1:], ends[:-1]):
             return self._records()[starts[0] : ends[-1]]
-        return self.read(runs)
+        return self.read(spans)
 
 
 class MemoryStore(Store):
@@ -98,8 +99,8 @@ class MemoryStore(Store):
         self.tables, self.records = tables, records
 
     @property
-    def runs(self) -> np.ndarray:
-        return self.tables["runs"]
+    def spans(self) -> np.ndarray:
+        return self.tables["spans"]
 
     @property
     def tallies(self) -> np.ndarray:
@@ -120,8 +121,8 @@ class DiskStore(Store):
         self.folder = folder
 
     @property
-    def runs(self) -> np.ndarray:
-        return _table(self.folder / "runs.npy")
+    def spans(self) -> np.ndarray:
+        return _table(self.folder / "spans.npy")
 
     @property
     def tallies(self) -> np.ndarray:
@@ -135,7 +136,7 @@ class DiskStore(Store):
 class _Sorter:
     def __init__(self, reader: PointReader, thin: bool) -> None:
         self.reader, self.spec, self.thin, self.stored = reader, reader.spec, thin, 0
-        self.runs, self.tallies = [np.empty(0, _RUN)], [np.empty(0, _TALLY)]
+        self.spans, self.tallies = [np.empty(0, _SPAN)], [np.empty(0, _TALLY)]
 
     def _is_spare(self, xyz: np.ndarray) -> np.ndarray:
         """All but one point, drawn at random, of each half voxel."""
@@ -157,24 +158,28 @@ class _Sorter:
         cells = by_place.argsort().astype(np.uint16 if len(x) < 2**15 else np.int64).take(cells)
         keys = 2 * cells + self._is_spare(points_of(records)) if self.thin else 2 * cells
         amounts = np.bincount(keys, minlength=2 * len(x)).reshape(-1, 2)
-        runs, counts = np.empty(len(x), _RUN), amounts.sum(1)
-        runs["x"], runs["y"], runs["thinned"] = x[by_place], y[by_place], amounts[:, 0]
-        runs["start"], runs["count"] = self.stored + counts.cumsum() - counts, counts
+        spans, counts = np.empty(len(x), _SPAN), amounts.sum(1)
+        spans["x"], spans["y"], spans["thinned"] = x[by_place], y[by_place], amounts[:, 0]
+        spans["start"], spans["count"] = self.stored + counts.cumsum() - counts, counts
         if self.reader.label:
             kept = keys % 2 == 0
             pairs = cells[kept].astype(np.int64) << 32 | records["code"][kept].view(np.uint32)
             pairs, amounts = np.unique(pairs, return_counts=True)
-            numbers = (pairs >> 32) + sum(map(len, self.runs))
+            numbers = (pairs >> 32) + sum(map(len, self.spans))
             self.tallies.append(np.rec.fromarrays([numbers, pairs.astype("i4"), amounts], _TALLY))
-        self.runs.append(runs)
+        self.spans.append(spans)
         self.stored += len(records)
         return take_records(records, np.argsort(keys, kind="stable"))
 
     def finish(self, own_points: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The summary and the tables."""
-        runs, tallies, reader = np.concatenate(self.runs), np.concatenate(self.tallies), self.reader
-        order = np.lexsort((runs["y"], runs["x"]))
-        tallies["run"] = np.argsort(order)[tallies["run"]]
+        spans, tallies, reader = (
+            np.concatenate(self.spans),
+            np.concatenate(self.tallies),
+            self.reader,
+        )
+        order = np.lexsort((spans["y"], spans["x"]))
+        tallies["span"] = np.argsort(order)[tallies["span"]]
         summary = {
             "rows": reader.rows,
             "origin": [0, 0, 0] if reader.origin is None else reader.origin.tolist(),
@@ -186,7 +191,7 @@ class _Sorter:
             "cell_size": self.spec.voxel_size * CELL_VOXELS,
             "values": reader.dtype["values"].shape[0],
         }
-        return summary, {"runs": runs[order], "tallies": tallies}
+        return summary, {"spans": spans[order], "tallies": tallies}
 
 
 def count_codes(tallies: np.ndarray) -> Counter[int]:
@@ -201,16 +206,16 @@ def build_store(
     folder: Path | None = None,
     label: str | None = None,
     thin: bool = False,
-    frame: Frame | None = None,
-    context: Iterable[Columns] = (),
+    system: CoordinateSystem | None = None,
+    margin: Iterable[Columns] = (),
     most_in_memory: int = -1,
 ) -> Store:
     """On disk in `folder`, if there is one and the points are over `most_in_memory`.
 
-    `context` has points of adjoining files.
+    `margin` has points of adjoining files.
     """
     reader = PointReader(
-        file, spec, label, frame or Frame.of(file, None, spec.up_axis, spec.metric)
+        file, spec, label, system or CoordinateSystem.of(file, None, spec.up_axis, spec.metric)
     )
     sorter, own_points = _Sorter(reader, thin), 0
 
@@ -218,7 +223,7 @@ def build_store(
         nonlocal own_points
         yield from map(sorter.sorted, reader)
         own_points = sorter.stored
-        others = (reader.records(columns, own=False) for columns in context)
+        others = (reader.records(columns, own=False) for columns in margin)
         yield from map(sorter.sorted, filter(len, others) if own_points else ())
 
     parts, held = (chunk.view(np.uint8) for chunk in chunks()), []

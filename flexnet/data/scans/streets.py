@@ -1,18 +1,19 @@
 """Synthetic street scenes with labels, for the demo and the tests."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..._files import cache_folder
 from ...errors import InputError
 from ...formats.clouds.reading import Cloud, open_cloud
 from ...formats.clouds.writing import write_cloud
 from .module import CloudData
 
 CLASSES = {"ground": 1, "building": 2, "vegetation": 3, "car": 4, "pole": 5}
+_SEEDS = {"train": range(10), "val": range(10, 12), "test": range(12, 15)}
 _LENGTH = 40.0  # metres, like every size here
 
 Part = tuple[str, np.ndarray, Any]  # class, points, colour
@@ -124,19 +125,16 @@ class StreetScenes(CloudData):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        if self.root is None and not (self.classes or self.label_map or self.sources):
-            self.classes = CLASSES
+        given = self.settings
+        if given.root is None and not (given.classes or given.label_map or given.sources):
+            self.settings = replace(given, classes=CLASSES)
 
     @property
     def folder(self) -> Path:
-        if self.root is not None:
+        if self.settings.root is not None:
             return super().folder
-        folder = cache_folder(self.cache_dir) / "streets-1"
-        for split, seeds in {
-            "train": range(10),
-            "val": range(10, 12),
-            "test": range(12, 15),
-        }.items():
+        folder = self.cache / "streets-1"
+        for split, seeds in _SEEDS.items():
             for seed in seeds:
                 if not _is_whole(path := folder / split / f"street_{seed:02}.ply"):
                     write_cloud(path, street_scene(seed))

@@ -1,1 +1,1 @@
-"""Point cloud formats. The public names are those of `flexnet.formats`."""
+"""Point cloud formats."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from . import base
-from .base import AXES, CloudFile, Columns
+from .base import CloudFile, Traits
+from .chunks import AXES, Columns, chunk_sizes, rows_of
 from .fields import COLORS
 
 # Arrays (N, 3) that stand for three fields.
@@ -30,7 +30,7 @@ def _array(values: Any) -> np.ndarray:
 class ArrayCloud(CloudFile):
     """Gives arrays the interface of a file. They are only ever read."""
 
-    float32_remedy = "Read it as float64."
+    traits = Traits(float32_remedy="Read it as float64.")
 
     def __init__(self, xyz: Any, fields: Mapping[str, Any]) -> None:
         super().__init__(Path("The array"))
@@ -56,6 +56,6 @@ class ArrayCloud(CloudFile):
 
     def chunks(self) -> Iterator[Columns]:
         first = 0
-        for size in base.chunk_sizes(self.count):
-            yield base.rows_of(self.columns, first, size)
+        for size in chunk_sizes(self.count):
+            yield rows_of(self.columns, first, size)
             first += size

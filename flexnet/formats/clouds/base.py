@@ -1,34 +1,36 @@
 """What every point cloud format provides."""
 
 import abc
-import contextlib
-import errno
+import functools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO
 
 import numpy as np
 
 from ...errors import InputError
+from .chunks import AXES, Columns
+from .new_cloud import LasOrigin, NewCloud
 from .units import Units, units_of_wkt
-
-if TYPE_CHECKING:
-    from .writing import NewCloud
-
-Columns = Mapping[str, np.ndarray]
-AXES = ("x", "y", "z")
-CHUNK_POINTS = 1_000_000
-HEIGHT_FIELD = "HeightAboveGround"  # as PDAL names it
 
 log = logging.getLogger(__name__)
 
 
-class LasOrigin(NamedTuple):
-    """What a cloud from a LAS file needs, to be written with the same format, scale and CRS."""
+@dataclass(frozen=True)
+class Traits:
+    """How one format, or one file, differs from the usual."""
 
-    header: Any  # laspy's
-    crs: str | None
+    prediction_field: str = "prediction"
+    confidence_field: str = "confidence"
+    has_asprs_codes: bool = False
+    has_faces: bool = False
+    holds_crs: bool = False
+    holds_words: bool = False  # a copy's labels may be words
+    is_in_sensor_frame: bool = False  # so it adjoins no other file
+    takes_columns: bool = False  # their names, as the constructor's second argument
+    float32_remedy: str = "Export it again as LAS, or with double coordinates."
 
 
 class CloudFile(abc.ABC):
@@ -38,30 +40,25 @@ class CloudFile(abc.ABC):
     else in the file. With `write_new`, any cloud can be written in it.
     """
 
-    prediction_field, confidence_field = "prediction", "confidence"
+    traits = Traits()
     fields: list[str]  # with the coordinates as x, y and z, and the rest as the file names them
     crs: str | None = None  # as WKT
-    has_faces = False
-    has_asprs_codes = False
-    is_in_sensor_frame = False  # so it adjoins no other file
-    float32_remedy = "Export it again as LAS, or with double coordinates."
+    las_origin: LasOrigin | None = None
     scratch: Path | None = None  # a folder where a first pass may leave what speeds up a second
-    takes_columns = False  # as a second argument
-    holds_crs = False
-    holds_words = False  # whether a copy's labels may be words
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.sources = [path]  # the files that its content comes from
+        self.warn_once = functools.cache(log.warning)
 
     @classmethod
-    def is_scan(cls, path: Path) -> bool:
+    def is_scan(cls, path: Path, columns: Sequence[str] | None = None) -> bool:
         """Whether a file with this format's suffix, found in a folder, is meant as a scan."""
         return True
 
-    @property
-    def sources(self) -> list[Path]:
-        """The files that its content comes from."""
-        return [self.path]
+    @abc.abstractmethod
+    def chunks(self) -> Iterator[Columns]:
+        """At least one chunk, in file order: an array (n) for each of the `fields`."""
 
     def units(self) -> Units | None:
         """None if the file does not say."""
@@ -76,14 +73,10 @@ class CloudFile(abc.ABC):
         """(2, 3): the lowest and highest coordinates. None without any."""
         corners = []
         for columns in self.chunks():
-            xyz = self.coordinates(columns)
+            xyz = xyz_of(self, columns)
             xyz = xyz[np.isfinite(xyz).all(1)]
             corners += [xyz.min(0), xyz.max(0)] if len(xyz) else []
         return np.stack([np.min(corners, 0), np.max(corners, 0)]) if corners else None
-
-    @abc.abstractmethod
-    def chunks(self) -> Iterator[Columns]:
-        """At least one chunk of columns, in file order."""
 
     def write_with(self, target: IO[bytes], added: Columns, suffix: str) -> None:
         """Copy the file in its own format, with the `added` fields set for every point."""
@@ -94,122 +87,43 @@ class CloudFile(abc.ABC):
         copies = type(self).write_with is not CloudFile.write_with
         return copies and path.suffix.lower() == self.path.suffix.lower()
 
+    def check_copy(self, codes: list[int]) -> None:  # noqa: B027
+        """Raise if `write_with` could not store these class codes."""
+
+    def is_our_confidence(self) -> bool:
+        """Whether its confidence field came from an earlier prediction, and so may be replaced."""
+        return self.traits.prediction_field in self.fields
+
     @classmethod
-    def write_new(cls, target: IO[bytes], cloud: "NewCloud") -> None:
+    def write_new(cls, target: IO[bytes], cloud: NewCloud) -> None:
         """Write a cloud that comes from memory or from another format."""
         raise NotImplementedError
 
     @classmethod
-    def writes_new(cls) -> bool:
-        return any("write_new" in vars(base) for base in cls.__mro__ if base is not CloudFile)
-
-    @classmethod
-    def check_new_codes(cls, path: Path, codes: list[int]) -> None:
+    def check_new(cls, path: Path, codes: list[int]) -> None:
         """Raise if `write_new` could not store these class codes."""
         return
 
-    @property
-    def has_our_confidence(self) -> bool:
-        """Whether its confidence field came from an earlier prediction, and so may be replaced."""
-        return self.prediction_field in self.fields
 
-    def check_codes(self, codes: list[int]) -> None:  # noqa: B027
-        """Raise if `write_with` could not store these class codes."""
-
-    def las_origin(self) -> LasOrigin | None:
-        return None
-
-    def warn_once(self, message: str) -> None:
-        if message not in (given := vars(self).setdefault("_warnings", set())):
-            given.add(message)
-            log.warning(message)
-
-    def damaged(self, cause: str) -> InputError:
-        return InputError(f"{self.path} is damaged: {cause}. Copy or export it again.")
-
-    @contextlib.contextmanager
-    def parsing(self) -> Iterator[None]:
-        """Turns a parser's complaint into an error that names this file."""
-        try:
-            yield
-        except (InputError, KeyboardInterrupt, SystemExit, GeneratorExit):
-            raise
-        except BaseException as error:  # a panic in Rust is no Exception
-            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
-                raise
-            raise self.damaged(str(error).rstrip(".") or type(error).__name__) from error
-
-    def with_axes(self, names: list[str]) -> list[str]:
-        """`names`, with the three coordinates in lower case."""
-        lowered = [name.lower() for name in names]
-        if len(set(names)) < len(names):
-            raise self.damaged(f"a field name is repeated in {', '.join(names)}")
-        if not set(AXES) <= set(lowered):
-            raise InputError(f"{self.path} has no x, y and z fields. It has: {', '.join(names)}.")
-        axes = {names.index(a) if a in names else lowered.index(a): a for a in AXES}
-        return [axes.get(position, name) for position, name in enumerate(names)]
-
-    def coordinates(self, columns: Columns) -> np.ndarray:
-        """A chunk's points as float64 (N, 3)."""
-        return np.stack(self.axes(columns), axis=1, dtype=np.float64)
-
-    def axes(self, columns: Columns) -> list[np.ndarray]:
-        """A chunk's x, y and z, checked."""
-        axes = [columns[axis] for axis in AXES]
-        if any(values.ndim != 1 or values.dtype.kind not in "iuf" for values in axes):
-            raise InputError(f"{self.path}: its x, y and z are not one number per point.")
-        sizes = [np.abs(v[np.isfinite(v)][:1000]) for v in axes if v.dtype == np.float32]
-        step = max((np.spacing(np.median(values)) for values in sizes if len(values)), default=0)
-        if step > 0.01:
-            self.warn_once(
-                f"{self.path} stores large coordinates as float32, which has rounded them to steps "
-                f"of {step:g}. {self.float32_remedy}"
-            )
-        return axes
+def writes_new(kind: type[CloudFile]) -> bool:
+    return any("write_new" in vars(base) for base in kind.__mro__ if base is not CloudFile)
 
 
-def native(values: np.ndarray) -> np.ndarray:
-    return values.astype(values.dtype.newbyteorder("="))
-
-
-def is_padding(file: IO[bytes]) -> bool:
-    """Whether the rest of a file holds no data."""
-    return not any(part.strip(b"\0 \t\r\n\x1a") for part in iter(lambda: file.read(1 << 20), b""))
-
-
-def chunk_sizes(count: int) -> Iterator[int]:
-    yield min(count, CHUNK_POINTS)
-    for first in range(CHUNK_POINTS, count, CHUNK_POINTS):
-        yield min(CHUNK_POINTS, count - first)
-
-
-def read_records(file: IO[bytes], dtype: np.dtype, count: int) -> np.ndarray:
-    return np.frombuffer(file.read(count * dtype.itemsize), dtype, count)
-
-
-def with_fields(records: np.ndarray, added: Columns, order: str) -> np.ndarray:
-    """A copy of packed records in which the `added` fields are replaced or appended."""
-    known = records.dtype.names or ()
-    extra = [(name, order + v.dtype.str[1:]) for name, v in added.items() if name not in known]
-    result = np.empty(len(records), [*((name, records.dtype[name]) for name in known), *extra])
-    size = records.dtype.itemsize
-    raw = result.view(np.uint8).reshape(len(records), result.dtype.itemsize)
-    raw[:, :size] = np.ascontiguousarray(records).view(np.uint8).reshape(len(records), size)
-    for name, values in added.items():
-        result[name] = values
-    return result
-
-
-def rows_of(columns: Columns, first: int, count: int) -> Columns:
-    return {name: values[first : first + count] for name, values in columns.items()}
-
-
-def check_range(path: Path, field: str, dtype: np.dtype, codes: list[int]) -> None:
-    if (
-        dtype.kind in "iu"
-        and not np.iinfo(dtype).min <= min(codes) <= max(codes) <= np.iinfo(dtype).max
-    ):
-        raise InputError(
-            f"{path}: its {field} field ({dtype.name}) cannot hold the class codes {codes}. "
-            "Remove that field, or write another format."
+def axes_of(file: CloudFile, columns: Columns) -> list[np.ndarray]:
+    """A chunk's x, y and z, checked."""
+    axes = [columns[axis] for axis in AXES]
+    if any(values.ndim != 1 or values.dtype.kind not in "iuf" for values in axes):
+        raise InputError(f"{file.path}: its x, y and z are not one number per point.")
+    sizes = [np.abs(v[np.isfinite(v)][:1000]) for v in axes if v.dtype == np.float32]
+    step = max((np.spacing(np.median(values)) for values in sizes if len(values)), default=0)
+    if step > 0.01:
+        file.warn_once(
+            f"{file.path} stores large coordinates as float32, which has rounded them to steps "
+            f"of {step:g}. {file.traits.float32_remedy}"
         )
+    return axes
+
+
+def xyz_of(file: CloudFile, columns: Columns) -> np.ndarray:
+    """A chunk's points as float64 (N, 3)."""
+    return np.stack(axes_of(file, columns), axis=1, dtype=np.float64)

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from .base import AXES, CloudFile, Columns
+from .base import CloudFile
+from .chunks import AXES, Columns
+from .decoding import parsing
 
 _NAMES = {"intensity": "intensity", "colorRed": "red", "colorGreen": "green", "colorBlue": "blue"}
 
@@ -35,7 +37,7 @@ class E57File(CloudFile):
             raise InputError(
                 f"{self.path}: E57 needs an extra package. Run: pip install pye57"
             ) from error
-        with self.parsing(), pye57.E57(str(self.path)) as file:
+        with parsing(self.path), pye57.E57(str(self.path)) as file:
             yield file
 
     def _scan(self, file: Any, number: int) -> Columns:

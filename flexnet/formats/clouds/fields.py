@@ -3,11 +3,11 @@
 import re
 import zlib
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from ...errors import InputError, suggestion
-from .base import CloudFile
 from .text_layout import is_word, number
 
 UNLABELLED = np.iinfo(np.int32).min
@@ -61,22 +61,20 @@ def is_label_like(name: str) -> bool:
     return bool(_NEVER_INPUT.search(plain(name)))
 
 
-def label_field(file: CloudFile, chosen: str | None = None) -> str:
-    listed = f"It has: {', '.join(file.fields)}."
+def label_field(path: Path, names: Sequence[str], chosen: str | None = None) -> str:
+    listed = f"It has: {', '.join(names)}."
     if chosen:
-        if name := find(file.fields, chosen):
+        if name := find(names, chosen):
             return name
-        nearest = suggestion(chosen, file.fields)
-        raise InputError(
-            f"{file.path} has no field {chosen}. {listed} Set data.label_field. {nearest}"
-        )
-    likely = [name for name in file.fields if plain(name) in _LABEL_NAMES]
+        nearest = suggestion(chosen, names)
+        raise InputError(f"{path} has no field {chosen}. {listed} Set data.label_field. {nearest}")
+    likely = [name for name in names if plain(name) in _LABEL_NAMES]
     if len(likely) == 1:
         return likely[0]
-    guesses = likely or [name for name in file.fields if is_label_like(name)] or file.fields[3:]
+    guesses = likely or [name for name in names if is_label_like(name)] or names[3:]
     cause = f"has {len(likely)} fields that could be the label" if likely else "has no label field"
     remedy = f"Pass data.label_field={guesses[-1]}." if guesses else "Use labelled scans."
-    raise InputError(f"{file.path} {cause}. {listed} {remedy}")
+    raise InputError(f"{path} {cause}. {listed} {remedy}")
 
 
 def code_of(label: int | str) -> int:
@@ -89,13 +87,13 @@ def code_of(label: int | str) -> int:
     return 2**30 | zlib.crc32(label.casefold().encode(errors="replace")) >> 2
 
 
-def class_codes(file: CloudFile, name: str, values: np.ndarray) -> np.ndarray:
+def class_codes(path: Path, name: str, values: np.ndarray) -> np.ndarray:
     """As int32, with UNLABELLED for NaN. A word has its `code_of`."""
     if values.dtype.kind in "UO" and values.ndim == 1:
         words, places = np.unique(values, return_inverse=True)
         return np.array([code_of(word) for word in words], np.int32)[places]
     if values.dtype.kind not in "iuf" or values.ndim != 1:
-        raise InputError(f"{file.path}: its label field {name} does not hold one number per point.")
+        raise InputError(f"{path}: its label field {name} does not hold one number per point.")
     if values.dtype.kind != "f" and values.dtype.itemsize < 4:
         return values.astype(np.int32)
     if values.dtype == np.uint32:
@@ -104,7 +102,7 @@ def class_codes(file: CloudFile, name: str, values: np.ndarray) -> np.ndarray:
     wrong = (values != values.round()) | (np.abs(values) > 2**31)
     if wrong.any():
         raise InputError(
-            f"{file.path}: its label field {name} holds {values[wrong][0]:g}, which is no class "
+            f"{path}: its label field {name} holds {values[wrong][0]:g}, which is no class "
             "code. Pass data.label_field to name another field, or correct the file."
         )
     return values.astype(np.int32)

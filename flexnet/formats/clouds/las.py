@@ -11,16 +11,18 @@ import laspy
 import numpy as np
 
 from ...errors import InputError
-from . import base, las_new, laz
-from .base import AXES, CloudFile, Columns, LasOrigin
+from . import las_new, laz
+from .base import CloudFile, Traits
+from .chunks import AXES, HEIGHT_FIELD, Columns, chunk_sizes, rows_of
+from .decoding import damaged, parsing, with_fields
 from .las_copy import LasCopy
 from .las_layout import COPC_INFO, GEOKEYS, WKT, read_layout
+from .new_cloud import LasOrigin, NewCloud
 from .units import Units, height_unit_of_geokeys, units_of_geokeys, units_of_wkt, wkt_of_geokeys
-from .writing import NewCloud
 
 _KEPT_BYTES = 1 << 27  # decoded records wait in memory for a second pass; more wait on disk
 _OURS = "flexnet class probability"  # describes the confidence field
-_DESCRIPTIONS = {"confidence": _OURS, base.HEIGHT_FIELD: "flexnet height above ground"}
+_DESCRIPTIONS = {"confidence": _OURS, HEIGHT_FIELD: "flexnet height above ground"}
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +46,12 @@ class _Fields(Mapping[str, np.ndarray]):
 
 
 class LasFile(CloudFile):
-    prediction_field = "classification"
-    has_asprs_codes = holds_crs = True
+    traits = Traits("classification", has_asprs_codes=True, holds_crs=True)
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._kept: list[np.ndarray] = []
-        with self.parsing(), path.open("rb") as file:
+        with parsing(self.path), path.open("rb") as file:
             self.layout = layout = read_layout(file)
             self.header = header = layout.parsed()
             self.dtype = header.point_format.dtype()
@@ -71,7 +72,7 @@ class LasFile(CloudFile):
             self.wkt = next((text for text in texts if text.strip("' ")), None)
         frame = np.array([header.scales, header.offsets])
         if not ((np.abs(frame) < 1e30).all() and frame[0].all()):
-            raise self.damaged("its header has no usable scale and offset")
+            raise damaged(self.path, "its header has no usable scale and offset")
         self.fields = [*AXES, *list(header.point_format.dimension_names)[3:]]
 
     def _plain_count(self, file: IO[bytes]) -> int:
@@ -79,20 +80,22 @@ class LasFile(CloudFile):
         start, stated = self.layout["points_start"], self.stated_count
         held, left = divmod(self.layout.points_end - start, self.dtype.itemsize)
         if held < stated:
-            raise self.damaged(f"it is too short for the {stated:,} points in its header")
+            raise damaged(self.path, f"it is too short for the {stated:,} points in its header")
         file.seek(start + stated * self.dtype.itemsize)
         if held == stated or not any(file.read(min(1 << 16, self.layout.points_end - file.tell()))):
             return stated
         if left:
-            raise self.damaged(
-                f"its header has {stated:,} points, but it is long enough for {held:,}"
+            raise damaged(
+                self.path, f"its header has {stated:,} points, but it is long enough for {held:,}"
             )
         return held
 
     def _packed_count(self, file: IO[bytes], chunks: laz.Chunks) -> int:
         by_return = int(np.sum(self.header.number_of_points_by_return, dtype=np.float64))
         if (by_return > chunks.count or not by_return) and chunks.hides_points(file, self.dtype):
-            raise self.damaged(f"it holds more than the {chunks.count:,} points in its header")
+            raise damaged(
+                self.path, f"it holds more than the {chunks.count:,} points in its header"
+            )
         return chunks.count
 
     @functools.cached_property
@@ -113,7 +116,8 @@ class LasFile(CloudFile):
             return Units(units.across, up or units.up, units.kind)
         return units_of_geokeys(self._geokeys)
 
-    def las_origin(self) -> LasOrigin:
+    @property
+    def las_origin(self) -> LasOrigin:  # type: ignore[override]
         header = self.layout.parsed()
         records = [(r.key, r.body) for r in self.layout.records if r.key[0] == WKT[0]]
         if self.wkt and not self.layout.bodies(WKT):
@@ -130,16 +134,18 @@ class LasFile(CloudFile):
         return stated if usable and self.count == self.stated_count else super().bounds()
 
     def _read(self, path: Path, start: int) -> Iterator[np.ndarray]:
-        with self.parsing(), path.open("rb") as file:
+        with parsing(self.path), path.open("rb") as file:
             file.seek(start)
-            for size in base.chunk_sizes(self.count):
+            for size in chunk_sizes(self.count):
                 if len(records := np.fromfile(file, self.dtype, size)) < size:
-                    raise self.damaged("it ends before the last point that its header announces")
+                    raise damaged(
+                        self.path, "it ends before the last point that its header announces"
+                    )
                 yield records
 
     def _decoded(self, chunks: laz.Chunks) -> Iterator[np.ndarray]:
-        with self.parsing(), self.path.open("rb") as file:
-            yield from chunks.decoded(file, base.chunk_sizes(self.count), self.dtype)
+        with parsing(self.path), self.path.open("rb") as file:
+            yield from chunks.decoded(file, chunk_sizes(self.count), self.dtype)
 
     def _records(self) -> Iterator[np.ndarray]:
         if self.packing is None:
@@ -173,11 +179,10 @@ class LasFile(CloudFile):
             )
         return (_Fields(self._points(records), self.fields) for records in self._records())
 
-    @property
-    def has_our_confidence(self) -> bool:
+    def is_our_confidence(self) -> bool:
         return any(d.description == _OURS for d in self.header.point_format.extra_dimensions)
 
-    def check_codes(self, codes: list[int]) -> None:
+    def check_copy(self, codes: list[int]) -> None:
         self._check_range(self.path, codes)
         if max(codes) > 31 and self.header.point_format.id < 6:
             raise InputError(
@@ -197,11 +202,11 @@ class LasFile(CloudFile):
         def parts() -> Iterator[np.ndarray]:
             first = 0
             for records in self._records():
-                part, first = base.rows_of(added, first, len(records)), first + len(records)
+                part, first = rows_of(added, first, len(records)), first + len(records)
                 for name in part.keys() - new.keys() if len(records) else ():
                     self._points(records)[name] = part[name]
                 floats = {name: part[name].astype(np.float32) for name in new}
-                yield base.with_fields(records, floats, "<") if new else records
+                yield with_fields(records, floats, "<") if new else records
 
         layout = self.layout.copy()
         if self.count != self.stated_count:
@@ -212,7 +217,7 @@ class LasFile(CloudFile):
             if self.packing
             else layout["points_start"] + self.count * self.dtype.itemsize
         )
-        with self.parsing(), self.path.open("rb") as file:
+        with parsing(self.path), self.path.open("rb") as file:
             LasCopy(file, layout, self.packing, end).write(target, parts(), new, suffix == ".laz")
 
     @staticmethod
@@ -224,7 +229,7 @@ class LasFile(CloudFile):
             )
 
     @classmethod
-    def check_new_codes(cls, path: Path, codes: list[int]) -> None:
+    def check_new(cls, path: Path, codes: list[int]) -> None:
         if path.name.lower().endswith(".copc.laz"):
             raise InputError(
                 f"{path}: only a COPC file can be copied as COPC. End the name in .laz."
@@ -233,5 +238,5 @@ class LasFile(CloudFile):
 
     @classmethod
     def write_new(cls, target: IO[bytes], cloud: NewCloud) -> None:
-        cls.check_new_codes(cloud.path, [0])
+        cls.check_new(cloud.path, [0])
         las_new.write_new(target, cloud)

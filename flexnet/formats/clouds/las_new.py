@@ -10,9 +10,9 @@ import numpy as np
 from laspy.vlrs.known import WktCoordinateSystemVlr
 
 from ...errors import InputError
-from .base import AXES, Columns
+from .chunks import AXES, Columns
 from .fields import COLORS
-from .writing import NewCloud
+from .new_cloud import NewCloud
 
 _MOST_ROUNDING = 0.00051
 _MOST_STEPS = 2e9  # from the offset

@@ -7,7 +7,7 @@ from typing import IO
 
 import numpy as np
 
-from .base import Columns
+from .chunks import Columns
 
 
 def take_lines(file: IO[bytes], count: int) -> list[bytes]:

@@ -10,9 +10,19 @@ from typing import IO
 import numpy as np
 
 from ..._files import decoded
-from . import base, lines
-from .base import AXES, CloudFile, Columns
-from .writing import NewCloud
+from . import lines
+from .base import CloudFile
+from .chunks import AXES, Columns, chunk_sizes, rows_of
+from .decoding import (
+    check_range,
+    damaged,
+    is_padding,
+    parsing,
+    read_records,
+    with_axes,
+    with_fields,
+)
+from .new_cloud import NewCloud
 
 _LZF_MOST_EXPANSION = 90
 _MOST_VALUES = 100_000
@@ -82,7 +92,7 @@ class PcdFile(CloudFile):
         super().__init__(path)
         self.header: dict[str, list[str]] = {}
         self.comments = b""
-        with self.parsing(), path.open("rb") as file:
+        with parsing(self.path), path.open("rb") as file:
             while "DATA" not in self.header:
                 self._add_line(file.readline(1 << 20))
             self.start = file.tell()
@@ -92,7 +102,7 @@ class PcdFile(CloudFile):
     def _add_line(self, line: bytes) -> None:
         words = decoded(line)[0].split()
         if not line or len(self.header) > 20:
-            raise self.damaged("it has no PCD header")
+            raise damaged(self.path, "it has no PCD header")
         if words and words[0].startswith("#"):
             self.comments += line
         elif words:
@@ -101,18 +111,24 @@ class PcdFile(CloudFile):
     def _read_layout(self) -> None:
         header = self.header
         if "FIELDS" not in header or not ("POINTS" in header or "WIDTH" in header):
-            raise self.damaged("its header lacks FIELDS or POINTS")
+            raise damaged(self.path, "its header lacks FIELDS or POINTS")
         for key, default in (("SIZE", "4"), ("TYPE", "F"), ("COUNT", "1")):
             header.setdefault(key, [default] * len(header["FIELDS"]))
         names = [f"_{at}" if name == "_" else name for at, name in enumerate(header["FIELDS"])]
         self.padding = set(names) - set(header["FIELDS"])
         layout = zip(
-            self.with_axes(names), header["TYPE"], header["SIZE"], header["COUNT"], strict=True
+            with_axes(self.path, names),
+            header["TYPE"],
+            header["SIZE"],
+            header["COUNT"],
+            strict=True,
         )
         if not 0 < min(map(int, header["COUNT"])) <= sum(map(int, header["COUNT"])) <= _MOST_VALUES:
-            raise self.damaged(f"its COUNT is not from 1 to {_MOST_VALUES:,} values per point")
+            raise damaged(
+                self.path, f"its COUNT is not from 1 to {_MOST_VALUES:,} values per point"
+            )
         if not {kind.upper() for kind in header["TYPE"]} <= set("FIU"):
-            raise self.damaged("its TYPE is not F, I or U")
+            raise damaged(self.path, "its TYPE is not F, I or U")
         self.dtype = np.dtype(
             [(n, f"<{t.lower()}{s}", () if c == "1" else (int(c),)) for n, t, s, c in layout]
         )
@@ -122,7 +138,9 @@ class PcdFile(CloudFile):
         self.count, self.encoding = math.prod(map(int, sizes)), header["DATA"][0].lower()
         grid = math.prod(map(int, header.get("WIDTH", []) + header.get("HEIGHT", [])))
         if "WIDTH" in header and grid > self.count:
-            raise self.damaged(f"its POINTS is {self.count:,}, but WIDTH x HEIGHT is {grid:,}")
+            raise damaged(
+                self.path, f"its POINTS is {self.count:,}, but WIDTH x HEIGHT is {grid:,}"
+            )
         record = self.dtype.itemsize
         least = {
             "ascii": self.places[-1],
@@ -130,9 +148,9 @@ class PcdFile(CloudFile):
             "binary_compressed": record / _LZF_MOST_EXPANSION,
         }
         if self.encoding not in least:
-            raise self.damaged(f"its DATA is {self.encoding}")
+            raise damaged(self.path, f"its DATA is {self.encoding}")
         if not 0 <= self.count * least[self.encoding] <= self.path.stat().st_size - self.start:
-            raise self.damaged(f"it is too short for the {self.count:,} points in its header")
+            raise damaged(self.path, f"it is too short for the {self.count:,} points in its header")
 
     def _decompress(self, file: IO[bytes]) -> np.ndarray:
         import imagecodecs
@@ -141,10 +159,10 @@ class PcdFile(CloudFile):
         if self.count:
             packed, plain = struct.unpack("<II", file.read(8))
             if plain != records.nbytes or packed > self.path.stat().st_size:
-                raise self.damaged("its compressed size does not match its header")
+                raise damaged(self.path, "its compressed size does not match its header")
             data = imagecodecs.lzf_decode(file.read(packed), out=bytearray(plain))
             if len(data) != plain:
-                raise self.damaged("its compressed data is shorter than its header says")
+                raise damaged(self.path, "its compressed data is shorter than its header says")
             for name in self.names:  # stored field by field
                 records[name] = np.frombuffer(data, self.dtype[name], self.count, at)
                 at += records[name].nbytes
@@ -174,22 +192,24 @@ class PcdFile(CloudFile):
         return columns
 
     def chunks(self) -> Iterator[Columns]:
-        with self.parsing(), self.path.open("rb") as file:
+        with parsing(self.path), self.path.open("rb") as file:
             file.seek(self.start)
             if self.encoding == "binary_compressed":
                 yield self._columns(self._decompress(file))
                 return
-            for size in base.chunk_sizes(self.count):
+            for size in chunk_sizes(self.count):
                 if self.encoding == "ascii":
                     yield self._columns(self._parse(lines.take_lines(file, size)))
                 else:
-                    yield self._columns(base.read_records(file, self.dtype, size))
-            if not base.is_padding(file):
-                raise self.damaged(f"it holds more than the {self.count:,} points in its header")
+                    yield self._columns(read_records(file, self.dtype, size))
+            if not is_padding(file):
+                raise damaged(
+                    self.path, f"it holds more than the {self.count:,} points in its header"
+                )
 
-    def check_codes(self, codes: list[int]) -> None:
-        if (name := self.prediction_field) in self.names:
-            base.check_range(self.path, name, self.dtype[name], codes)
+    def check_copy(self, codes: list[int]) -> None:
+        if (name := self.traits.prediction_field) in self.names:
+            check_range(self.path, name, self.dtype[name], codes)
 
     def write_with(self, target: IO[bytes], added: Columns, suffix: str) -> None:
         import imagecodecs
@@ -197,22 +217,22 @@ class PcdFile(CloudFile):
         header, first = dict(self.header), 0
         _describe(header, {name: v for name, v in added.items() if name not in self.names})
         target.write(self.comments + _header_bytes(header))
-        with self.parsing(), self.path.open("rb") as file:
+        with parsing(self.path), self.path.open("rb") as file:
             file.seek(self.start)
             if self.encoding == "binary_compressed":
-                records = base.with_fields(self._decompress(file), added, "<")
+                records = with_fields(self._decompress(file), added, "<")
                 plain = b"".join(records[name].tobytes() for name in records.dtype.names or ())
                 packed = imagecodecs.lzf_encode(plain) if plain else b""
                 target.write(struct.pack("<II", len(packed), len(plain)) + packed)
                 return
-            for size in base.chunk_sizes(self.count):
-                part, first = base.rows_of(added, first, size), first + size
+            for size in chunk_sizes(self.count):
+                part, first = rows_of(added, first, size), first + size
                 if self.encoding == "ascii":
                     places = dict(zip(self.names, self.places, strict=False))
                     target.writelines(lines.with_values(lines.take_lines(file, size), part, places))
                 else:
-                    records = base.read_records(file, self.dtype, size)
-                    target.write(base.with_fields(records, part, "<").tobytes())
+                    records = read_records(file, self.dtype, size)
+                    target.write(with_fields(records, part, "<").tobytes())
 
     @classmethod
     def write_new(cls, target: IO[bytes], cloud: NewCloud) -> None:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -9,10 +10,21 @@ from typing import IO
 import numpy as np
 
 from ...errors import InputError
-from . import base, lines
-from .base import AXES, CloudFile, Columns
+from . import lines
+from .base import CloudFile, Traits
+from .chunks import AXES, Columns, chunk_sizes, rows_of
+from .decoding import (
+    check_range,
+    damaged,
+    is_padding,
+    native,
+    parsing,
+    read_records,
+    with_axes,
+    with_fields,
+)
+from .new_cloud import NewCloud
 from .ply_header import CRS_COMMENT, TYPE_NAMES, Element, read_header
-from .writing import NewCloud
 
 Record = list[bytes]  # one piece per property
 
@@ -50,12 +62,11 @@ def _ascii_width(words: list[bytes], element: Element) -> int:
 
 
 class PlyFile(CloudFile):
-    prediction_field, confidence_field = "scalar_prediction", "scalar_confidence"
-    holds_crs = True
+    traits = Traits("scalar_prediction", "scalar_confidence", holds_crs=True)
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        with self.parsing(), path.open("rb") as file:
+        with parsing(self.path), path.open("rb") as file:
             self.header = read_header(file)
             self.ascii, self.crs = self.header.order == "=", self.header.crs
             self._check_size(path.stat().st_size - file.tell())
@@ -64,8 +75,9 @@ class PlyFile(CloudFile):
                 self._skip(file, element)
             self.start = file.tell()
             self.names = list(self.vertices.dtype.names or ())
-        self.fields = self.with_axes(self.names)
-        self.has_faces = any(e.has_lists and e.count for e in self.header.elements)
+        self.fields = with_axes(self.path, self.names)
+        has_faces = any(e.has_lists and e.count for e in self.header.elements)
+        self.traits = replace(self.traits, has_faces=has_faces)
 
     def _check_size(self, size: int) -> None:
         least = sum(
@@ -73,7 +85,9 @@ class PlyFile(CloudFile):
             for element in self.header.elements
         )
         if size < least:
-            raise self.damaged(f"its header needs {least:,} bytes of data, but it has {size:,}")
+            raise damaged(
+                self.path, f"its header needs {least:,} bytes of data, but it has {size:,}"
+            )
 
     def _find_vertices(self) -> Element:
         for element in sorted(self.header.elements, key=lambda e: e.name.lower() != "vertex"):
@@ -121,9 +135,10 @@ class PlyFile(CloudFile):
             if (is_list and not words[0].isdigit()) or (
                 later[0].has_lists and _ascii_width(words, later[0]) != len(words)
             ):
-                raise self.damaged(
+                raise damaged(
+                    self.path,
                     f"the row {line.strip()[:60]!r} follows its last vertex, "
-                    f"but is no {later[0].name}"
+                    f"but is no {later[0].name}",
                 )
             return
         for element in later:
@@ -136,11 +151,11 @@ class PlyFile(CloudFile):
         )
         file.seek(end)
         if end > size:
-            raise self.damaged("it is shorter than its header says")
-        if was_text or not base.is_padding(file):
+            raise damaged(self.path, "it is shorter than its header says")
+        if was_text or not is_padding(file):
             cause = ", as if it had been sent as text" if was_text else ""
-            raise self.damaged(
-                f"{size - end:,} bytes follow the data that its header announces{cause}"
+            raise damaged(
+                self.path, f"{size - end:,} bytes follow the data that its header announces{cause}"
             )
 
     def _records(self, file: IO[bytes], element: Element, count: int) -> list[Record]:
@@ -167,19 +182,19 @@ class PlyFile(CloudFile):
         if lists:
             records = np.frombuffer(b"".join(self._scalars(file, count)), dtype)
         else:
-            records = base.read_records(file, dtype, count)
-        return [base.native(records[name]) for name in self.names]
+            records = read_records(file, dtype, count)
+        return [native(records[name]) for name in self.names]
 
     def chunks(self) -> Iterator[Columns]:
-        with self.parsing(), self.path.open("rb") as file:
+        with parsing(self.path), self.path.open("rb") as file:
             file.seek(self.start)
-            for size in base.chunk_sizes(self.vertices.count):
+            for size in chunk_sizes(self.vertices.count):
                 yield dict(zip(self.fields, self._read(file, size), strict=True))
             self._check_end(file)
 
-    def check_codes(self, codes: list[int]) -> None:
-        if (name := self.prediction_field) in self.names:
-            base.check_range(self.path, name, self.vertices.dtype[name], codes)
+    def check_copy(self, codes: list[int]) -> None:
+        if (name := self.traits.prediction_field) in self.names:
+            check_range(self.path, name, self.vertices.dtype[name], codes)
 
     def _copy_vertices(self, file: IO[bytes], count: int, added: Columns) -> bytes:
         order, dtype = self.header.order, self.vertices.dtype
@@ -187,7 +202,7 @@ class PlyFile(CloudFile):
         if not self.vertices.has_lists:
             if self.ascii:
                 return b"".join(lines.with_values(lines.take_lines(file, count), added, places))
-            return base.with_fields(base.read_records(file, dtype, count), added, order).tobytes()
+            return with_fields(read_records(file, dtype, count), added, order).tobytes()
         records = self._records(file, self.vertices, count)
         for name, values in added.items():
             stored = dtype[name] if name in places else values.dtype.newbyteorder(order)  # type: ignore[arg-type]
@@ -207,12 +222,12 @@ class PlyFile(CloudFile):
             if name not in self.names
         ]
         target.writelines([*header[:at], *new, *header[at:]])
-        with self.parsing(), self.path.open("rb") as file:
+        with parsing(self.path), self.path.open("rb") as file:
             size = file.seek(sum(map(len, header)))
             target.write(file.read(self.start - size))
             first = 0
-            for size in base.chunk_sizes(self.vertices.count):
-                target.write(self._copy_vertices(file, size, base.rows_of(added, first, size)))
+            for size in chunk_sizes(self.vertices.count):
+                target.write(self._copy_vertices(file, size, rows_of(added, first, size)))
                 first += size
             shutil.copyfileobj(file, target)
 

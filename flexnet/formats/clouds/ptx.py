@@ -6,8 +6,10 @@ from typing import IO
 
 import numpy as np
 
-from . import base, lines
-from .base import AXES, CloudFile, Columns
+from . import lines
+from .base import CloudFile
+from .chunks import AXES, Columns, chunk_sizes
+from .decoding import damaged, parsing
 from .fields import COLORS
 
 
@@ -25,18 +27,18 @@ def _scan_header(file: IO[bytes]) -> tuple[int, np.ndarray] | None:
 class PtxFile(CloudFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        with self.parsing(), path.open("rb") as file:
+        with parsing(self.path), path.open("rb") as file:
             _scan_header(file)
             width = len(lines.take_lines(file, 1)[0].split())
         if width not in (4, 7):
-            raise self.damaged(f"its rows have {width} values, where PTX has 4 or 7")
+            raise damaged(self.path, f"its rows have {width} values, where PTX has 4 or 7")
         self.fields = [*AXES, "intensity", *COLORS][:width]
 
     def chunks(self) -> Iterator[Columns]:
-        with self.parsing(), self.path.open("rb") as file:
+        with parsing(self.path), self.path.open("rb") as file:
             while header := _scan_header(file):
                 count, matrix = header
-                for size in base.chunk_sizes(count):
+                for size in chunk_sizes(count):
                     table = lines.parse(lines.take_lines(file, size), len(self.fields))
                     is_missing = ~table[:, :3].any(1)  # a pulse without a return
                     table[:, :3] = table[:, :3] @ matrix[:3, :3] + matrix[3, :3]

@@ -9,31 +9,31 @@ import numpy as np
 
 from ..._files import PathLike, existing_file
 from ...errors import InputError
-from ..table import by_suffix, handler_for
-from .base import AXES, CloudFile, LasOrigin
-from .fields import color_scale, find, input_fields
-from .s3dis import S3disRoom
+from ..table import by_suffix, formats_of, handler_for
+from .base import CloudFile, xyz_of
+from .chunks import AXES
+from .fields import color_scale, find, input_fields, label_field
+from .new_cloud import LasOrigin
 
 log = logging.getLogger(__name__)
 
 
 def open_cloud(path: PathLike, columns: Sequence[str] | None = None) -> CloudFile:
     """Reads the header only. `columns` name those of a text file that does not name x, y and z."""
-    if Path(path).name == "Annotations" and Path(path).is_dir():
-        return S3disRoom(Path(path))
+    for entry in formats_of("cloud"):
+        if Path(path).name == entry.folder and Path(path).is_dir():
+            return entry.load()(Path(path))
     path = existing_file(path)
     if (kind := handler_for("cloud", path)) is None:
         known = ", ".join(by_suffix("cloud"))
         raise InputError(f"{path} is no point cloud that flexnet reads. Use {known}.")
-    return kind(path, columns) if columns and kind.takes_columns else kind(path)
+    return kind(path, columns) if columns and kind.traits.takes_columns else kind(path)
 
 
 def is_scan(path: Path, columns: Sequence[str] | None = None) -> bool:
     """Tells a scan in a folder from the notes and tables that lie beside it."""
     kind = handler_for("cloud", path)
-    return bool(kind) and (
-        kind.is_scan(path, columns) if kind.takes_columns else kind.is_scan(path)
-    )
+    return bool(kind) and kind.is_scan(path, columns)
 
 
 def clouds_among(paths: list[Path], columns: Sequence[str] | None = None) -> list[Path]:
@@ -41,6 +41,15 @@ def clouds_among(paths: list[Path], columns: Sequence[str] | None = None) -> lis
     for path in (path for path in paths if not scans[path]):
         log.warning(f"Skipping {path}, which is no scan.")
     return [path for path in paths if scans[path]]
+
+
+def delivered_field(file: CloudFile) -> str | None:
+    """The field with the classes that the scan came with."""
+    try:
+        return label_field(file.path, file.fields)
+    except InputError:
+        names = file.fields
+        return find(names, "classification") or find(names, file.traits.prediction_field)
 
 
 @dataclass
@@ -77,7 +86,7 @@ def read_cloud(path: PathLike, columns: Sequence[str] | None = None) -> Cloud:
     """Read a whole scan into memory. `columns` are as for `open_cloud`."""
     file = open_cloud(path, columns)
     chunks = list(file.chunks())
-    xyz = np.concatenate([file.coordinates(chunk) for chunk in chunks])
+    xyz = np.concatenate([xyz_of(file, chunk) for chunk in chunks])
     names = [name for name in file.fields if name not in AXES]
     fields = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in names}
     rgb = None
@@ -86,4 +95,4 @@ def read_cloud(path: PathLike, columns: Sequence[str] | None = None) -> Cloud:
         raw = np.stack([fields[name] for name in channels], axis=1)
         scale = color_scale(float(np.nanmax(raw, initial=0)), raw.dtype)
         rgb = (raw.astype(np.float32) / np.float32(scale)).clip(0, 1)
-    return Cloud(xyz, rgb, fields, file.crs, file.las_origin())
+    return Cloud(xyz, rgb, fields, file.crs, file.las_origin)

@@ -9,7 +9,8 @@ import numpy as np
 
 from ...errors import InputError
 from . import lines
-from .base import AXES, CloudFile, Columns
+from .base import CloudFile
+from .chunks import AXES, Columns
 
 S3DIS_CLASSES = (
     *("ceiling", "floor", "wall", "beam", "column", "window", "door"),
@@ -26,13 +27,10 @@ class S3disRoom(CloudFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.fields = [*AXES, "red", "green", "blue", "label"]
+        # The pattern leaves out the release's duplicate, "wall_3 (1).txt".
+        self.sources = sorted(p for p in path.iterdir() if re.fullmatch(r"[a-z]+_\d+\.txt", p.name))
         if not self.sources:
             raise InputError(f"{path} has no files named like wall_1.txt. Unpack S3DIS again.")
-
-    @property
-    def sources(self) -> list[Path]:
-        # The pattern leaves out the release's duplicate, "wall_3 (1).txt".
-        return sorted(p for p in self.path.iterdir() if re.fullmatch(r"[a-z]+_\d+\.txt", p.name))
 
     @staticmethod
     def _repaired(path: Path) -> list[bytes]:

@@ -14,10 +14,12 @@ import numpy as np
 from ..._files import decoded
 from ...errors import InputError
 from . import lines, text_layout, text_new
-from .base import AXES, CloudFile, Columns
+from .base import CloudFile, Traits
+from .chunks import AXES, Columns
+from .decoding import damaged, parsing, with_axes
+from .new_cloud import NewCloud
 from .text_columns import guessed_names, starts_with_point_numbers
 from .text_layout import is_blank, is_comment, point_count, split
-from .writing import NewCloud
 
 _CHUNK_LINES, _FIRST_LINES, _SAMPLE_ROWS = 200_000, 1000, 2000
 _LONGEST_FIXED_TEXT = 64  # NumPy would make every cell of a column as long as its longest
@@ -26,24 +28,15 @@ _ASK_FOR_COLUMNS = (
     "(in training, data.columns)."
 )
 
-log = logging.getLogger(__name__)
+_note_once = functools.cache(logging.getLogger(__name__).info)
 
 
 class NoPoints(InputError):
     """The file is some other kind of text."""
 
 
-@functools.lru_cache(maxsize=64)
-def _note_columns(folder: Path, names: tuple[str, ...]) -> None:
-    """Once for all files alike."""
-    log.info(
-        f"Text without a header in {folder} is read as: {' '.join(names)}. To change that, "
-        f"pass columns=."
-    )
-
-
 class TextFile(CloudFile):
-    takes_columns = holds_words = True
+    traits = Traits(takes_columns=True, holds_words=True)
 
     def __init__(self, path: Path, columns: Sequence[str] | None = None) -> None:
         super().__init__(path)
@@ -51,7 +44,7 @@ class TextFile(CloudFile):
             self.encoding = decoded(file.read(4))[1]
         self.words: set[int] = set()  # the columns that hold text
         self.is_guessed = False
-        with self.parsing(), self._open() as file:
+        with parsing(self.path), self._open() as file:
             first = list(islice(self._rows(file), _FIRST_LINES + _SAMPLE_ROWS))
             self.layout = layout = text_layout.find_layout(first[:_FIRST_LINES])
             self.header_line, self.delimiter = layout.header_line, layout.delimiter
@@ -127,8 +120,8 @@ class TextFile(CloudFile):
             ):
                 self.words.add(at)
         if layout.names:
-            self.fields = self.with_axes(
-                [n or f"column_{at + 1}" for at, n in enumerate(layout.names)]
+            self.fields = with_axes(
+                self.path, [n or f"column_{at + 1}" for at, n in enumerate(layout.names)]
             )
             self.words -= {self.fields.index(axis) for axis in AXES}
             return
@@ -212,11 +205,14 @@ class TextFile(CloudFile):
 
     def chunks(self) -> Iterator[Columns]:
         if self.is_guessed:
-            _note_columns(self.path.absolute().parent, tuple(self.fields))
+            _note_once(
+                f"Text without a header in {self.path.absolute().parent} is read as: "
+                f"{' '.join(self.fields)}. To change that, pass columns=."
+            )
         first, rows = len(self.preamble), 0
         opening = next(filter(None, map(point_count, reversed(self.preamble))), 0)
         counts = list[int]()
-        with self.parsing():
+        with parsing(self.path):
             for chunk in self._line_chunks():
                 columns = self._parse(chunk, first)
                 if len(columns[0]) < len(chunk):
@@ -225,8 +221,9 @@ class TextFile(CloudFile):
                 first, rows = first + len(chunk), rows + len(columns[0])
         announced, is_pts = opening + sum(counts), self.path.suffix.lower() == ".pts"
         if (counts and announced != rows) or (is_pts and announced > rows):
-            raise self.damaged(
-                f"its lines with a lone number announce {announced:,} points, but it has {rows:,}"
+            raise damaged(
+                self.path,
+                f"its lines with a lone number announce {announced:,} points, but it has {rows:,}",
             )
 
     def _extend(self, line: str, replaced: dict[int, str], appended: str) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .base import AXES
+from .chunks import AXES
 
 
 def starts_with_point_numbers(table: np.ndarray) -> bool:

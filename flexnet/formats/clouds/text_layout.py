@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .base import AXES
+from .chunks import AXES
 
 _COMMENT = re.compile(r"//|%|#(?!N/A|[A-Z/0]+[!?])")  # a spreadsheet's #REF! starts no comment
 _BLANK = "\ufeff \t\r\n\x1a\xa0"

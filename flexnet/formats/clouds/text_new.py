@@ -8,9 +8,9 @@ from typing import IO
 import numpy as np
 
 from . import lines
-from .base import AXES, Columns
+from .chunks import AXES, Columns
 from .fields import input_fields
-from .writing import NewCloud
+from .new_cloud import NewCloud
 
 _LINES_AT_ONCE = 200_000
 _JOINTS = {".csv": ",", ".tsv": "\t"}

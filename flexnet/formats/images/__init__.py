@@ -1,1 +1,1 @@
-"""Photo formats. The public names are those of `flexnet.formats`."""
+"""Photo formats."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..._files import PathLike, atomic, existing_file
 from ...errors import InputError
-from ..table import by_suffix, formats_of, handler_for
-from . import exif, raw, xmp
+from ..table import by_suffix, format_of, formats_of, handler_for
+from . import exif, xmp
 from .color import adobe_rgb_profile, check_profile, convert, profile_space
 from .image import Image, at_depth
 
@@ -22,9 +22,11 @@ def _reader(path: Path) -> Any:
     """By content, since files are often misnamed. By suffix for a format without a signature."""
     with path.open("rb") as file:
         head = file.read(64)
-    named, formats = by_suffix("image").get(path.suffix.lower()), formats_of("image")
-    if path.suffix.lower() in raw.SUFFIXES and not named and not head.startswith(b"\xff\xd8"):
-        return raw
+    named, formats = format_of("image", path), formats_of("image")
+    if (raw := format_of("raw", path)) and not named and not head.startswith(b"\xff\xd8"):
+        if missing := raw.missing_package():
+            raise InputError(f"{path}: {missing}")
+        return raw.load()
     if named and named.signature is None:
         return named.load()
     for entry in reversed(formats):

@@ -9,11 +9,6 @@ from ...errors import InputError
 from .exif import PREFIX
 from .image import Image, check_size
 
-LIBRARY, MISSING = "rawpy", "A camera RAW file needs an extra package. Run: pip install rawpy"
-SUFFIXES = tuple(
-    f".{name}"
-    for name in "3fr arw cr2 cr3 dng iiq nef nrw orf pef raf rw2 srw".split()  # noqa: SIM905
-)
 READS_UPRIGHT = True
 # Description, make, model, date, artist and copyright. The other tags describe the RAW data.
 _OF_THE_PICTURE = 270, 271, 272, 306, 315, 33432
@@ -41,10 +36,8 @@ def _exif(path: Path, raw: Any) -> bytes | None:
 
 def read(path: Path) -> Image:
     """Developed to 16-bit sRGB, with the camera's white balance and no change of exposure."""
-    try:
-        import rawpy
-    except ImportError as error:
-        raise InputError(f"{path}: {MISSING}") from error
+    import rawpy
+
     library: Any = rawpy
     try:
         with path.open("rb") as file, library.imread(file) as raw:

@@ -11,7 +11,7 @@ import av
 import numpy as np
 
 from ...errors import InputError, suggestion
-from . import SUFFIXES
+from ..table import by_suffix
 from .pixels import Converter
 
 # A playlist under a video's name must not make FFmpeg open other files or addresses.
@@ -25,12 +25,6 @@ _WARM_UP = 0.1  # seconds of sound before a clip's start, which its decoder may 
 log = logging.getLogger(__name__)
 
 
-class Encoding(NamedTuple):
-    codec: str | None
-    crf: float
-    preset: str
-
-
 class Frame(NamedTuple):
     pixels: np.ndarray  # (H, W, 3) RGB, uint8 or uint16, to be edited in place
     profile: bytes | None
@@ -38,12 +32,14 @@ class Frame(NamedTuple):
     turns: int  # quarter turns, anticlockwise, that a player gives it
 
 
-def _encoder(encoding: Encoding, container: str) -> tuple[Any, dict[str, str]]:
-    name = encoding.codec or ("libvpx-vp9" if container == "webm" else "libx264")
-    if encoding.preset not in (presets := _PRESETS.split()):
-        raise InputError(f"preset={encoding.preset}: {suggestion(encoding.preset, presets)}")
-    if not (isinstance(encoding.crf, int | float) and 0 <= encoding.crf <= 63):
-        raise InputError(f"crf: expected a number from 0 to 63, got {encoding.crf!r}.")
+def _encoder(
+    container: str, name: str | None, crf: float, preset: str
+) -> tuple[Any, dict[str, str]]:
+    name = name or ("libvpx-vp9" if container == "webm" else "libx264")
+    if preset not in (presets := _PRESETS.split()):
+        raise InputError(f"preset={preset}: {suggestion(preset, presets)}")
+    if not (isinstance(crf, int | float) and 0 <= crf <= 63):
+        raise InputError(f"crf: expected a number from 0 to 63, got {crf!r}.")
     try:
         codec = av.Codec(name, "w")
     except ValueError:
@@ -52,9 +48,9 @@ def _encoder(encoding: Encoding, container: str) -> tuple[Any, dict[str, str]]:
         raise InputError(f"codec={name} is not for video. Try libx264.")
     if "crf" not in (option.name for option in codec.create().supported_options.private):
         log.warning(f"codec={name} has no crf, and encodes at its own default quality.")
-    options = {"preset": encoding.preset} if codec.name in ("libx264", "libx265") else {}
+    options = {"preset": preset} if codec.name in ("libx264", "libx265") else {}
     options |= {"x265-params": "log-level=error"} if codec.name == "libx265" else {}
-    return codec, options | {"crf": f"{encoding.crf:g}"}
+    return codec, options | {"crf": f"{crf:g}"}
 
 
 def _codec_name(stream: Any) -> str | None:
@@ -62,9 +58,12 @@ def _codec_name(stream: Any) -> str | None:
 
 
 class Transcoder:
-    def __init__(self, source: Path, target: Path, encoding: Encoding) -> None:
-        self.source, self.target, self.container = source, target, SUFFIXES[target.suffix.lower()]
-        self.codec, self.options = _encoder(encoding, self.container)
+    def __init__(
+        self, source: Path, target: Path, codec: str | None, crf: float, preset: str
+    ) -> None:
+        self.source, self.target = source, target
+        self.container = by_suffix("video")[target.suffix.lower()].name
+        self.codec, self.options = _encoder(self.container, codec, crf, preset)
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:

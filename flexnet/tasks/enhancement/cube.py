@@ -12,11 +12,11 @@ from torch import Tensor
 
 from ..._files import PathLike, refuse_overwrite, write_text
 from ...errors import InputError
-from ...formats import video
 from ...formats.images.files import read_image
 from ...formats.images.image import Image, as_floats, at_depth
+from ...formats.table import format_of
 from ...models.protocols import Plan
-from ..checkpoint import Checkpoint
+from ...store.checkpoint import Checkpoint
 from .enhancer import PhotoEnhancer
 from .steadying import Steadying
 
@@ -90,7 +90,7 @@ def nearest_lut(enhancer: PhotoEnhancer, frame: Image, size: int) -> tuple[Tenso
 
     Colours that the frame lacks get what the model would do to them there, on average.
     """
-    enhancer = enhancer.changed(steadying=_Held())
+    enhancer = enhancer.steadied(_Held())
     wanted = _enhanced(enhancer, frame.data, frame.icc_profile).view(-1, 3)
     levels = np.linspace(0, 65535, size).round().astype(np.uint16)
     lattice = np.stack(np.meshgrid(levels, levels, levels, indexing="ij")[::-1], axis=3)
@@ -115,7 +115,7 @@ def export_cube(
     """The LUT takes and gives values in the colour space of the photo `input`."""
     if input is None:
         raise InputError("A LUT is fitted to what the model does with one photo. Pass input=PHOTO.")
-    if Path(input).suffix.lower() in video.SUFFIXES:
+    if format_of("video", Path(input)):
         raise InputError(f"{input} is a clip. Save one typical frame as a photo, and pass that.")
     if not (isinstance(size, int) and 2 <= size <= 65):
         raise InputError(f"size: expected 2 to 65 points along each axis, got {size!r}.")

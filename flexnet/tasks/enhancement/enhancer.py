@@ -3,33 +3,38 @@
 import copy
 import functools
 import glob
-import importlib.util
+import logging
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..._files import PathLike, existing_file, refuse_overwrite, watching_for_change
+from ...batch.runner import Runner, Summary, Work
+from ...batch.worklist import FileRules
 from ...data.pairs.finding import Pair
 from ...data.pairs.spec import PhotoSpec
 from ...errors import InputError
-from ...formats import video
-from ...formats.images import color, raw
+from ...formats.images import color
 from ...formats.images.files import check_writable, read_image, write_image
 from ...formats.images.image import COLOR_CHUNKS, Image, at_depth
+from ...formats.table import by_suffix, format_of
 from ...models.protocols import Fused, Plan, Planned
 from ...models.thumbnails import thumbnail_of, thumbnail_of_integers
-from ..jobs import Batch
-from ..ledger import Job
 from ..predictor import Predictor
-from .light import Light, check_light
+from .clips import FrameSequence, edit_video
+from .light import Light
+from .settings import PhotoSettings
 from .steadying import Steadying
 
 _SHAPES = "a NumPy array (H, W, 3) of uint8, uint16 or floats, or a float tensor (B, 3, H, W)"
+
+log = logging.getLogger(__name__)
 
 
 def _check_pixels(pixels: np.ndarray | Tensor) -> None:
@@ -49,66 +54,41 @@ def _check_pixels(pixels: np.ndarray | Tensor) -> None:
         )
 
 
-class PhotoEnhancer(Predictor):
-    """Runs `model`, on its own device, on photos of any size.
+def _output_name(source: Path) -> str:
+    """A RAW file becomes a TIFF, with its old suffix too if another would get that name."""
+    if not format_of("raw", source):
+        return source.name
+    namesakes = source.parent.glob(f"{glob.escape(source.stem)}.*")
+    rivals = sum(each.suffix.lower() in (".tif", *by_suffix("raw")) for each in namesakes)
+    return f"{source.name if rivals > 1 else source.stem}.tif"
 
-    Args:
-        strength: 0 leaves a photo as it is, 1 is the model's result, and more exaggerates it.
-        quality: of JPEG, lossy WebP and HEIC files, from 1 to 100.
-        workers: how many files of a folder are in flight at once.
-        brightness: the mean that each result's sRGB values should have, between 0 and 1.
-        exposure: or else, by how many stops to change each result.
-        sequence: treat the photos of each folder as the frames of a clip, in order of their names.
-        smoothing: the seconds over which a clip's grids are averaged. A sequence has 25 frames/s.
-        codec, crf, preset: how FFmpeg encodes video. By default libx264, or VP9 for WebM.
-    """
+
+class PhotoEnhancer(Predictor):
+    """Enhances photos and video of any size. `flexnet.load` gives one for a photo model."""
 
     task, spec_type, file_kind = "enhancement", PhotoSpec, "image"
+    settings: PhotoSettings
+    settings_type = PhotoSettings
     steadying: Steadying | None = None  # of a copy that works on one clip
     visible: np.ndarray | None = None  # (H, W), of a copy that works on one photo with gaps
 
-    def __init__(
-        self,
-        model: nn.Module,
-        spec: PhotoSpec,
-        strength: float = 1.0,
-        quality: int = 95,
-        workers: int = 3,
-        precision: str | int | None = None,
-        brightness: float | str | None = None,
-        exposure: float = 0.0,
-        sequence: bool = False,
-        smoothing: float = 1.0,
-        codec: str | None = None,
-        crf: float = 18,
-        preset: str = "medium",
-    ) -> None:
-        super().__init__(model, spec, precision)
-        if not 0 <= strength <= 10:
-            raise InputError(f"strength: expected a number from 0 to 10, got {strength}.")
-        if not 1 <= quality <= 100:
-            raise InputError(f"quality: expected a number from 1 to 100, got {quality}.")
-        if workers < 1:
-            raise InputError(f"workers: expected a whole number of 1 or more, got {workers!r}.")
-        if not (isinstance(smoothing, int | float) and smoothing >= 0):
-            raise InputError(f"smoothing: expected 0 seconds or more, got {smoothing!r}.")
-        if not isinstance(sequence, bool):
-            raise InputError(f"sequence: expected true or false, got {sequence!r}.")
-        check_light(brightness, exposure)
-        self.profile, self.strength, self.quality = spec.profile, strength, quality
-        self.workers, self.sequence, self.smoothing = (
-            1 if sequence else workers,
-            sequence,
-            smoothing,
-        )
-        self.brightness, self.exposure = brightness, exposure
-        self.codec, self.crf, self.preset = codec, crf, preset
-
     def changed(self, **settings: Any) -> "PhotoEnhancer":
-        """A copy that shares the model."""
+        """A copy with other settings, which shares the model."""
         other = copy.copy(self)
-        vars(other).update(settings)
+        other.settings = replace(self.settings, **settings)
         return other
+
+    def steadied(self, steadying: Steadying) -> "PhotoEnhancer":
+        """A copy for the frames of one clip."""
+        if steadying.seconds and not isinstance(self.model, Planned):
+            log.warning(f"{type(self.model).__name__} has no grids to smooth, and may flicker.")
+        other = self.changed()
+        other.steadying = steadying
+        return other
+
+    @functools.cached_property
+    def profile(self) -> bytes | None:
+        return self.spec.profile
 
     @property
     def takes_brightness(self) -> bool:
@@ -116,13 +96,13 @@ class PhotoEnhancer(Predictor):
 
     @property
     def _sets_light(self) -> bool:
-        if self.brightness == "target":
+        if self.settings.brightness == "target":
             raise InputError("brightness=target is for flexnet-eval. Pass a number from 0 to 1.")
-        return self.brightness is not None or self.exposure != 0
+        return self.settings.brightness is not None or self.settings.exposure != 0
 
     def _plan(self, network: Any, thumbnail_at: Callable[[int], Tensor]) -> dict[str, Plan]:
         """As a keyword argument. None where the model's own will do."""
-        is_told = self.takes_brightness and self.brightness is not None
+        is_told = self.takes_brightness and self.settings.brightness is not None
         if not (is_told or self.steadying):
             return {}
         thumbnail = thumbnail_at(getattr(network, "thumbnail_size", 32))
@@ -130,26 +110,24 @@ class PhotoEnhancer(Predictor):
             self.steadying.look_at(thumbnail)
         if not isinstance(network, Planned):
             return {}
-        wanted = thumbnail.new_full(thumbnail.shape[:1], self.brightness if is_told else 0)  # type: ignore[arg-type]
+        brightness: Any = self.settings.brightness if is_told else 0
+        wanted = thumbnail.new_full(thumbnail.shape[:1], brightness)
         planner = functools.partial(network.plan, brightness=wanted)
-        return {
-            "plan": self.steadying.plan(planner, thumbnail)
-            if self.steadying
-            else planner(thumbnail)
-        }
+        steadying = self.steadying
+        return {"plan": steadying.plan(planner, thumbnail) if steadying else planner(thumbnail)}
 
     def _stops(self, light: Light, result: Tensor) -> float:
-        if self.brightness is None:
-            return self.exposure
+        if self.settings.brightness is None:
+            return self.settings.exposure
         if self.visible is not None:
             result = torch.from_numpy(result.numpy()[self.visible][None])
-        stops = light.stops_to(float(self.brightness), result, warn=not self.steadying)
+        stops = light.stops_to(float(self.settings.brightness), result, warn=not self.steadying)
         return self.steadying.stops(stops) if self.steadying else stops
 
     def _rendered(self, before: Tensor) -> Tensor:
         with self.network() as network:
             after = network(before, **self._plan(network, functools.partial(thumbnail_of, before)))
-            return before.lerp(after.float().clamp(0, 1), self.strength).clamp_(0, 1)
+            return before.lerp(after.float().clamp(0, 1), self.settings.strength).clamp_(0, 1)
 
     def _floats(self, images: Tensor) -> Tensor:
         """(B, 3, H, W) in 0..1 -> a new float32 one, on the model's device."""
@@ -165,7 +143,7 @@ class PhotoEnhancer(Predictor):
             target = result if pixels.is_cpu else pixels
             with self.network() as network:
                 plan = self._plan(network, functools.partial(thumbnail_of_integers, pixels))
-                network.enhance_integers(pixels, target, self.strength, **plan)
+                network.enhance_integers(pixels, target, self.settings.strength, **plan)
         else:
             top = torch.iinfo(pixels.dtype).max
             after = self._rendered(pixels.float().div_(top).permute(2, 0, 1)[None])
@@ -196,7 +174,6 @@ class PhotoEnhancer(Predictor):
         replaces this enhancer's own.
         """
         if brightness is not None or exposure is not None:
-            check_light(brightness, exposure or 0)
             return self.changed(brightness=brightness, exposure=exposure or 0)(pixels)
         if not isinstance(pixels, Tensor):
             pixels = np.asarray(pixels)
@@ -226,12 +203,14 @@ class PhotoEnhancer(Predictor):
 
     def enhance(self, image: Image) -> None:
         """In place. The photo keeps its own colour space, where that can be converted back to."""
-        if self.strength == 0 and not self._sets_light:
+        if self.settings.strength == 0 and not self._sets_light:
             return
         if not image.data.flags.writeable:
             image.data = image.data.copy()
         mask = image.mask
-        if image.alpha is not None and (self.brightness is not None or self.takes_brightness):
+        if image.alpha is not None and (
+            self.settings.brightness is not None or self.takes_brightness
+        ):
             mask = (image.alpha > 0) & (True if mask is None else mask)
         if image.nodata is None and mask is None:
             self._enhance_colors(image)
@@ -243,11 +222,12 @@ class PhotoEnhancer(Predictor):
             return
         # An empty border must not count as a dark part of the scene.
         image.data[is_empty] = before[~is_empty][:: 1 + is_empty.size // 100_000].mean(0)
-        self.changed(visible=~is_empty)._enhance_colors(image)
+        with_gaps = self.changed()
+        with_gaps.visible = ~is_empty
+        with_gaps._enhance_colors(image)
         if image.nodata is not None:
-            image.data[image.data == image.nodata] = image.nodata + (
-                1 if image.nodata < 128 else -1
-            )
+            nearest = image.nodata + (1 if image.nodata < 128 else -1)
+            image.data[image.data == image.nodata] = nearest
         np.copyto(image.data, before, where=is_missing)
 
     def _enhance_colors(self, image: Image) -> None:
@@ -261,44 +241,35 @@ class PhotoEnhancer(Predictor):
             image.icc_profile = self.profile or color.srgb_profile()
             image.png_chunks = [c for c in image.png_chunks if c[0] not in COLOR_CHUNKS]
 
-    def enhance_file(self, source: PathLike, target: PathLike) -> None:
-        """Write an enhanced copy of a photo, in the format of `target`."""
-        refuse_overwrite(Path(source), Path(target))
-        check_writable(Path(target))
-        check_unchanged = watching_for_change(Path(source).expanduser())
+    def predict_file(self, source: PathLike, target: PathLike) -> int:
+        """Write an enhanced copy of a photo or a clip, in the format of `target`.
+
+        Returns its number of frames.
+        """
+        source, target, settings = existing_file(source), Path(target).expanduser(), self.settings
+        refuse_overwrite(source, target)
+        if format_of("video", source):
+            steadying = Steadying(settings.smoothing)
+            enhance = self.steadied(steadying).enhance
+            return edit_video(source, target, enhance, steadying, settings, self.takes_brightness)
+        check_writable(target)
+        check_unchanged = watching_for_change(source)
         self.enhance(image := read_image(source))
         check_unchanged()
-        write_image(target, image, self.quality)
+        write_image(target, image, settings.quality)
+        return 1
 
-    def enhance_video(self, source: PathLike, target: PathLike) -> int:
-        """Write an enhanced copy of a clip, in the container of `target`. Returns its frames."""
-        from .clips import enhance_video
+    def _file_rules(self) -> FileRules:
+        known = by_suffix("video", "raw") | by_suffix("image")
+        suffixes = list(by_suffix("image", "raw", "video"))
+        return FileRules(
+            suffixes, lambda p: known[p.suffix.lower()].missing_package(), _output_name
+        )
 
-        return enhance_video(self, existing_file(source), Path(target).expanduser())
-
-    def predict_file(self, source: PathLike, target: PathLike) -> None:
-        is_video = Path(source).suffix.lower() in video.SUFFIXES
-        (self.enhance_video if is_video else self.enhance_file)(source, target)
-
-    @property
-    def suffixes(self) -> Collection[str]:
-        return [*super().suffixes, *raw.SUFFIXES, *video.SUFFIXES]
-
-    def obstacle(self, path: Path) -> str | None:
-        for kind in (raw, video):
-            if path.suffix.lower() in kind.SUFFIXES and not importlib.util.find_spec(kind.LIBRARY):
-                return kind.MISSING
-        return None
-
-    def output_name(self, source: Path) -> str:
-        """A RAW file becomes a TIFF, with its old suffix too if another would get that name."""
-        if source.suffix.lower() not in raw.SUFFIXES:
-            return source.name
-        namesakes = source.parent.glob(f"{glob.escape(source.stem)}.*")
-        rivals = sum(each.suffix.lower() in (".tif", *raw.SUFFIXES) for each in namesakes)
-        return f"{source.name if rivals > 1 else source.stem}.tif"
-
-    def batch(self, jobs: list[Job]) -> Batch:
-        from .clips import Sequence
-
-        return Sequence(self, jobs) if self.sequence else Batch(self, jobs)
+    def _run(self, runner: Runner) -> Summary:
+        if not self.settings.sequence:
+            return runner.run(Work(lambda job: self.predict_file(*job), self.settings.workers))
+        frames = FrameSequence(
+            runner.worklist.jobs, lambda: self.steadied(Steadying(self.settings.smoothing))
+        )
+        return runner.run(Work(frames.do, stamps=frames.stamps))

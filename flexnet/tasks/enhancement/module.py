@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,15 @@ from torch import Tensor
 from ...data.pairs.finding import Pair
 from ...data.pairs.module import ImagePairs
 from ...errors import InputError
-from ...models import HDRNet, LowLightNet
+from ...models import HDRNet
 from ...models.looks import Look
+from ...models.low_light import LowLightNet
 from ...models.protocols import Calibrated
-from ...ops.checks import one_of
+from ...ops._internal.checks import one_of
 from ...report.evaluation import Evaluation
-from ..base import Task
-from ..checkpoint import Checkpoint
+from ...store.checkpoint import Checkpoint
+from ...training.optimizing import TaskSettings
+from ...training.task import Task
 from .fitting import Photo, fitted_look, global_cubic, sampled_photos
 from .losses import LOSSES
 from .scores import psnr, score_photos
@@ -32,25 +35,30 @@ def _means(sample: dict[str, Tensor]) -> list[Tensor]:
     return [sample["input"].mean(), sample["target"].mean()]
 
 
-class Enhancement(Task):
-    """A batch has "input" and "target" (B, 3, H, W), and the input's "thumbnail" (B, 3, S, S).
+@dataclass(frozen=True)
+class EnhancementSettings(TaskSettings):
+    """configs/task/enhancement.yaml explains each."""
 
+    loss: str | Callable[[Tensor, Tensor], Tensor] = "psnr"
+    val_photos: int = 32
+
+
+class Enhancement(Task):
+    """Trains a network that enhances photos. It takes what `Task` does.
+
+    A batch has "input" and "target" (B, 3, H, W), and the input's "thumbnail" (B, 3, S, S).
     `loss` is the name of a built-in one, or a function of the output and the target.
     """
 
     name = "enhancement"
+    settings: EnhancementSettings
+    settings_type = EnhancementSettings
 
-    def __init__(
-        self,
-        loss: str | Callable[[Tensor, Tensor], Tensor] = "psnr",
-        val_photos: int = 32,
-        **settings: Any,
-    ) -> None:
+    def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        if isinstance(loss, str):
+        if isinstance(loss := self.settings.loss, str):
             one_of("loss", loss, *LOSSES)
         self.criterion = LOSSES[loss] if isinstance(loss, str) else loss
-        self.val_photos = val_photos
         self._to_beat = -math.inf  # for the grid, where validation sees only the training pairs
         if self.data is not None:
             self.meet_data()
@@ -64,10 +72,10 @@ class Enhancement(Task):
         return isinstance(getattr(self.model, "look", None), Look)
 
     def meet_data(self) -> None:
-        if isinstance(self.model, LowLightNet) != getattr(self.data, "patches", False) and (
-            isinstance(self.model, HDRNet) and isinstance(self.data, ImagePairs)
-        ):
-            wanted = str(not self.data.patches).lower()
+        is_ours = isinstance(self.model, HDRNet) and isinstance(self.data, ImagePairs)
+        needs_patches = isinstance(self.model, LowLightNet)
+        if is_ours and self.data.settings.patches != needs_patches:
+            wanted = str(needs_patches).lower()
             raise InputError(f"{type(self.model).__name__} needs data.patches={wanted}.")
         if isinstance(self.model, Calibrated):
             samples = (self.data.samples[index] for index in range(_CALIBRATION_SAMPLES))
@@ -75,7 +83,7 @@ class Enhancement(Task):
             for network in self._networks:
                 network.calibrate(*means.T)
         if hasattr(self.data, "reduced"):
-            photos = sampled_photos(self.data.reduced, self.data.thumbnail_size)
+            photos = sampled_photos(self.data.reduced, self.data.settings.thumbnail_size)
             self.data.spec.color_fit = global_cubic(photos).tolist()
             if self._has_look:
                 self._fit_look(photos)
@@ -135,7 +143,7 @@ class Enhancement(Task):
         return self.criterion(self._output(self.model, batch), batch["target"])
 
     def _some(self, items: list[Pair]) -> list[Pair]:
-        return items[:: -(-len(items) // self.val_photos)]
+        return items[:: -(-len(items) // self.settings.val_photos)]
 
     def evaluate(self, items: list[Pair], final: bool) -> Evaluation:
         return score_photos(self.predictor(), items if final else self._some(items), not final)

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from ..._files import PathLike, refuse_overwrite, write_bytes
 from ...models.protocols import Sliced
 from ...models.thumbnails import thumbnail_of
-from ..checkpoint import Checkpoint
+from ...store.checkpoint import Checkpoint
 
 
 def _cell_positions(pixels: int, cells: int, like: Tensor) -> Tensor:

@@ -1,12 +1,12 @@
 """Scores enhanced photos, over every pixel."""
 
 import math
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import torch
 
-from ... import ranks
 from ..._terminal import track
 from ...data.pairs.finding import Pair
 from ...data.pairs.samples import read_pair
@@ -15,6 +15,7 @@ from ...formats.images.image import as_floats, bands
 from ...models import HDRNet
 from ...models.looks import TERMS
 from ...report.evaluation import Evaluation, worst
+from ...training import ranks
 from .enhancer import PhotoEnhancer
 from .examples import PhotoExample
 
@@ -81,7 +82,8 @@ def _fitted(enhancer: PhotoEnhancer) -> PhotoEnhancer | None:
         return None
     model: Any = HDRNet(grid_size=4, thumbnail_size=8, auto_exposure=False, color_fit=True)
     model.look.weights[:, :TERMS] = torch.tensor(enhancer.spec.color_fit)
-    return enhancer.changed(model=model.eval().to(enhancer.device), strength=1.0)
+    settings = asdict(enhancer.settings) | {"strength": 1.0}
+    return PhotoEnhancer(model.to(enhancer.device), enhancer.spec, **settings)
 
 
 def score_photos(enhancer: PhotoEnhancer, pairs: list[Pair], quick: bool = False) -> Evaluation:
@@ -89,8 +91,8 @@ def score_photos(enhancer: PhotoEnhancer, pairs: list[Pair], quick: bool = False
 
     A model that takes a brightness is told each target's, unless its light is set otherwise.
     """
-    is_free = enhancer.brightness is None and not enhancer.exposure
-    is_told = enhancer.brightness == "target" or (is_free and enhancer.takes_brightness)
+    is_free = enhancer.settings.brightness is None and not enhancer.settings.exposure
+    is_told = enhancer.settings.brightness == "target" or (is_free and enhancer.takes_brightness)
     enhancer = enhancer.changed(brightness=None) if is_told else enhancer
     with torch.random.fork_rng(devices=[]):
         fit = None if quick else _fitted(enhancer)
@@ -119,10 +121,13 @@ def score_photos(enhancer: PhotoEnhancer, pairs: list[Pair], quick: bool = False
             example.draw(enhancer, {"input": before, "output": after, "target": target})
     files = sorted(ranks.gathered(files), key=lambda row: row["file"])
     means = {key: float(np.mean([row[key] for row in files])) for key in list(files[0])[1:]}
-    protocol: dict[str, Any] = {"resolution": "every original pixel", "strength": enhancer.strength}
+    protocol: dict[str, Any] = {
+        "resolution": "every original pixel",
+        "strength": enhancer.settings.strength,
+    }
     if is_told or not is_free:
-        protocol["brightness"] = "each target's own" if is_told else enhancer.brightness
-        protocol["exposure"] = enhancer.exposure
+        protocol["brightness"] = "each target's own" if is_told else enhancer.settings.brightness
+        protocol["exposure"] = enhancer.settings.exposure
     rivals = {prefix: title for prefix, title in _RIVALS.items() if f"{prefix}psnr" in means}
     title = "The model, told each target's brightness" if is_told else Evaluation.title
     examples = worst(ranks.gathered(examples))

@@ -1,20 +1,21 @@
-"""Runs the network on the points of one tile."""
+"""Runs the network on the points of one block."""
 
 import functools
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ...batch.overlap import Turns
 from ...data.scans.spec import ScanSpec
 from ...data.scans.store import CELL_VOXELS
 from ...data.scans.strays import HIGH, LOW, find_strays
-from ..overlap import Turns
+from ...formats.clouds.classes import GROUND, HIGH_NOISE, LOW_NOISE
 from .heights import heights_above
 
-_NOISE_CLASSES = {LOW: "low noise", HIGH: "high noise"}
 _DEEP_VOXELS, _MOST_LOOKS = 3, 3
 
 
@@ -33,21 +34,15 @@ def _rows(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return values if chosen.all() else values.compress(chosen, axis=0)
 
 
+@dataclass(frozen=True)
 class Classifier:
-    """`allowed` are the indices of the classes that it may choose."""
-
-    def __init__(
-        self,
-        network: Any,
-        spec: ScanSpec,
-        device: torch.device,
-        votes: int,
-        allowed: Any,
-        confidence: bool,
-        turns: Turns,
-    ) -> None:
-        self.network, self.spec, self.device, self.votes = network, spec, device, votes
-        self.allowed, self.confidence, self.turns = allowed, confidence, turns
+    network: Any
+    spec: ScanSpec
+    device: torch.device
+    votes: int
+    allowed: Any  # the indices of the classes that it may choose
+    confidence: bool  # whether probabilities are needed
+    turns: Turns
 
     def _logits(self, points: Tensor, features: Tensor, vote: int) -> Tensor:
         if vote:
@@ -80,15 +75,10 @@ class Classifier:
 
     def _deep_noise(self, xyz: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """The rows of the points that it took for noise, and that lie well under its ground."""
-        names = self.spec.class_names
-        if not {"ground", _NOISE_CLASSES[LOW]} <= set(names):
+        ground, noise = self.spec.class_with(GROUND), self.spec.class_with(LOW_NOISE)
+        if ground is None or noise is None or len(rows := np.flatnonzero(classes == noise)) == 0:
             return np.zeros(0, np.int64)
-        rows = np.flatnonzero(classes == names.index(_NOISE_CLASSES[LOW]))
-        if len(rows) == 0:
-            return rows
-        heights = heights_above(
-            _rows(xyz, classes == names.index("ground")), xyz[rows], 2 * self.spec.voxel_size
-        )
+        heights = heights_above(_rows(xyz, classes == ground), xyz[rows], 2 * self.spec.voxel_size)
         return rows[heights < -_DEEP_VOXELS * self.spec.voxel_size]
 
     def __call__(self, xyz: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -107,9 +97,9 @@ class Classifier:
             if len(deep := self._deep_noise(points, found[0])) == 0:
                 break
             seen[np.flatnonzero(seen)[deep]] = False
-        for kind, name in _NOISE_CLASSES.items():
-            if name in self.spec.class_names:
-                classes[strays == kind] = self.spec.class_names.index(name)
+        for kind, role in ((LOW, LOW_NOISE), (HIGH, HIGH_NOISE)):
+            if (noise := self.spec.class_with(role)) is not None:
+                classes[strays == kind] = noise
                 strays[strays == kind] = 0
         if (left := strays != 0).any():  # with no class for noise, they get the network's guess
             near = _near(xyz, left, CELL_VOXELS * self.spec.voxel_size)

@@ -3,6 +3,7 @@
 import functools
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from ...data.scans.labels import IGNORED
 from ...data.scans.scene import Scene
 from ...data.scans.spec import ScanSpec
 from ...report.evaluation import Evaluation
-from ..base import Task
-from ..checkpoint import Checkpoint
+from ...store.checkpoint import Checkpoint
+from ...training.optimizing import TaskSettings
+from ...training.task import Task
 from .losses import Teacher, cross_entropy, lovasz_loss
 from .scores import score_scans
 
@@ -25,32 +27,38 @@ _LOVASZ_POINTS = 8192  # a sample, since sorting every point would cost more tha
 log = logging.getLogger(__name__)
 
 
-class Segmentation(Task):
-    """A batch has packed "points" (N, 3), "features" (N, C), "labels" (N) and "offsets" (B + 1).
+@dataclass(frozen=True)
+class SegmentationSettings(TaskSettings):
+    """configs/task/segmentation.yaml explains each."""
 
+    class_balance: float = 0.3
+    label_smoothing: float = 0.0
+    lovasz: float = 1.0
+    val_points: int = 1_000_000
+    loss: Callable[[Tensor, Tensor], Tensor] | None = None
+
+
+class Segmentation(Task):
+    """Trains a network that labels points. It takes what `Task` does.
+
+    A batch has packed "points" (N, 3), "features" (N, C), "labels" (N) and "offsets" (B + 1).
     `loss(logits, labels)` replaces the default loss. It gets only the points of one known class.
     """
 
     name = "segmentation"
+    settings: SegmentationSettings
+    settings_type = SegmentationSettings
 
-    def __init__(
-        self,
-        class_balance: float = 0.3,
-        label_smoothing: float = 0.0,
-        lovasz: float = 1.0,
-        val_points: int = 1_000_000,
-        loss: Callable[[Tensor, Tensor], Tensor] | None = None,
-        **settings: Any,
-    ) -> None:
+    def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        self.label_smoothing, self.lovasz, self.val_points = label_smoothing, lovasz, val_points
-        self.class_balance, self.criterion = class_balance, loss
+        self.criterion = self.settings.loss  # an attribute, so that its own weights are trained
         self.teacher: Teacher | None = None
 
     def start_from(self, checkpoint: Checkpoint) -> list[str]:
         fresh = super().start_from(checkpoint)
         if self.data.is_partly_labelled:
-            known = [name in checkpoint.preprocessing["classes"] for name in self.data.spec.classes]
+            earlier = ScanSpec(**checkpoint.preprocessing).class_names
+            known = [name in earlier for name in self.data.spec.class_names]
             self.teacher = Teacher(self.average, torch.tensor(known))
         return fresh
 
@@ -69,7 +77,7 @@ class Segmentation(Task):
         if self.data is None:
             return torch.ones(len(self.preprocessing["classes"]))
         shares = self.data.class_counts / self.data.class_counts.sum()
-        return torch.from_numpy(np.maximum(shares, 1e-3) ** -self.class_balance).float()
+        return torch.from_numpy(np.maximum(shares, 1e-3) ** -self.settings.class_balance).float()
 
     def batch_items(self, batch: dict[str, Tensor]) -> tuple[str, int]:
         return "points", len(batch["points"])
@@ -92,30 +100,31 @@ class Segmentation(Task):
             labels,
             batch.get("candidates"),
             self.class_weights,
-            self.label_smoothing,
+            self.settings.label_smoothing,
         )
         if self.teacher:
             loss = loss + self.teacher.loss(batch, log_probabilities)
-        if not self.lovasz:
+        if not self.settings.lovasz:
             return loss
         step = 1 + len(labels) // _LOVASZ_POINTS
-        return loss + self.lovasz * lovasz_loss(
+        return loss + self.settings.lovasz * lovasz_loss(
             log_probabilities[:, ::step].exp().T, labels[::step]
         )
 
     def evaluate(self, items: list[Scene], final: bool) -> Evaluation:
-        return score_scans(self.predictor(), items, None if final else self.val_points)
+        return score_scans(self.predictor(), items, None if final else self.settings.val_points)
 
     def _adapted(self, checkpoint: Checkpoint) -> dict[str, Tensor]:
         """A class keeps the output weights of the checkpoint's class that it matches."""
         weights, own = dict(checkpoint.weights), self.model.state_dict()
-        rows = matching_classes(self.data.spec.classes, checkpoint.preprocessing["classes"])
+        earlier = ScanSpec(**checkpoint.preprocessing)
+        rows = matching_classes(self.data.spec.codes, earlier.codes)
         for key in {"classify.weight", "classify.bias"} & set(weights) & set(own):
             if weights[key].shape[1:] == own[key].shape[1:]:
                 old, weights[key] = weights[key], own[key].clone()
                 for row, matches in enumerate(rows):
                     weights[key][row] = old[matches].mean(0) if matches else own[key][row]
-        known = ScanSpec(**checkpoint.preprocessing).in_channels
+        known = earlier.in_channels
         if added := self.data.spec.in_channels - known:  # further inputs start without effect
             for key in {"enter.0.linear.weight", "point_head.weight"} & set(weights):
                 old = weights[key]

@@ -1,29 +1,19 @@
 """Pictures of labelled scans. They need no display."""
 
-import colorsys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from ...formats.clouds.classes import PointClass
 from ...report.evaluation import Example
 
 UNKNOWN, RIGHT, WRONG = (np.array(c, np.uint8) for c in ([90] * 3, [200] * 3, [220, 30, 30]))
-_PALETTE = "f28e2b b07aa1 76b7b2 edc948 ff9da7 17becf 6b4fbb 8c6d31 bcbd22".split()  # noqa: SIM905
-_BY_NAME = {"ground": "c2a878", "vegetation": "59a14f", "building": "4e79a7", "facade": "4e79a7"}
-_BY_NAME |= {"low vegetation": "a6d96a", "high vegetation": "1a7a3c", "medium vegetation": "59a14f"}
-_BY_NAME |= {"other": "f28e2b", "low noise": "e0218a", "high noise": "6b4fbb", "water": "17becf"}
 
 
-def class_colors(names: Sequence[str]) -> np.ndarray:
+def class_colors(classes: Sequence[PointClass]) -> np.ndarray:
     """(classes + 1, 3). The last row is for index -1."""
-    taken = {_BY_NAME.get(name) for name in names}
-    colors, spare = [], (code for code in _PALETTE if code not in taken)
-    for number, name in enumerate(names):
-        code = _BY_NAME.get(name) or next(spare, None)
-        spread = [round(255 * v) for v in colorsys.hsv_to_rgb(number * 0.618 % 1, 0.6, 0.85)]
-        colors.append(list(bytes.fromhex(code)) if code else spread)
-    return np.array([*colors, UNKNOWN], np.uint8)
+    return np.array([*(list(bytes.fromhex(each.color)) for each in classes), UNKNOWN], np.uint8)
 
 
 def error_colors(truth: np.ndarray, prediction: np.ndarray) -> np.ndarray:
@@ -55,13 +45,13 @@ def render_points(xyz: np.ndarray, colors: np.ndarray, width: int = 720) -> np.n
 
 @dataclass
 class ScanExample(Example):
-    class_names: list[str]
+    classes: list[PointClass]
     xyz: np.ndarray  # (N, 3), a sample of the scan
     truth: np.ndarray  # (N) class indices, -1 where ignored
     prediction: np.ndarray  # (N)
 
     def _colorings(self) -> dict[str, np.ndarray]:
-        colors = class_colors(self.class_names)
+        colors = class_colors(self.classes)
         return {
             "truth": colors[self.truth],
             "prediction": colors[self.prediction],
@@ -72,9 +62,9 @@ class ScanExample(Example):
         return {title: render_points(self.xyz, c) for title, c in self._colorings().items()}
 
     def legend(self) -> dict[str, np.ndarray]:
-        colors = class_colors(self.class_names)
+        colors = class_colors(self.classes)
         shown = sorted({*np.unique(self.truth), *np.unique(self.prediction)} - {-1})
-        return {self.class_names[at]: colors[at] for at in shown} | {"wrong": WRONG}
+        return {self.classes[at].name: colors[at] for at in shown} | {"wrong": WRONG}
 
     def clouds(self) -> dict[str, np.ndarray]:
         xyz, step = (self.xyz - np.median(self.xyz, axis=0)).round(3), 1 + len(self.xyz) // 50_000

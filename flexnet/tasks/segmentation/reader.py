@@ -1,5 +1,6 @@
 """Opens scans for prediction in the way that their model's run opened them."""
 
+import contextlib
 import functools
 import logging
 from collections.abc import Sequence
@@ -8,10 +9,10 @@ from typing import Any
 
 from ..._files import PathLike
 from ...errors import InputError
-from ...formats.clouds.base import CloudFile
+from ...formats.clouds.base import CloudFile, writes_new
 from ...formats.clouds.reading import is_scan, open_cloud
 from ...formats.table import by_suffix, handler_for
-from ..checkpoint import Checkpoint
+from ...store.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -37,25 +38,22 @@ class ScanReader:
         return checkpoint.build_data(**{"columns": self.columns} if self.columns else {})
 
     def open(self, path: PathLike) -> CloudFile:
-        return (
-            self._data.open(Path(path).expanduser())
-            if self._data
-            else open_cloud(path, self.columns)
-        )
+        if self._data:
+            return self._data.open(Path(path).expanduser())
+        return open_cloud(path, self.columns)
 
     @property
     def suffixes(self) -> list[str]:
         return list(dict.fromkeys([*by_suffix("cloud"), *self.own_suffixes]))
 
-    def scans_among(self, paths: list[Path]) -> list[Path]:
-        own = {p for p in paths if p.suffix.lower() in self.own_suffixes} if self._data else set()
-        return [path for path in paths if path in own or is_scan(path, self.columns)]
+    def reason_to_skip(self, path: Path) -> str | None:
+        is_own = self._data and path.suffix.lower() in self.own_suffixes
+        return None if is_own or is_scan(path, self.columns) else "not a list of points"
 
-    def can_write_like(self, path: Path) -> bool:
-        """Whether a labelled copy can have the suffix of `path`."""
-        if (kind := handler_for("cloud", path)) and kind.writes_new():
-            return True
-        try:
-            return self.open(path).is_copied_to(path)
-        except (InputError, OSError):
-            return True  # it is reported when its turn comes
+    def output_name(self, path: Path) -> str:
+        """A scan whose own format cannot be written becomes a PLY file."""
+        kind = handler_for("cloud", path)
+        with contextlib.suppress(InputError, OSError):  # which is reported when its turn comes
+            if not ((kind and writes_new(kind)) or self.open(path).is_copied_to(path)):
+                return f"{path.stem}.ply"
+        return path.name

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import ranks
 from ..._terminal import progress_bar
+from ...data.scans.blocks import Block
+from ...data.scans.labels import IGNORED
 from ...data.scans.scene import Scene
-from ...data.scans.spec import IGNORED, ScanSpec
-from ...data.scans.tiles import Tile
+from ...data.scans.spec import ScanSpec
 from ...errors import InputError
 from ...report.evaluation import Evaluation, worst
+from ...training import ranks
 from .labeller import ScanLabeller
 from .pictures import ScanExample
 
@@ -54,22 +55,24 @@ def summary(confusion: np.ndarray, parts: Sequence[int] | None = None) -> dict[s
 
 
 def _score_scene(
-    labeller: ScanLabeller, scene: Scene, tiles: list[Tile], advance: Any
+    labeller: ScanLabeller, scene: Scene, blocks: list[Block], advance: Any
 ) -> tuple[_Scored, ScanExample | None]:
-    names, labels = labeller.spec.class_names, scene.labels or labeller.spec.label_map
-    classes = len(names)
+    labels, classes = scene.labels or labeller.spec.label_map, len(labeller.spec.classes)
     confusion, samples = np.zeros((classes, classes), np.int64), []
-    for tile in tiles:
-        records, prediction, _ = labeller.label_tile(scene, tile)
-        truth = labels.truth(scene.codes(records), prediction)
-        confusion += confusion_matrix(truth, prediction, classes)
-        step = 1 + len(records) * len(tiles) // _EXAMPLE_POINTS
-        samples.append([values[::step].copy() for values in (records["xyz"], truth, prediction)])
+    for block in blocks:
+        for records, own, found, _ in labeller.blockwise.classify_block(scene, block, False):
+            records, prediction = records[:own], found[:own]
+            truth = labels.truth(scene.codes(records), prediction)
+            confusion += confusion_matrix(truth, prediction, classes)
+            step = 1 + own * len(blocks) // _EXAMPLE_POINTS
+            samples.append([each[::step].copy() for each in (records["xyz"], truth, prediction)])
         advance()
     parts = labeller.spec.categories[scene.category]["classes"] if scene.category else None
     score = summary(confusion, parts)["miou"] if confusion.any() else None
     columns = map(np.concatenate, zip(*samples, strict=True))
-    example = None if score is None else ScanExample(scene.name, score, names, *columns)
+    example = (
+        None if score is None else ScanExample(scene.name, score, labeller.spec.classes, *columns)
+    )
     return _Scored(scene.name, scene.category, confusion), example
 
 
@@ -77,7 +80,7 @@ def _evaluation(spec: ScanSpec, scored: list[_Scored], examples: list[ScanExampl
     total = sum((each.confusion for each in scored), np.zeros((len(spec.classes),) * 2, np.int64))
     if not total.any():
         raise InputError(
-            f"None of the points to score has one of the model's class codes, {spec.classes}. "
+            f"None of the points to score has one of the model's class codes, {spec.codes}. "
             "Check data.root and data.label_field."
         )
     files, by_category = [], defaultdict(list)
@@ -99,7 +102,7 @@ def _evaluation(spec: ScanSpec, scored: list[_Scored], examples: list[ScanExampl
             "points": int(total[at].sum()),
         }
         for at, ((name, codes), iou) in enumerate(
-            zip(spec.classes.items(), class_ious(total), strict=True)
+            zip(spec.codes.items(), class_ious(total), strict=True)
         )
     ]
     return Evaluation(scores, files, {}, examples, classes, total.tolist())
@@ -109,20 +112,21 @@ def score_scans(
     labeller: ScanLabeller, scenes: list[Scene], most_points: int | None = None
 ) -> Evaluation:
     """Each rank scores its own scenes. With `most_points`, only an even sample of them."""
-    skip = 1
+    skip, own_points = 1, None
     if most_points:
         points = sum(scene.code_counts.total() for scene in scenes)
         skip = math.ceil(max(points, 1) / most_points)
-        labeller.tile_points = most_points // 4 if skip > 1 else labeller.tile_points
+        own_points = most_points // 4 if skip > 1 else None
         scenes, skip = scenes[::skip], math.ceil(skip * len(scenes[::skip]) / len(scenes))
-    plans = [(scene, labeller.plan(scene)[::skip]) for scene in ranks.own_share(scenes)]
+    own = ranks.own_share(scenes)
+    work = [(scene, labeller.blockwise.blocks_of(scene, own_points)[::skip]) for scene in own]
     scored, examples = [], list[ScanExample]()
-    with progress_bar("Scoring tiles", sum(len(tiles) for _, tiles in plans)) as advance:
-        for scene, tiles in plans:
-            result, example = _score_scene(labeller, scene, tiles, advance)
+    with progress_bar("Scoring blocks", sum(len(blocks) for _, blocks in work)) as advance:
+        for scene, blocks in work:
+            result, example = _score_scene(labeller, scene, blocks, advance)
             scored.append(result)
             examples = worst([*examples, example] if example else examples)
     scored = sorted(ranks.gathered(scored), key=lambda each: each.name)
     evaluation = _evaluation(labeller.spec, scored, worst(ranks.gathered(examples)))
-    evaluation.protocol = {"resolution": "every original point", "votes": labeller.votes}
+    evaluation.protocol = {"resolution": "every original point", "votes": labeller.settings.votes}
     return evaluation

@@ -10,14 +10,15 @@ import numpy as np
 from matplotlib import colormaps
 
 from ..._files import PathLike, write_bytes
-from ...data.scans.labels import ASPRS_NAMES, LabelMap
+from ...data.scans.labels import LabelMap
 from ...data.scans.spec import ScanSpec
 from ...errors import InputError, suggestion
 from ...formats.clouds import fields
-from ...formats.clouds.base import CloudFile
+from ...formats.clouds.base import CloudFile, xyz_of
+from ...formats.clouds.classes import ASPRS_NAMES, class_table
 from ...formats.clouds.reading import open_cloud
 from ...report.pictures import Legend, encoded, panels
-from ..checkpoint import load_checkpoint
+from ...store.checkpoint import load_checkpoint
 from . import pictures
 
 Config = dict[str, Any]
@@ -36,7 +37,7 @@ def _sample(file: CloudFile, names: list[str], most: int) -> tuple[np.ndarray, l
         rows = np.arange(seen, seen := seen + len(columns["x"]))
         while seen > most * step:
             step *= 2
-        kept.append([rows, file.coordinates(columns), *(columns[name] for name in names)])
+        kept.append([rows, xyz_of(file, columns), *(columns[name] for name in names)])
         kept = [[values[part[0] % step == 0] for values in part] for part in kept]
     _, xyz, *values = map(np.concatenate, zip(*kept, strict=True))
     return xyz, values
@@ -61,33 +62,33 @@ def _by_class(file: CloudFile, color: str, config: Config) -> tuple[np.ndarray, 
     sources = []
     if color != "prediction":
         other = open_cloud(config["truth"]) if config["truth"] else file
-        if color == "error" and other is file and file.has_asprs_codes:
+        if color == "error" and other is file and file.traits.has_asprs_codes:
             raise InputError(
                 f"{file.path} holds only one set of classes. Pass truth=ORIGINAL_FILE."
             )
-        sources.append((other, fields.label_field(other, config["label_field"])))
+        sources.append((other, fields.label_field(other.path, other.fields, config["label_field"])))
     if color != "truth":
         sources.append(
-            (file, _field(file, file.prediction_field, "Label it with flexnet-predict."))
+            (file, _field(file, file.traits.prediction_field, "Label it with flexnet-predict."))
         )
     codes = []
     for source, name in sources:
         xyz, (values,) = _sample(source, [name], config["max_points"])
-        codes.append(fields.class_codes(source, name, values))
+        codes.append(fields.class_codes(source.path, name, values))
     if len(codes[0]) != len(codes[-1]):
         raise InputError(
             f"{config['truth']} does not have the points of {file.path}. Check truth=."
         )
-    names = ASPRS_NAMES if file.has_asprs_codes else {}
+    names = ASPRS_NAMES if file.traits.has_asprs_codes else {}
     present = [int(code) for code in np.unique(np.concatenate(codes)) if code >= 0] or [0]
-    spec = ScanSpec(1, {names.get(code, f"class {code}"): [code] for code in present})
+    spec = ScanSpec(1, class_table({names.get(code, f"class {code}"): [code] for code in present}))
     if config["ckpt"]:
         spec = ScanSpec(**load_checkpoint(config["ckpt"]).expect("segmentation").preprocessing)
-    classes = [spec.class_indices(codes[0])]
+    classes = [spec.label_map.indices(codes[0])]
     if color != "truth":
         written = {n: [c] for n, c in zip(spec.class_names, spec.output_codes, strict=True)}
         predicted = LabelMap(written).indices(codes[-1])
-        predicted = np.where(predicted < 0, spec.class_indices(codes[-1]), predicted)
+        predicted = np.where(predicted < 0, spec.label_map.indices(codes[-1]), predicted)
         truth = spec.label_map.truth(codes[0], predicted.clip(0))
         classes = [predicted] if color == "prediction" else [truth, predicted]
     if color == "error":
@@ -96,8 +97,8 @@ def _by_class(file: CloudFile, color: str, config: Config) -> tuple[np.ndarray, 
             pictures.error_colors(*classes),
             {"right": pictures.RIGHT, "wrong": pictures.WRONG},
         )
-    palette = pictures.class_colors(list(spec.classes))
-    return xyz, palette[classes[0]], dict(list(zip(spec.classes, palette, strict=False))[:60])
+    palette = pictures.class_colors(spec.classes)
+    return xyz, palette[classes[0]], dict(list(zip(spec.class_names, palette, strict=False))[:60])
 
 
 def colored_points(
@@ -126,10 +127,10 @@ def colored_points(
 
 
 def _default_color(file: CloudFile) -> str:
-    if fields.find(file.fields, file.prediction_field):
+    if fields.find(file.fields, file.traits.prediction_field):
         return "prediction"
     try:
-        fields.label_field(file)
+        fields.label_field(file.path, file.fields)
     except InputError:
         return "rgb" if fields.input_fields(file.fields, "color") else "height"
     return "truth"

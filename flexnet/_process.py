@@ -1,0 +1,28 @@
+"""Which rank of a distributed job this process is. torchrun's variables say, whoever set them."""
+
+import os
+import sys
+
+
+def world() -> tuple[int, int]:
+    """This process's rank, and the number of ranks."""
+    distributed = sys.modules.get("torch.distributed")  # a program without torch has no group
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+
+
+def on_this_machine() -> tuple[int, int] | None:
+    """The same among this machine's ranks. None if no launcher started this process."""
+    if "RANK" not in os.environ:
+        return None
+    return int(os.environ.get("LOCAL_RANK", 0)), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def is_first_rank() -> bool:
+    return world()[0] == 0
+
+
+def is_under_submitit() -> bool:
+    """Such a job must outlive SIGTERM: submitit requeues it on the signal that follows."""
+    return "SUBMITIT_EXECUTOR" in os.environ

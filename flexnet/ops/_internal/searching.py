@@ -1,0 +1,237 @@
+"""Drives the neighbour-search kernels. Everything here runs inside a registered op."""
+
+import ctypes
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .. import reference
+from .backends import backend_for, has_kernels
+
+Found = tuple[Tensor, Tensor, Tensor]  # distances, indices, counts
+
+
+class Tree(NamedTuple):
+    """See ops/knn/knn.h."""
+
+    coords: Tensor
+    order: Tensor
+    boxes: Tensor
+    firsts: Tensor
+
+
+def on_gpu_kernels(points: Tensor) -> bool:
+    return not points.is_cpu or backend_for(points).gpu
+
+
+def prefers_tree(points_per_cloud: float, dims: int, gpu: bool) -> bool:
+    """Boxes stop pruning as the dimension grows, and GPU Morton codes order three axes."""
+    if gpu:
+        return dims <= 3 and points_per_cloud >= 4096
+    return dims <= 12 and points_per_cloud >= 12 * 2**dims
+
+
+def tree_nodes(points: Tensor, clouds: int) -> int:
+    return 2 * (points.shape[0] // (32 if on_gpu_kernels(points) else 16) + clouds)
+
+
+def cloud_of_rows(offsets: Tensor, rows: int) -> Tensor:
+    return torch.bucketize(torch.arange(rows, device=offsets.device), offsets[1:], right=True)
+
+
+def _frame(points: Tensor) -> Tensor:
+    """From quantiles: one far outlier must not squeeze the rest into a single cell."""
+    sample = points[:: max(1, len(points) // 1024), :3].nan_to_num(math.nan, math.nan, math.nan)
+    levels = torch.linspace(0.02, 0.98, 2, dtype=points.dtype, device=points.device)
+    low, high = sample.nanquantile(levels, dim=0)
+    reach = (high - low).max()
+    return torch.stack([low - 4 * reach, (1 / (9 * reach)).expand_as(low)])
+
+
+def _morton_order(points: Tensor, offsets: Tensor, in_voxels: bool = False) -> Tensor:
+    """Rows by cloud, then along a Z curve; equal points stay in index order."""
+    backend = backend_for(points)
+    codes = backend.empty(points, (len(points),), torch.int64)
+    backend.run("morton_codes", points, offsets, None if in_voxels else _frame(points), codes)
+    return codes.argsort(stable=True).int()
+
+
+def build_tree(points: Tensor, offsets: Tensor, in_voxels: bool = False) -> Tree:
+    """`in_voxels` says that points lie around 0 and about 1 apart, which saves a GPU some work."""
+    backend = backend_for(points)
+    rows, dims = points.shape
+    nodes = tree_nodes(points, len(offsets) - 1)
+    coords = backend.empty(points, (dims, rows))
+    boxes, firsts = points.new_zeros(nodes, 2 * dims), points.new_zeros(nodes, dtype=torch.int32)
+    if backend.gpu and rows:
+        order = _morton_order(points, offsets, in_voxels)
+        backend.run("knn_fit_boxes", points, offsets, order, coords, boxes, firsts)
+    else:
+        order = backend.empty(points, (rows,), torch.int32)
+        if rows:
+            scratch = backend.empty(points, (rows,))
+            backend.run("knn_build", points, offsets, coords, order, boxes, firsts, scratch)
+    return Tree(coords, order, boxes, firsts)
+
+
+def same_bits(a: Tensor, b: Tensor) -> bool:
+    bits = torch.int32 if a.dtype == torch.float32 else torch.int64
+    return a.shape == b.shape and torch.equal(a.view(bits), b.view(bits))
+
+
+def _query_order(
+    queries: Tensor, query_offsets: Tensor, points: Tensor, offsets: Tensor, tree: Tree
+) -> Tensor:
+    if queries is points and query_offsets is offsets:
+        return tree.order
+    if backend_for(queries).gpu:
+        return _morton_order(queries, query_offsets)
+    if same_bits(queries, points) and torch.equal(query_offsets, offsets):
+        return tree.order
+    return build_tree(queries, query_offsets).order
+
+
+def distance_limit(radius: float, norm: int, dtype: torch.dtype) -> float:
+    """Rounded as the kernels round a distance, so that a point at the radius compares equal."""
+    if radius == math.inf:
+        return radius
+    rounded = (lambda value: ctypes.c_float(value).value) if dtype == torch.float32 else float
+    return rounded(rounded(radius) * rounded(radius) if norm == 2 else radius)
+
+
+def _results(queries: Tensor, k: int, index_dtype: torch.dtype) -> Found:
+    backend, rows = backend_for(queries), len(queries)
+    return (
+        backend.empty(queries, (rows, k)),
+        backend.empty(queries, (rows, k), index_dtype),
+        backend.empty(queries, (rows,), torch.int32) if k else queries.new_zeros(rows).int(),
+    )
+
+
+def nearest(
+    queries: Tensor,
+    query_offsets: Tensor,
+    points: Tensor,
+    offsets: Tensor,
+    tree: Tree | None,
+    k: int,
+    norm: int,
+    limit: float,
+    index_dtype: torch.dtype,
+) -> Found:
+    """int32 indices select the packed form of the results, int64 PyTorch3D's."""
+    backend = backend_for(queries)
+    if tree is None or k * len(queries) == 0:
+        usable = points.nan_to_num(math.nan, math.nan, math.nan)
+        kernel, inputs = "knn_brute_search", [usable, offsets, queries]
+    else:
+        order = _query_order(queries, query_offsets, points, offsets, tree)
+        kernel, inputs = "knn_tree_search", [*tree, offsets, queries, order]
+    found = _results(queries, k, index_dtype)
+    if k * len(queries):
+        backend.run(kernel, *inputs, query_offsets, norm, limit, *found)
+    return found
+
+
+def within_ball(
+    queries: Tensor, query_offsets: Tensor, points: Tensor, offsets: Tensor, k: int, limit: float
+) -> Found:
+    found = _results(queries, k, torch.int64)
+    if k * len(queries):
+        backend_for(queries).run(
+            "ball_search", points, offsets, queries, query_offsets, limit, *found
+        )
+    return found
+
+
+def table_of(
+    queries: Tensor, query_offsets: Tensor, points: Tensor, offsets: Tensor, k: int, limit: float
+) -> Tensor:
+    """int32 (M, k), for one search on any device. `limit` is a squared distance, and inclusive."""
+    if not has_kernels(points.device.type):
+        distances, table, _ = reference.knn(queries, points, k, None, query_offsets, offsets)
+        return table.masked_fill(distances > limit, -1)
+    size = len(points) // max(len(offsets) - 1, 1)
+    largest = size if on_gpu_kernels(points) or not size else int(offsets.diff().max())
+    has_tree = len(queries) >= 32 and prefers_tree(largest, points.shape[1], on_gpu_kernels(points))
+    tree = build_tree(points, offsets) if has_tree else None
+    return nearest(queries, query_offsets, points, offsets, tree, k, 2, limit, torch.int32)[1]
+
+
+def farthest_rows(
+    points: Tensor, offsets: Tensor, wanted: Tensor, starts: Tensor, firsts: Tensor, count: int
+) -> Tensor:
+    """(count) rows, with -1 where there is none. See ops/sampling/sampling.h."""
+    backend, chosen = backend_for(points), wanted.new_full((count,), -1)
+    if count and len(points):
+        tree = build_tree(points, offsets)
+        scratch = [backend.empty(points, (len(each),)) for each in (points, tree.firsts)]
+        places, task = backend.empty(tree.firsts, tree.firsts.shape), (wanted, starts, firsts)
+        backend.run("tree_farthest_points", *tree[:3], offsets, *task, *scratch, places, chosen)
+    return chosen
+
+
+def _check_indices(indices: Tensor, counts: Tensor, offsets: Tensor) -> None:
+    """The caller has had them since the search, and the kernel would write wherever they point.
+
+    int32 indices count from the first point of all, and int64 ones from that of their cloud.
+    """
+    low, high = (int(value) for value in indices.aminmax())
+    count = int(offsets[-1] if indices.dtype == torch.int32 else offsets.diff().min())
+    fewest, most = (int(value) for value in counts.aminmax())
+    if low < 0 and fewest >= 0:  # as padding has, which the kernel does not read
+        low = int(
+            indices.masked_fill(
+                torch.arange(indices.shape[1], device=counts.device) >= counts[:, None], 0
+            ).min()
+        )
+    if low < 0 or fewest < 0 or most > indices.shape[1] or (most and high >= count):
+        raise IndexError(
+            "The neighbours' indices or counts were changed between search and backward."
+        )
+
+
+def distance_gradients(
+    grad: Tensor,
+    queries: Tensor,
+    query_offsets: Tensor,
+    points: Tensor,
+    offsets: Tensor,
+    indices: Tensor,
+    counts: Tensor,
+    norm: int,
+    wanted: list[bool],
+) -> tuple[Tensor, Tensor]:
+    """The gradients of the queries and the points. One that is not `wanted` is empty."""
+    backend = backend_for(queries)
+    grad_queries = queries.new_zeros(queries.shape if wanted[0] else (0,))
+    grad_points = points.new_zeros(points.shape if wanted[1] else (0,))
+    if indices.numel() == 0:
+        return grad_queries, grad_points
+    if not backend.gpu:
+        _check_indices(indices, counts, offsets)
+        targets = grad_points if wanted[1] else None, grad_queries if wanted[0] else None
+        inputs = points, offsets, queries, query_offsets, indices, counts, grad
+        backend.run("knn_backward", *inputs, norm, *targets)
+        return grad_queries, grad_points
+    k = indices.shape[1]
+    if indices.dtype == torch.int64:
+        indices = indices + offsets[cloud_of_rows(query_offsets, len(queries)), None]
+    table = indices.int().masked_fill(torch.arange(k, device=grad.device) >= counts[:, None], -1)
+    if wanted[0]:
+        backend.run("knn_backward_gather", queries, points, table, None, grad, norm, grad_queries)
+    if wanted[1]:
+        edges, starts = _edges_by_source(table, len(points))
+        inputs = points, queries, (edges // k).int(), starts, grad.flatten()[edges]  # type: ignore[assignment]
+        backend.run("knn_backward_gather", *inputs, norm, grad_points)
+    return grad_queries, grad_points
+
+
+def _edges_by_source(table: Tensor, sources: int) -> tuple[Tensor, Tensor]:
+    """Positions in the flattened table, sorted by the row they name, and where each row starts."""
+    keys = table.flatten()
+    keys, edges = keys.masked_fill(keys < 0, sources).sort(stable=True)
+    rows = torch.arange(sources + 1, dtype=keys.dtype, device=keys.device)
+    return edges, torch.searchsorted(keys, rows)

@@ -1,0 +1,1 @@
+"""Other libraries' functions, with their signatures, on flexnet's kernels."""

@@ -1,0 +1,181 @@
+"""Checkpoints and model files: plain values and tensors that are all that a model needs."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .._files import PathLike, existing_file, write_bytes
+from .._version import __version__
+from ..errors import InputError
+from ..pretrained import ready_model
+from .building import build, targets_in
+from .migrations import FORMAT_VERSION, migrate
+from .names import STORED_NAMES
+
+MODEL_FILE, SPLIT_FILE = "model.safetensors", "split.json"
+_SECTIONS = ("model", "data", "preprocessing", "weights")
+_OWN_CLASSES = {
+    section: {name for name in STORED_NAMES if name.startswith(prefix)}
+    for section, prefix in {"model": "flexnet.models.", "data": "flexnet.data."}.items()
+}
+_FOR_TRAINING_ONLY = ("augment", "transforms", "cache_dir", "color_space")
+_REMEDY = f"Pass the folder of a flexnet-train run, its {MODEL_FILE}, or one of its .ckpt files."
+
+
+def _without_local_paths(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _without_local_paths(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_local_paths(item) for item in value]
+    local = isinstance(value, str) and (PureWindowsPath(value).root or value.startswith("~"))
+    return None if local else value
+
+
+@dataclass
+class Checkpoint:
+    path: Path
+    task: str
+    model: dict[str, Any]  # `_target_` and its arguments
+    data: dict[str, Any]  # the same for the data module
+    preprocessing: dict[str, Any]
+    weights: dict[str, Tensor]
+    trusted: bool = False
+    carved: dict[str, Any] = field(default_factory=dict)  # the splits that its run set aside
+    # Empty if files are read in the usual way, and None if the file is too old to say.
+    reader: dict[str, Any] | None = field(default_factory=dict)
+
+    def expect(self, task: str) -> "Checkpoint":
+        if task != self.task:
+            raise InputError(
+                f"{self.path} is a model for {self.task}, but this needs one for {task}."
+            )
+        return self
+
+    def _config(self, section: str) -> dict[str, Any]:
+        config, unused = getattr(self, section), _FOR_TRAINING_ONLY if section == "data" else ()
+        return {key: value for key, value in config.items() if key not in unused}
+
+    def foreign_code(self, section: str) -> list[str]:
+        """What the "model" or "data" section would run, beyond one of flexnet's own classes."""
+        config = self._config(section)
+        outer = {str(config.get("_target_"))} - _OWN_CLASSES[section]
+        return [*outer, *targets_in(list(config.values()))]
+
+    def check_trust(self, section: str) -> None:
+        if not getattr(self, section):
+            raise InputError(
+                f"{self.path} does not say how to build its {section}. Derive that class from "
+                "flexnet.models.Rebuildable, or pass it to load_from_checkpoint."
+            )
+        if (foreign := self.foreign_code(section)) and not self.trusted:
+            raise InputError(
+                f"{self.path} asks to run {foreign[0]}, which is not one of flexnet's {section} "
+                "classes. If you trust the file and that code, pass trust=true."
+            )
+
+    def load_into(self, model: nn.Module) -> nn.Module:
+        try:
+            model.load_state_dict(self.weights)
+        except RuntimeError as error:
+            raise InputError(f"{self.path}: its weights do not fit its model. {error}") from error
+        return model
+
+    def build_model(self) -> nn.Module:
+        """The network with its weights, on the CPU, in evaluation mode."""
+        self.check_trust("model")
+        return self.load_into(build(f"{self.path}: model", self.model)).eval()
+
+    def build_data(self, **changes: Any) -> Any:
+        """Its data module, to read and score files as its run did."""
+        self.check_trust("data")
+        # The label field is in the preprocessing, and is looked for afresh where it is absent.
+        stored = {key: value for key, value in self._config("data").items() if key != "label_field"}
+        data = build("data", stored | changes)
+        data.carved = self.carved
+        return data
+
+    def save_model(self, path: PathLike) -> None:
+        """Write the weights and settings alone, with no optimiser state and no local path."""
+        import safetensors.torch
+
+        data = _without_local_paths(self._config("data"))
+        settings = {
+            "format_version": FORMAT_VERSION,
+            "flexnet_version": __version__,
+            "task": self.task,
+            "model": self.model,
+            "data": data | dict.fromkeys(data.keys() & {"root"}),
+            "preprocessing": self.preprocessing,
+            "reader": self.reader,
+        }
+        weights = {name: value.contiguous().clone() for name, value in self.weights.items()}
+        write_bytes(path, safetensors.torch.save(weights, {"flexnet": json.dumps(settings)}))
+
+
+def _read_model_file(path: Path) -> dict[str, Any]:
+    import safetensors
+
+    with safetensors.safe_open(path, "pt") as file:
+        content = json.loads((file.metadata() or {}).get("flexnet", "{}"))
+        content["weights"] = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    if (beside := path.with_name(SPLIT_FILE)).exists() and path.name == MODEL_FILE:
+        content["carved"] = json.loads(beside.read_bytes())
+    return content
+
+
+def _model_in(path: PathLike) -> Path:
+    """A run's folder stands for its best model."""
+    if ready := ready_model(path):
+        return ready.file
+    folder = Path(path).expanduser()
+    if not folder.is_dir():
+        return existing_file(folder)
+    for name in ("checkpoints/best.ckpt", MODEL_FILE, "checkpoints/last.ckpt"):
+        if (folder / name).exists():
+            return folder / name
+    raise InputError(f"{folder} is a folder that holds no model. {_REMEDY}")
+
+
+def read_checkpoint_file(path: PathLike) -> dict[str, Any]:
+    path = existing_file(path)
+    with path.open("rb") as file:
+        is_model_file = file.read(10)[8:] == b'{"'
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            if is_model_file:
+                content = _read_model_file(path)
+            else:
+                content = torch.load(path, "cpu", weights_only=True)
+    except Exception as error:
+        raise InputError(f"{path} is damaged, or is not a flexnet checkpoint. {_REMEDY}") from error
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has checkpoint format {version}, newer than this flexnet's format "
+            f"{FORMAT_VERSION}. Upgrade flexnet."
+        )
+    if not isinstance(version, int) or not all(isinstance(content.get(s), dict) for s in _SECTIONS):
+        raise InputError(f"{path} is not a flexnet checkpoint. {_REMEDY}")
+    try:
+        migrate(content)
+    except (KeyError, IndexError, TypeError, AttributeError, ValueError) as error:
+        raise InputError(f"{path} is damaged: its settings are incomplete. {_REMEDY}") from error
+    return content
+
+
+def load_checkpoint(path: PathLike, trust: bool = False) -> Checkpoint:
+    """Opens a checkpoint, a model file, a run's folder or a ready model, and runs no code from it.
+
+    With `trust`, its model and its data module may be classes from outside flexnet.
+    """
+    path = _model_in(path)
+    content = read_checkpoint_file(path)
+    sections = {section: content[section] for section in _SECTIONS}
+    optional = {"carved": content.get("carved", {}), "reader": content.get("reader")}
+    return Checkpoint(path, str(content.get("task")), trusted=trust, **sections, **optional)

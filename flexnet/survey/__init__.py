@@ -1,0 +1,1 @@
+"""Many files as one place. Nothing here needs torch."""

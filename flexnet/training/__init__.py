@@ -1,0 +1,1 @@
+"""Training any task: its LightningModule, optimisers, callbacks, devices and ranks."""
