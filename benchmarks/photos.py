@@ -29,10 +29,8 @@ def write_clahe_pairs(folder: Path) -> None:
         for side, data in (("input", before), ("target", after)):
             write_image(folder / split / side / f"{path.stem}.png", Image(data))
         if split == "test":
-            terms, wanted = (
-                np.pad(before.reshape(-1, 3), [(0, 0), (0, 1)], constant_values=255) / 255,
-                after.reshape(-1, 3) / 255,
-            )
+            terms = np.pad(before.reshape(-1, 3), [(0, 0), (0, 1)], constant_values=255) / 255
+            wanted = after.reshape(-1, 3) / 255
             fitted = (terms @ np.linalg.lstsq(terms, wanted)[0]).clip(0, 1)
             best.append(skimage.metrics.peak_signal_noise_ratio(wanted, fitted))
     print(f"One colour matrix fitted to each test photo's own target: {np.mean(best):.2f} dB")

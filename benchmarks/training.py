@@ -13,12 +13,13 @@ from typing import Any
 import torch
 from pytorch_lightning import Trainer
 
-from flexnet.data.pairs.toned import TonedPhotos
 from flexnet.data.scans.streets import StreetScenes
 from flexnet.models import FlexConvNet, HDRNet
 from flexnet.tasks import Enhancement, Segmentation
 from flexnet.training import hardware
 from flexnet.training.callbacks import Progress
+
+from .painted import PaintedPairs
 
 
 def trained(task: Any, device: str, folder: str) -> None:
@@ -63,7 +64,7 @@ def main(device: str, steps: int) -> None:
         scans = data(StreetScenes, crop_points=1500)
         network = FlexConvNet(**scans.model_arguments)
         trained(Segmentation(model=network, data=scans, optimizer="muon", lr=0.012), device, folder)
-        photos = data(TonedPhotos, sample_size=32, thumbnail_size=64)
+        photos = data(PaintedPairs, sample_size=32, thumbnail_size=64)
         # Without its calibrated exposure, so that all it gains is learnt.
         model = HDRNet(**photos.model_arguments, auto_exposure=False)
         trained(Enhancement(model=model, data=photos), device, folder)

@@ -20,10 +20,8 @@ _STEP = 2  # pixels that the picture moves in each frame
 
 def panning(height: int, width: int, frames: int, level: float) -> Iterator[np.ndarray]:
     """Over the 16 MP photo, dimmed to `level`, with new noise in each frame."""
-    photo, random = (
-        read_image(required_data() / "photos/seeding_16mp.jpg").data,
-        np.random.default_rng(0),
-    )
+    photo = read_image(required_data() / "photos/seeding_16mp.jpg").data
+    random = np.random.default_rng(0)
     photo = photo[:: 2160 // height, :: 2160 // height] * np.float32(level)
     for left in range(0, _STEP * frames, _STEP):
         noise = 3 * random.standard_normal((height, width, 3), np.float32)

@@ -74,10 +74,8 @@ def _predict(config: Config, given: list[str]) -> list[str]:
 
 def predict(config: Config) -> None:
     # Failures are returned, not raised, so that one rank's do not stop the others.
-    failures = [
-        cause for causes in _on_every_rank(_predict, config, given_keys()) for cause in causes
-    ]
-    if failures:
+    by_rank = _on_every_rank(_predict, config, given_keys())
+    if failures := [cause for causes in by_rank for cause in causes]:
         raise InputError("\n  ".join(["These files failed:", *sorted(failures)]))
 
 
@@ -92,8 +90,7 @@ def view(config: Config) -> None:
     from ..tasks.segmentation import viewer
 
     import_plugins(config["plugins"])
-    keys = "input", "color", "output", "truth", "label_field", "ckpt", "max_points"
-    viewer.view(**{key: config[key] for key in keys})
+    viewer.view(config)
 
 
 def info(_config: Config) -> None:

@@ -116,12 +116,9 @@ def _job(command: str, run: Callable[[Config], None], composed: DictConfig) -> N
     try:
         with reported():
             # A job that submitit requeues starts again with the same settings.
-            again = (
-                {"resume": config["resume"] or True}
-                if "resume" in config and is_under_submitit()
-                else {}
-            )
-            run(config | {"output_dir": folder} | again)
+            if "resume" in config and is_under_submitit():
+                config["resume"] = config["resume"] or True
+            run(config | {"output_dir": folder})
     except SystemExit as stop:
         if stop.code != 1:  # a run that fails leaves the others to go on, and shows in the table
             raise

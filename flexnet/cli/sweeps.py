@@ -30,11 +30,8 @@ def _rows(sweep: Path) -> tuple[list[dict[str, Any]], bool]:
     results: list[Any] = [json.loads(path.read_text()) if path.exists() else {} for path in paths]
     for result in results:
         result |= {f"val_{key}": value for key, value in result.get("validation", {}).items()}
-    swept = (
-        [key for key in settings[0] if len({each.get(key) for each in settings}) > 1]
-        if folders
-        else []
-    )
+    first = settings[0] if settings else {}
+    swept = [key for key in first if len({each.get(key) for each in settings}) > 1]
     keys = [
         key for entry in TASKS.values() for key in (f"val_{entry.primary_metric}", *entry.formats)
     ]

@@ -74,8 +74,6 @@ _FORMATS = [
     Format("WebP", "image", (".webp",), f"{_IMAGES}.webp", rb".{8}WEBP"),
     Format("HEIC", "image", (".heic", ".heif"), f"{_IMAGES}.heic", rb".{4}ftyp"),
     Format("AVIF", "image", (".avif",), f"{_IMAGES}.avif", rb".{4}ftyp(avi[fs]|mif1.{4,20}avif)"),
-    # Without a suffix, so that no array in a user's folder is taken for a photo.
-    Format("NumPy", "image", (), f"{_IMAGES}.array", rb"\x93NUMPY"),
     Format(
         "camera RAW", "raw", tuple(f".{s}" for s in _RAW.split()), f"{_IMAGES}.raw", needs="rawpy"
     ),

@@ -101,11 +101,11 @@ class FlexBlock(nn.Module):
         self.max_branch, self.drop_path = max_branch, drop_path
         self.project = Linear(width, width, bias=False)
         # Neighbours' features are alike, so their sum grows with K, not with its root.
-        self.conv = (
-            FlexConv(width, width, neighbors=neighbors**2)
-            if dense
-            else DepthwiseFlexConv(width, neighbors=neighbors**2)
-        )
+        self.conv: FlexConv | DepthwiseFlexConv
+        if dense:
+            self.conv = FlexConv(width, width, neighbors=neighbors**2)
+        else:
+            self.conv = DepthwiseFlexConv(width, neighbors=neighbors**2)
         self.norm, self.mlp = Norm(width), AddMlp(width, expansion * width, width)
         for norm in (self.norm, self.mlp.second.norm):
             nn.init.constant_(norm.weight, 0.3)

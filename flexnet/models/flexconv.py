@@ -89,11 +89,10 @@ class FlexConvNet(nn.Module, Rebuildable):
 
     def pyramid(self, points: Tensor, offsets: Tensor | None = None) -> Pyramid:
         # Its sizes depend on the data, and it holds nothing for a compiler to fuse.
-        build = (
-            torch.compiler.disable(build_pyramid)
-            if torch.compiler.is_compiling()
-            else build_pyramid
-        )
+        if torch.compiler.is_compiling():
+            build = torch.compiler.disable(build_pyramid)
+        else:
+            build = build_pyramid
         return build(
             points,
             offsets,

@@ -21,11 +21,9 @@ class Coding(NamedTuple):
 
     def matrix(self) -> Tensor:
         """(4, 4), from RGB levels and a 1 to those of Y, Cb and Cr, as in ITU-T H.273."""
-        unit, top, eye = (
-            2 ** (self.depth - 8),
-            2**self.depth - 1,
-            torch.eye(4, device="cpu").double(),
-        )
+        unit = 2 ** (self.depth - 8)
+        top = 2**self.depth - 1
+        eye = torch.eye(4, device="cpu").double()
         luma = eye.new_tensor([self.red, 1 - self.red - self.blue, self.blue, 0])
         chroma = [(eye[2] - luma) / (2 - 2 * self.blue), (eye[0] - luma) / (2 - 2 * self.red)]
         spans = [top] * 3 if self.is_full_range else [219 * unit, 224 * unit, 224 * unit]

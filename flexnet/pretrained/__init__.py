@@ -31,7 +31,7 @@ READY = {
             "task.lr": 0.001,
             "task.average_decay": 0.95,
         },
-    ),
+    )
 }
 
 

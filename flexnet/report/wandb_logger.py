@@ -59,9 +59,9 @@ class WandbLogger(loggers.WandbLogger, Dashboard):
             return chosen
         if self.offline is False:
             wandb.setup().settings.mode = "online"
-        return (
-            "online" if not self.offline and wandb.login(verify=False, prompt=False) else "offline"
-        )
+        if not self.offline and wandb.login(verify=False, prompt=False):
+            return "online"
+        return "offline"
 
     def open(self, config: dict[str, Any]) -> None:
         import wandb

@@ -33,10 +33,8 @@ def adopt_slurm() -> None:
         return
     from pytorch_lightning.plugins.environments import SLURMEnvironment
 
-    rank, per_node = (
-        int(os.environ["SLURM_PROCID"]),
-        tasks // int(os.environ["SLURM_STEP_NUM_NODES"]),
-    )
+    rank = int(os.environ["SLURM_PROCID"])
+    per_node = tasks // int(os.environ["SLURM_STEP_NUM_NODES"])
     os.environ.update(RANK=str(rank), WORLD_SIZE=str(tasks), GROUP_RANK=str(rank // per_node))
     os.environ.update(LOCAL_RANK=os.environ["SLURM_LOCALID"], LOCAL_WORLD_SIZE=str(per_node))
     hosts = os.environ.get("SLURM_STEP_NODELIST") or os.environ["SLURM_NODELIST"]

@@ -42,6 +42,11 @@ class _RankAsNode(TorchElasticEnvironment):
         return self.global_rank()
 
 
+def _built(config: Config, group: str, folder: Path) -> list[Any]:
+    entries = config[group].items()
+    return [build(f"{group}.{name}", each, folder=str(folder)) for name, each in entries if each]
+
+
 def _trainer(config: Config, folder: Path) -> Trainer:
     settings = dict(config["trainer"])
     check_settings("trainer", Trainer, settings)
@@ -55,14 +60,7 @@ def _trainer(config: Config, folder: Path) -> Trainer:
     }
     if ranks.joined() and settings["strategy"] == "auto":
         settings["strategy"] = "ddp"
-    loggers, callbacks = (
-        [
-            build(f"{group}.{name}", entry, folder=str(folder))
-            for name, entry in config[group].items()
-            if entry
-        ]
-        for group in ("logger", "callbacks")
-    )
+    loggers, callbacks = _built(config, "logger", folder), _built(config, "callbacks", folder)
     if not any(isinstance(each, CsvLogger) for each in loggers):  # the report's curves come from it
         loggers.append(CsvLogger(str(folder)))
     if is_under_submitit():

@@ -96,10 +96,8 @@ def test_another_up_axis_is_named_and_can_be_set(label, warnings_logged):
 
 def test_arrays_take_units_and_withheld_points():
     model, cloud = flexnet.load("airborne", height=True), read_cloud(AWKWARD / "withheld_noise.las")
-    metres, feet = (
-        model(cloud.xyz, **cloud.fields),
-        model(cloud.xyz / 0.3048, units="ft", **cloud.fields),
-    )
+    metres = model(cloud.xyz, **cloud.fields)
+    feet = model(cloud.xyz / 0.3048, units="ft", **cloud.fields)
     assert np.mean(metres.codes == feet.codes) > 0.999 and set(feet.codes[-24:]) == {7, 18}
     np.testing.assert_allclose(feet.height * 0.3048, metres.height, atol=0.01)
     with pytest.raises(InputError, match="Did you mean us-ft"):

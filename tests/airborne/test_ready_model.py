@@ -56,18 +56,14 @@ def test_it_finds_the_ground_of_real_surveys(model, real_data, name, score, limi
 
 
 def test_low_points_are_noise_and_change_nothing_else(model, real_data):
-    cloud, random = (
-        read_cloud(real_data / "airborne/terrain/us_california_steep.laz"),
-        np.random.default_rng(1),
-    )
+    cloud = read_cloud(real_data / "airborne/terrain/us_california_steep.laz")
+    random = np.random.default_rng(1)
     low = random.choice(cloud.xyz[cloud.classification == 2], 55) - random.uniform(
         2, 30, (55, 1)
     ) * [0, 0, 1]
     low = np.concatenate([low[:50], low[50:].repeat(10, 0) + random.normal(0, 0.4, (50, 3))])
-    before, after = (
-        model(cloud.xyz).codes,
-        model(np.concatenate([cloud.xyz, low, low[:1] + [0, 0, 200]])).codes,
-    )
+    before = model(cloud.xyz).codes
+    after = model(np.concatenate([cloud.xyz, low, low[:1] + [0, 0, 200]])).codes
     assert np.mean(after[-101:-1] == 7) >= 0.9 and after[-1] == 18
     assert np.mean(after[:-101] == before) >= 0.99
 

@@ -100,10 +100,8 @@ def test_s3dis(tmp_path):
 
 
 def test_shapenetpart(tmp_path):
-    root, shapes = (
-        tmp_path / "shapenet",
-        {"train": ["00/a", "01/b"], "val": ["00/c"], "test": ["00/d", "00/e", "01/f"]},
-    )
+    root = tmp_path / "shapenet"
+    shapes = {"train": ["00/a", "01/b"], "val": ["00/c"], "test": ["00/d", "00/e", "01/f"]}
     (root / "train_test_split").mkdir(parents=True)
     (root / "synsetoffset2category.txt").write_text(
         "".join(f"{name}\t{n:02}\n" for n, name in enumerate(SHAPENET_PARTS))

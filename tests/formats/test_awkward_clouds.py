@@ -41,10 +41,8 @@ def test_a_low_count_is_refused_in_every_form_of_ply_and_pcd(real_data, tmp_path
         "pcl_ascii_normals.pcd",
         "pcl_compressed_label.pcd",
     ):
-        data, count = (
-            (source := real_data / "formats/clouds" / name).read_bytes(),
-            len(read_cloud(source)),
-        )
+        data = (source := real_data / "formats/clouds" / name).read_bytes()
+        count = len(read_cloud(source))
         for word in (b"vertex", b"POINTS", b"WIDTH"):
             data = data.replace(b"%s %d" % (word, count), b"%s %d" % (word, count - 1))
         (tmp_path / name).write_bytes(data)

@@ -46,10 +46,8 @@ def test_real_files_read_as_pillow_shows_them_and_write_back(images, tmp_path):
         image.data = image.data[:400, :400].copy()
         for suffix in {path.suffix, ".png", ".tif"}:
             write_image(tmp_path / f"out{suffix}", image)
-            again, exact = (
-                read_image(tmp_path / f"out{suffix}"),
-                suffix in (".png", ".tif", ".tiff"),
-            )
+            again = read_image(tmp_path / f"out{suffix}")
+            exact = suffix in (".png", ".tif", ".tiff")
             assert np.abs(again.pixels - image.pixels).mean() <= (0 if exact else 0.012), (
                 path,
                 suffix,
@@ -93,10 +91,8 @@ def test_three_colour_spaces_hold_one_picture(images):
 
 @pytest.mark.parametrize("name", ["display_p3.jpg", "prophoto16.tiff", "adobe_rgb.jpg"])
 def test_conversion_agrees_with_littlecms_and_comes_back(images, name):
-    profile, data = (
-        read_image(images / name).icc_profile,
-        RANDOM.integers(65536, size=(50, 50, 3), dtype=np.uint16),
-    )
+    profile = read_image(images / name).icc_profile
+    data = RANDOM.integers(65536, size=(50, 50, 3), dtype=np.uint16)
     flags = {
         "intent": 1,
         "flags": imagecodecs.CMS.FLAGS.NOOPTIMIZE,
@@ -142,10 +138,8 @@ def test_modes(tmp_path, mode, suffix):
         RANDOM.integers(256, size=(9, 12, 4 if "A" in mode else 3), dtype=np.uint8)
     )
     source.convert(mode).save(tmp_path / f"a{suffix}")
-    image, expected = (
-        read_image(tmp_path / f"a{suffix}"),
-        np.asarray(PIL.Image.open(tmp_path / f"a{suffix}").convert("RGBA")),
-    )
+    image = read_image(tmp_path / f"a{suffix}")
+    expected = np.asarray(PIL.Image.open(tmp_path / f"a{suffix}").convert("RGBA"))
     assert np.abs(image.with_alpha().astype(int) - expected[..., : 3 + ("A" in mode)]).max() <= 1
 
 

@@ -93,11 +93,9 @@ def test_an_identity_grid_changes_nothing(device):
 
 
 def test_deterministic_gradients(device):
-    grid, guide, pixels = (
-        torch.randn(1, 3, 3, 4, 12, requires_grad=True),
-        guide_of(1, 90, 80),
-        torch.rand(1, 90, 80, 3),
-    )
+    grid = torch.randn(1, 3, 3, 4, 12, requires_grad=True)
+    guide = guide_of(1, 90, 80)
+    pixels = torch.rand(1, 90, 80, 3)
     guide[0, 0, :2] = torch.tensor([math.nan, -math.inf])
 
     def gradient():

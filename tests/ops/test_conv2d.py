@@ -28,10 +28,8 @@ def expected(images, weights, stride, sides, dilation):
 )
 def test_tvms_cases(shape, padding, dilation):
     batch, inputs, size, outputs, kernel, stride = shape
-    images, weights = (
-        torch.randn(size, size, inputs, batch),
-        torch.randn(kernel, kernel, inputs, outputs),
-    )
+    images = torch.randn(size, size, inputs, batch)
+    weights = torch.randn(kernel, kernel, inputs, outputs)
     sides = [kernel // 2 * dilation * (padding == "SAME")] * 4
     out = ops.conv2d_hwcn(images, weights, stride, padding, dilation)
     torch.testing.assert_close(

@@ -151,10 +151,8 @@ def test_an_index_out_of_range(device, monkeypatch, index):
 
 
 def test_the_originals_functions(device):
-    features, positions = (
-        torch.randn(2, 4, 20, dtype=torch.float64),
-        torch.randn(2, 3, 20, dtype=torch.float64),
-    )
+    features = torch.randn(2, 4, 20, dtype=torch.float64)
+    positions = torch.randn(2, 3, 20, dtype=torch.float64)
     theta, bias = torch.randn(3, 4, 5, dtype=torch.float64), torch.randn(4, 5, dtype=torch.float64)
     found = ops.knn_bruteforce(positions, 4)
     assert found.dtype == torch.int32

@@ -112,10 +112,8 @@ def test_every_registered_op_passes_opcheck():
 @pytest.mark.parametrize(("backend", "dynamic"), [("inductor", False), ("aot_eager", True)])
 def test_compiles_as_one_graph(backend, dynamic):
     torch.compiler.reset()
-    arguments, compiled = (
-        inputs(),
-        torch.compile(every_op, fullgraph=True, backend=backend, dynamic=dynamic),
-    )
+    arguments = inputs()
+    compiled = torch.compile(every_op, fullgraph=True, backend=backend, dynamic=dynamic)
     for ours, eager in zip(
         with_gradients(compiled, arguments), with_gradients(every_op, arguments), strict=True
     ):

@@ -29,10 +29,8 @@ def test_planes_follow_bt709(backend, depth, is_full, shifts):
         assert (plane[:, :-5].double() - exact).abs().max() < 0.51
         assert not plane[:, -5:].int().any()
     y, cb, cr = (plane[:, :-5].double() / unit for plane in planes)
-    y, (cb, cr) = (
-        (y - black) / light,
-        (((c - 128) / color).kron(torch.ones(block)) for c in (cb, cr)),
-    )
+    y = (y - black) / light
+    (cb, cr) = (((c - 128) / color).kron(torch.ones(block)) for c in (cb, cr))
     exact = torch.stack([y + 1.5748 * cr, y - 0.187324 * cb - 0.468124 * cr, y + 1.8556 * cb], 2)
     assert (back.double() - top * exact.clamp(0, 1)).abs().max() < 0.55
     with pytest.raises(ValueError, match="planes"):

@@ -40,10 +40,8 @@ OUT_OF_MEMORY = torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.
 @pytest.fixture
 def gpu(monkeypatch):
     """torch finds one, and a launch there runs `gpu.kernel` on the CPU."""
-    state, launch = (
-        SimpleNamespace(kernel=backends.cpu_backends()[0].module),
-        backends.launch_problem,
-    )
+    state = SimpleNamespace(kernel=backends.cpu_backends()[0].module)
+    launch = backends.launch_problem
     for name, value in {"is_available": True, "device_count": 1, "current_device": 0}.items():
         monkeypatch.setattr(torch.cuda, name, lambda value=value: value)
     monkeypatch.setattr(backends, "launch_problem", lambda b, _: launch(b, torch.device("cpu")))

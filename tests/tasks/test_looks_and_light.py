@@ -25,10 +25,8 @@ from flexnet.tasks.enhancement.scores import psnr
 from tests.commands import AWKWARD, PHOTOS, SHORT, metrics, run
 from tests.models.test_hdrnet import disturbed
 
-ASTRONAUT, COFFEE = (
-    skimage.data.astronaut()[::2, ::2].copy(),
-    skimage.data.coffee()[::3, ::3].copy(),
-)
+ASTRONAUT = skimage.data.astronaut()[::2, ::2].copy()
+COFFEE = skimage.data.coffee()[::3, ::3].copy()
 
 
 def noisy_net():
@@ -210,10 +208,8 @@ def test_low_light_learns_to_denoise_and_exports(tmp_path):
     assert scores["ssim"] > scores["fit_ssim"] + 0.03 and "untold_psnr" in scores
     assert flexnet.tasks.evaluate(tmp_path / "run").scores["psnr"] == pytest.approx(scores["psnr"])
     run("export", f"ckpt={tmp_path}/run", f"output={tmp_path}/a.onnx")
-    session, model = (
-        onnxruntime.InferenceSession(tmp_path / "a.onnx"),
-        flexnet.load(tmp_path / "run"),
-    )
+    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    model = flexnet.load(tmp_path / "run")
     for size in [(37, 50), (64, 16)]:
         images = 0.1 * torch.rand(1, 3, *size)
         (out,) = session.run(None, {"input": images.numpy()})

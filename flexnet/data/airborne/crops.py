@@ -27,9 +27,9 @@ _FOREST_SHARE, _TOWN_SHARE, _BARE_SHARE = 0.19, 0.22, 0.06  # the rest is real
 
 
 def _slope(random: Random, flat_share: float, steepest: float) -> float:
-    return (
-        random.uniform(0, 0.06) if random.random() < flat_share else random.uniform(0.05, steepest)
-    )
+    if random.random() < flat_share:
+        return random.uniform(0, 0.06)
+    return random.uniform(0.05, steepest)
 
 
 def forest(random: Random, count: int) -> Patch:
@@ -75,10 +75,8 @@ def with_noise(random: Random, patch: Patch) -> Patch:
     """Low and high points, alone and in clumps."""
     ground, parts = np.flatnonzero(patch.candidates[:, GROUND] & (patch.candidates.sum(1) == 1)), []
     for _ in range(int(log_uniform(random, 1, 60)) if len(ground) else 0):
-        is_low, size = (
-            random.random() < 0.85,
-            1 if random.random() < 0.7 else int(log_uniform(random, 2, 30)),
-        )
+        is_low = random.random() < 0.85
+        size = 1 if random.random() < 0.7 else int(log_uniform(random, 2, 30))
         anchor, gap = patch.xyz[random.choice(ground)], log_uniform(random, 1.2, 50)
         spread = min(log_uniform(random, 0.1, 2.5), gap / 4) * np.array(
             [1, 1, random.uniform(0.1, 1)]
@@ -106,18 +104,12 @@ def as_surveyed(random: Random, patch: Patch, rough: bool) -> Patch:
     if random.random() < 0.15:  # a second flight line, or first and last returns listed apart
         again = patch.take(random.random(len(patch.xyz)) < random.uniform(0.1, 0.5))
         shift = log_uniform(random, 0.02, 0.3)
-        again.xyz[:] += random.normal(0, [shift, shift, 0.03], (len(again.xyz), 3)) + [
-            0,
-            0,
-            random.normal(0, 0.04),
-        ]
+        scatter = random.normal(0, [shift, shift, 0.03], (len(again.xyz), 3))
+        again.xyz[:] += scatter + [0, 0, random.normal(0, 0.04)]
         patch = patch.joined(again)
     error = log_uniform(random, 0.01, 0.09) if rough else 0.05 * random.random() ** 3
-    patch.xyz[:] += (
-        error
-        * random.standard_normal(patch.xyz.shape, np.float32)
-        * np.array([2, 2, 1], np.float32)
-    )
+    noise = error * random.standard_normal(patch.xyz.shape, np.float32)
+    patch.xyz[:] += noise * np.array([2, 2, 1], np.float32)
     return with_noise(random, patch) if random.random() < 0.35 else patch
 
 

@@ -83,11 +83,8 @@ class Pulses:
 
     def nearest(self, xy: np.ndarray) -> np.ndarray:
         """(n, 4): the pulses around each place."""
-        return (
-            ops.KnnIndex(torch.from_numpy(self.xy))
-            .query(torch.from_numpy(xy).float(), 4)[1]
-            .numpy()
-        )
+        index = ops.KnnIndex(torch.from_numpy(self.xy))
+        return index.query(torch.from_numpy(xy).float(), 4)[1].numpy()
 
     def add_plants(self, heights: np.ndarray, stopping: float) -> None:
         """A return at each of `heights` (N), or none for NaN, which ends a share of its pulses."""

@@ -53,10 +53,8 @@ class Relief:
         self.ridge_height = (
             slope * random.uniform(-0.7, 0.7) / self.ridges.slope * (random.random() < 0.5)
         )
-        self.bumps, self.bump_height = (
-            Waves(random, 1.5, 8),
-            log_uniform(random, 0.005, 0.03 + 0.2 * slope),
-        )
+        self.bumps = Waves(random, 1.5, 8)
+        self.bump_height = log_uniform(random, 0.005, 0.03 + 0.2 * slope)
         self.contours = Waves(
             random, log_uniform(random, 15, 80), log_uniform(random, 120, 500), 6, 1.4
         )

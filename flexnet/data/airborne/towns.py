@@ -102,11 +102,8 @@ class Town:
         kept = np.ones(len(rows), bool)
         if half.min() > 14 and self.random.random() < 0.4:
             kept = (half - np.abs(places)).min(1) < self.random.uniform(8, 15)  # a courtyard
-        rows, places, roof = (
-            rows[kept],
-            places[kept],
-            (base + height + self._roof(places, half))[kept],
-        )
+        roof = (base + height + self._roof(places, half))[kept]
+        rows, places = rows[kept], places[kept]
         finish = self.random.random()
         if finish < 0.12:  # rows of solar panels, skylights or ribs
             period = self.random.uniform(1, 4)
@@ -128,26 +125,23 @@ class Town:
         base = self._block(center, half, height, None)
         for _ in range(random.integers(4)):  # wings, terraces and what stands on the roof
             small = random.random() < 0.35
-            part = (
-                np.minimum(half * random.uniform(0.1, 0.3, 2), 4)
-                if small
-                else half * random.uniform(0.3, 0.9, 2)
-            )
+            if small:
+                part = np.minimum(half * random.uniform(0.1, 0.3, 2), 4)
+            else:
+                part = half * random.uniform(0.3, 0.9, 2)
             place = center + half * random.uniform(-1, 1, 2) * (0.6 if small else 1.2)
-            tall = (
-                height + random.uniform(1, 4)
-                if small
-                else max(2.3, height * random.uniform(0.35, 1.4))
-            )
+            if small:
+                tall = height + random.uniform(1, 4)
+            else:
+                tall = max(2.3, height * random.uniform(0.35, 1.4))
             self._block(place, part, tall, base if small or random.random() < 0.6 else None)
 
     def add_buildings(self) -> None:
         random, self.wall_points = self.random, list[np.ndarray]()
-        size = (
-            log_uniform(random, 8, 20)
-            if random.random() < 0.55
-            else log_uniform(random, 20, min(110, 1.5 * self.reach))
-        )
+        if random.random() < 0.55:
+            size = log_uniform(random, 8, 20)
+        else:
+            size = log_uniform(random, 20, min(110, 1.5 * self.reach))
         pitch = size * random.uniform(1, 1.5) + random.uniform(2, 12)
         axis = np.arange(-self.reach, self.reach + pitch, pitch)
         lots = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2) - random.uniform(

@@ -113,10 +113,8 @@ def find_pairs(
         raise InputError(f"{root} is a file. Pass data.root=DIR, the folder of your photo pairs.")
     found: dict[str, list[Pair]] = {}
     for split, folder in (split_folders(root) or {"all": root}).items():
-        inputs, targets = (
-            _side(folder, "input", input_folder),
-            _side(folder, "target", target_folder),
-        )
+        inputs = _side(folder, "input", input_folder)
+        targets = _side(folder, "target", target_folder)
         keys: dict[str, list[str] | None] = {}
         if (folder / "filelist.txt").exists():  # hdrnet
             keys[split] = _listed(folder / "filelist.txt")

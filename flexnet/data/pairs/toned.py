@@ -1,18 +1,12 @@
 """Built-in pairs: a local tone operator applied to freely licensed photos from scikit-image."""
 
-import importlib
-import logging
 from pathlib import Path
 
 import numpy as np
 
 from ...formats.images.files import write_image
 from ...formats.images.image import Image
-from .finding import Pair
 from .module import ImagePairs
-from .painted import lifted, painted_pairs
-
-log = logging.getLogger(__name__)
 
 # All public domain or CC0. No photo is in two splits.
 _PHOTOS = {
@@ -20,6 +14,13 @@ _PHOTOS = {
     "val": (("chelsea",), 4),
     "test": (("coffee",), 4),
 }
+
+
+def lifted(pixels: np.ndarray, surroundings: np.ndarray) -> np.ndarray:
+    """Brightens `pixels` (H, W, 3) by how dark their `surroundings` (H, W, 1) are."""
+    gain = (0.6 / (surroundings + 0.04)) ** 0.8
+    bright = gain * pixels / (1 + (gain - 1) * pixels)
+    return (bright + 0.15 * (bright - bright.mean(2, keepdims=True))).clip(0, 1)
 
 
 def lift_shadows(pixels: np.ndarray) -> np.ndarray:
@@ -47,20 +48,12 @@ def badly_lit(photo: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return (crop * light[..., None] * random.uniform(0.4, 1) * random.uniform(0.9, 1, 3)).clip(0, 1)
 
 
+def _is_whole(png: Path) -> bool:
+    return png.exists() and png.read_bytes()[-8:-4] == b"IEND"
+
+
 class TonedPhotos(ImagePairs):
-    """Writes its pairs to the cache as PNG files, unless `root` names other pairs.
-
-    Where scikit-image or the codecs are not installed, it takes painted shapes for its photos.
-    """
-
-    def files(self) -> dict[str, list[Pair]]:
-        try:
-            for library in () if self.settings.root else ("skimage", "PIL", "imagecodecs"):
-                importlib.import_module(library)
-        except ImportError as error:
-            log.warning(f"The demo's photos cannot be read ({error}). Using painted shapes.")
-            return painted_pairs(self.cache / "painted-1")
-        return super().files()
+    """Writes its pairs to the cache as PNG files, unless `root` names other pairs."""
 
     @property
     def folder(self) -> Path:
@@ -71,9 +64,7 @@ class TonedPhotos(ImagePairs):
             for name in names:
                 paths = [folder / split / "target" / f"{name}_{n:02}.png" for n in range(crops)]
                 inputs = [folder / split / "input" / path.name for path in paths]
-                if not all(
-                    path.exists() and path.read_bytes()[-8:-4] == b"IEND" for path in paths + inputs
-                ):
+                if not all(map(_is_whole, paths + inputs)):
                     self._write_pairs(name, paths)
         return folder
 

@@ -75,23 +75,14 @@ def matching_classes(now: Codes, before: Codes) -> list[list[int]]:
 
     Names decide. Codes do only where a class has no name, because they differ between surveys.
     """
-    rows, by_code = [], []
+    rows, by_code, earlier = [], [], list(enumerate(before))
     for name, codes in now.items():
-        earlier = list(enumerate(before))
-        found = [
-            at
-            for at, old in earlier
-            if old.casefold() == name.casefold() and not _is_nameless(name)
-        ]
-        found = found or [
-            at
-            for at, old in earlier
-            if _without_height(old) == _without_height(name) == "vegetation"
-        ]
+        is_named = not _is_nameless(name)
+        found = [at for at, old in earlier if is_named and old.casefold() == name.casefold()]
+        if not found and _without_height(name) == "vegetation":
+            found = [at for at, old in earlier if _without_height(old) == "vegetation"]
         if not found:
-            unnamed = [
-                (at, before[old]) for at, old in earlier if _is_nameless(name) or _is_nameless(old)
-            ]
+            unnamed = [(at, before[n]) for at, n in earlier if not is_named or _is_nameless(n)]
             found = [at for at, old in unnamed if set(old) & set(codes)]
             found = found or [
                 at for at, old in unnamed if _one_vegetation(old) & _one_vegetation(codes)

@@ -75,11 +75,9 @@ class Scene:
         return {"file": self.name, "sha256": self.sha256, **part}
 
     def part(self, entry: Entry) -> "Scene":
-        return (
-            self.in_squares(*entry["squares"])
-            if "squares" in entry
-            else self.within(entry.get("boxes"))
-        )
+        if "squares" in entry:
+            return self.in_squares(*entry["squares"])
+        return self.within(entry.get("boxes"))
 
     def features(self, spec: ScanSpec, records: np.ndarray) -> np.ndarray:
         return spec.features(records["values"], self.store.scales, self.category)

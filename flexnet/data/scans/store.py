@@ -173,11 +173,9 @@ class _Sorter:
 
     def finish(self, own_points: int) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The summary and the tables."""
-        spans, tallies, reader = (
-            np.concatenate(self.spans),
-            np.concatenate(self.tallies),
-            self.reader,
-        )
+        spans = np.concatenate(self.spans)
+        tallies = np.concatenate(self.tallies)
+        reader = self.reader
         order = np.lexsort((spans["y"], spans["x"]))
         tallies["span"] = np.argsort(order)[tallies["span"]]
         summary = {

@@ -30,10 +30,8 @@ class _Columns:
         # A stack is a stretch of a column without a gap.
         is_bottom = is_first | (np.diff(self.layers, prepend=0) > 2)
         stack = is_bottom.cumsum() - 1
-        self.bottoms, self.tops = (
-            self.layers[is_bottom][stack],
-            self.layers[np.roll(is_bottom, -1)][stack],
-        )
+        self.bottoms = self.layers[is_bottom][stack]
+        self.tops = self.layers[np.roll(is_bottom, -1)][stack]
 
     def layer_of_point(self, rank: np.ndarray | int) -> np.ndarray:
         """For each column, that of its `rank`-th lowest point. NaN where it has too few."""

@@ -87,10 +87,8 @@ class _Street:
 
     def _cars(self, side: int) -> Iterator[Part]:
         for x in np.arange(3, _LENGTH - 2, 6.5)[self.random.random(6) < 0.55]:
-            size, y = (
-                self.random.uniform([3.6, 1.6, 0.6], [4.8, 1.9, 0.9]),
-                side * (self.kerb - 1.2),
-            )
+            size = self.random.uniform([3.6, 1.6, 0.6], [4.8, 1.9, 0.9])
+            y = side * (self.kerb - 1.2)
             body = self._box((x, y), size, 0.2)
             cabin = self._box((x - 0.2, y), size * [0.55, 0.9, 0.7], 0.2 + size[2])
             yield "car", np.concatenate([body, cabin]), self.random.uniform(0.1, 0.9, 3)

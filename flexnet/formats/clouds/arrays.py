@@ -12,11 +12,7 @@ from .chunks import AXES, Columns, chunk_sizes, rows_of
 from .fields import COLORS
 
 # Arrays (N, 3) that stand for three fields.
-_TRIPLES = {
-    "rgb": COLORS,
-    "color": COLORS,
-    "normals": ("nx", "ny", "nz"),
-}
+_TRIPLES = {"rgb": COLORS, "color": COLORS, "normals": ("nx", "ny", "nz")}
 
 
 def _array(values: Any) -> np.ndarray:

@@ -67,10 +67,8 @@ def with_fields(records: np.ndarray, added: Columns, order: str) -> np.ndarray:
 
 
 def check_range(path: Path, field: str, dtype: np.dtype, codes: list[int]) -> None:
-    if (
-        dtype.kind in "iu"
-        and not np.iinfo(dtype).min <= min(codes) <= max(codes) <= np.iinfo(dtype).max
-    ):
+    limits = np.iinfo(dtype) if dtype.kind in "iu" else None
+    if limits and not limits.min <= min(codes) <= max(codes) <= limits.max:
         raise InputError(
             f"{path}: its {field} field ({dtype.name}) cannot hold the class codes {codes}. "
             "Remove that field, or write another format."

@@ -21,11 +21,8 @@ class E57File(CloudFile):
         with self._opened() as file:
             headers = [file.get_header(number) for number in range(file.scan_count)]
             self.shared = [name for name in _NAMES if all(name in h.point_fields for h in headers)]
-            self.crs = (
-                file.root["coordinateMetadata"].value()
-                if file.root.isDefined("coordinateMetadata")
-                else None
-            )
+            if file.root.isDefined("coordinateMetadata"):
+                self.crs = file.root["coordinateMetadata"].value()
         self.crs = self.crs if self.crs and "[" in self.crs else None
         self.fields = [*AXES, *(_NAMES[name] for name in self.shared)]
 
@@ -41,10 +38,8 @@ class E57File(CloudFile):
             yield file
 
     def _scan(self, file: Any, number: int) -> Columns:
-        values, header = (
-            file.read_scan_raw(number, ignore_unsupported_fields=True),
-            file.get_header(number),
-        )
+        values = file.read_scan_raw(number, ignore_unsupported_fields=True)
+        header = file.get_header(number)
         if "cartesianX" in values:
             xyz = np.stack([values[f"cartesian{axis}"] for axis in "XYZ"], axis=1, dtype=np.float64)
         else:

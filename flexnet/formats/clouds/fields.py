@@ -43,9 +43,9 @@ def plain(name: str) -> str:
 
 def find(names: Iterable[str], wanted: str) -> str | None:
     names = list(names)
-    return (
-        wanted if wanted in names else next((n for n in names if plain(n) == plain(wanted)), None)
-    )
+    if wanted in names:
+        return wanted
+    return next((n for n in names if plain(n) == plain(wanted)), None)
 
 
 def input_fields(names: Sequence[str], kind: str) -> list[str] | None:

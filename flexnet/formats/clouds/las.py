@@ -212,11 +212,10 @@ class LasFile(CloudFile):
         if self.count != self.stated_count:
             layout["count"] = self.count
             layout["legacy_count"] = self.count * (layout.point_format < 6 and self.count < 2**32)
-        end = (
-            layout.points_end
-            if self.packing
-            else layout["points_start"] + self.count * self.dtype.itemsize
-        )
+        if self.packing:
+            end = layout.points_end
+        else:
+            end = layout["points_start"] + self.count * self.dtype.itemsize
         with parsing(self.path), self.path.open("rb") as file:
             LasCopy(file, layout, self.packing, end).write(target, parts(), new, suffix == ".laz")
 

@@ -31,11 +31,8 @@ def _descriptor(kind: int, options: int, name: str, description: str) -> bytes:
 def _add_fields(layout: Layout, new: Mapping[str, str]) -> None:
     """Appends float32 fields, given with their descriptions, to the first extra-bytes record."""
     descriptors = layout.descriptors()
-    unnamed = (
-        layout["point_size"]
-        - laspy.PointFormat(layout.point_format).size
-        - described_size(descriptors)
-    )
+    extra_bytes = layout["point_size"] - laspy.PointFormat(layout.point_format).size
+    unnamed = extra_bytes - described_size(descriptors)
     for first in range(0, unnamed, 255):
         descriptors.append(_descriptor(0, min(255, unnamed - first), f"unnamed_{first}", ""))
     body = b"".join([*descriptors, *(_descriptor(_FLOAT32, 0, *field) for field in new.items())])
@@ -161,9 +158,8 @@ class LasCopy:
         _set_record(layout, COPC_INFO, info[0][:_ROOT_PAGE] + root + info[0][_ROOT_PAGE + 8 :])
         target.write(layout.front())
         table = np.array(self.chunks.table, np.int64).reshape(-1, 2)
-        old_starts = (self.old["points_start"] + 8 + table[:, 1].cumsum() - table[:, 1])[
-            table[:, 0] > 0
-        ]
+        old_starts = self.old["points_start"] + 8 + table[:, 1].cumsum() - table[:, 1]
+        old_starts = old_starts[table[:, 0] > 0]
         starts = layout["points_start"] + 8 + np.cumsum([0, *written])
         chunks = dict(
             zip(old_starts.tolist(), zip(starts.tolist(), written, strict=False), strict=False)

@@ -132,10 +132,8 @@ class Layout:
                 name = b"%s_%d" % (given[:26], len(names))
             names.add(name)
             descriptors.append(descriptor[:4] + name.ljust(32, b"\0") + descriptor[36:])
-        plain.records, plain.gap = (
-            [Record.new(EXTRA_BYTES, b"".join(descriptors))][: len(descriptors)],
-            b"",
-        )
+        plain.records = [Record.new(EXTRA_BYTES, b"".join(descriptors))][: len(descriptors)]
+        plain.gap = b""
         plain.header[90:94] = bytes(4)  # a date that does not exist is no reason to refuse a file
         return laspy.LasHeader.read_from(io.BytesIO(plain.front()))
 

@@ -49,12 +49,8 @@ def _new_header(cloud: NewCloud) -> Any:
         header = laspy.LasHeader(version="1.4", point_format=7 if cloud.colors else 6)
     if source:
         header.global_encoding.gps_time_type = source.global_encoding.gps_time_type
-    if (
-        cloud.las
-        and source
-        and source.point_format.id == header.point_format.id
-        and cloud.crs == cloud.las.crs
-    ):
+    has_same_crs = cloud.las and cloud.crs == cloud.las.crs
+    if source and has_same_crs and source.point_format.id == header.point_format.id:
         header.vlrs.extend(copy.deepcopy(source.vlrs))
         header.global_encoding.wkt = source.global_encoding.wkt
     elif cloud.crs:
@@ -75,18 +71,11 @@ def _as_las_fields(cloud: NewCloud, whole: dict[str, Any]) -> Iterator[Columns]:
     misfits = set()
     for name in whole.keys() & cloud.ranges.keys() - set(cloud.colors):
         (low, high), standard = cloud.ranges[name], whole[name]
-        if (
-            name in cloud.fractional
-            or name in "XYZ"
-            or not standard.min <= low <= high <= standard.max
-        ):
+        is_in_range = standard.min <= low <= high <= standard.max
+        if name in cloud.fractional or name in "XYZ" or not is_in_range:
             misfits.add(name)
     # Colours that came from LAS stay as they were.
-    factor = (
-        1
-        if (cloud.las and cloud.las.header) and cloud.color_scale > 1
-        else 65535 / cloud.color_scale
-    )
+    factor = 1 if cloud.las and cloud.color_scale > 1 else 65535 / cloud.color_scale
     for columns in cloud.chunks():
         colors = [np.nan_to_num(columns.pop(name) * float(factor)) for name in cloud.colors]
         renamed = {f"source_{n}" if n in misfits else n: v for n, v in columns.items()}
@@ -112,10 +101,9 @@ def write_new(target: IO[bytes], cloud: NewCloud) -> None:
             for name, values in columns.items() if len(points) else ():
                 points[name[:32]] = values.astype(np.int64) if name in whole else values
             for axis, scale in zip(AXES, header.scales, strict=True):
-                if (
-                    scale > 2 * _MOST_ROUNDING
-                    and np.abs(np.asarray(points[axis]) - columns[axis]).max() > _MOST_ROUNDING
-                ):
+                if scale <= 2 * _MOST_ROUNDING:
+                    continue
+                if np.abs(np.asarray(points[axis]) - columns[axis]).max() > _MOST_ROUNDING:
                     low, high = cloud.ranges[axis]
                     raise InputError(
                         f"{cloud.path}: {axis} runs from {low:g} to {high:g}, "

@@ -95,11 +95,10 @@ class Chunks:
         if self.count == 0:
             yield np.empty(0, dtype)
             return
-        largest = (
-            self.vlr.chunk_size()
-            if not self.vlr.uses_variable_size_chunks()
-            else max((n for n, _ in self.table), default=0)
-        )
+        if not self.vlr.uses_variable_size_chunks():
+            largest = self.vlr.chunk_size()
+        else:
+            largest = max((n for n, _ in self.table), default=0)
         in_parallel = self.table and largest * dtype.itemsize < _PARALLEL_BYTES
         file.seek(self.start)
         decoder = (lazrs.ParLasZipDecompressor if in_parallel else lazrs.LasZipDecompressor)(

@@ -58,11 +58,8 @@ class NewCloud:
             for name, values in columns.items() if len(columns["x"]) else ():
                 low, high = self.ranges.get(name, (np.inf, -np.inf))
                 self.ranges[name] = np.minimum(low, values.min()), np.maximum(high, values.max())
-                if (
-                    name not in AXES
-                    and values.dtype.kind == "f"
-                    and (values != values.round()).any()
-                ):
+                may_have_fractions = name not in AXES and values.dtype.kind == "f"
+                if may_have_fractions and (values != values.round()).any():
                     self.fractional.add(name)
 
     def chunks(self) -> Iterator[dict[str, np.ndarray]]:

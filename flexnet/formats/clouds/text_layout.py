@@ -70,11 +70,10 @@ def split(line: str, delimiter: str | None) -> list[str]:
         return [
             cell for cell in next(csv.reader([" ".join(line.split())], delimiter=" "), []) if cell
         ]
-    cells = (
-        next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-        if '"' in line
-        else line.split(delimiter)
-    )
+    if '"' in line:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    else:
+        cells = line.split(delimiter)
     return [cell.strip() for cell in cells]
 
 

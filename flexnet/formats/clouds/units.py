@@ -91,10 +91,7 @@ def wkt_of_geokeys(keys: Mapping[int, int]) -> str | None:
     )
     if not (crs and units) or abs(_of_crs(crs).across / units.across - 1) > 1e-9:
         return None
-    if (
-        (vertical := _epsg_crs(keys.get(_VERTICAL_CRS)))
-        and vertical.is_vertical
-        and len(crs.axis_info) == 2
-    ):
+    vertical = _epsg_crs(keys.get(_VERTICAL_CRS))
+    if vertical and vertical.is_vertical and len(crs.axis_info) == 2:
         crs = pyproj.crs.CompoundCRS(f"{crs.name} + {vertical.name}", [crs, vertical])
     return crs.to_wkt()

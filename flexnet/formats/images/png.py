@@ -64,11 +64,10 @@ def _profile(path: Path, chunks: dict[bytes, bytes], embedded: bytes | None) -> 
     if embedded or b"sRGB" in chunks:
         return embedded
     gamma = 1e5 / (int.from_bytes(chunks.get(b"gAMA", b"")) or 45455)
-    places = (
-        tuple(v / 1e5 for v in struct.unpack(">8I", chunks[b"cHRM"]))
-        if b"cHRM" in chunks
-        else _SRGB_PLACES
-    )
+    if b"cHRM" in chunks:
+        places = tuple(v / 1e5 for v in struct.unpack(">8I", chunks[b"cHRM"]))
+    else:
+        places = _SRGB_PLACES
     # Many programs write a gamma of 2.2 to mean sRGB.
     is_srgb_curve = abs(gamma - 2.2) < 0.05
     if is_srgb_curve and max(abs(a - b) for a, b in zip(places, _SRGB_PLACES, strict=True)) < 0.005:

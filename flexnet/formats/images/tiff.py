@@ -65,11 +65,9 @@ def _exif(path: Path, page: Any, note_place: int | None) -> bytes:
 def _nodata(page: Any) -> int | None:
     value = float(page.tags[_NODATA].value) if _NODATA in page.tags else -1
     is_level = 0 <= value < 2**page.bitspersample and value == int(value)
-    return (
-        int(value)
-        if is_level and page.bitspersample in (8, 16) and page.photometric in (_GREY, _RGB, _YCBCR)
-        else None
-    )
+    if is_level and page.bitspersample in (8, 16) and page.photometric in (_GREY, _RGB, _YCBCR):
+        return int(value)
+    return None
 
 
 def _check_complete(page: Any) -> None:
@@ -155,10 +153,8 @@ def read(path: Path) -> Image:
         kinds = list(page.extrasamples or [2] * (extras.shape[2] == 1))[: extras.shape[2]]
         if any(kinds):
             image.alpha_place = next(at for at, kind in enumerate(kinds) if kind)
-            image.alpha, extras = (
-                extras[..., image.alpha_place].copy(),
-                np.delete(extras, image.alpha_place, 2),
-            )
+            image.alpha = extras[..., image.alpha_place].copy()
+            extras = np.delete(extras, image.alpha_place, 2)
         image.extra_bands = extras.copy() if extras.shape[2] else None
         if mask is not None:
             _check_complete(mask)

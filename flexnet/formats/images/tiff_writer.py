@@ -62,11 +62,10 @@ class _File:
     def entry(self, tag: int, kind: int, values: Any) -> bytes:
         code = {_SHORT: "u2", _LONG: "u4", _RATIONAL: "u4"}.get(kind)
         data = np.array(values, self.order + code).tobytes() if code else values
-        value = (
-            data.ljust(4, b"\0")
-            if len(data) <= 4
-            else struct.pack(self.order + "I", self.append(data))
-        )
+        if len(data) <= 4:
+            value = data.ljust(4, b"\0")
+        else:
+            value = struct.pack(self.order + "I", self.append(data))
         return struct.pack(self.order + "HHI", tag, kind, len(values)) + value
 
     def page(
@@ -115,11 +114,10 @@ def write(target: IO[bytes], image: Image, _quality: int) -> None:
         following = file.page(
             image.mask[..., None].astype(bool), {258: [1], 262: [_MASK]}, is_mask, 0
         )
-    extras = (
-        []
-        if image.extra_bands is None
-        else [(0, band) for band in image.extra_bands.transpose(2, 0, 1)]
-    )
+    if image.extra_bands is None:
+        extras = []
+    else:
+        extras = [(0, band) for band in image.extra_bands.transpose(2, 0, 1)]
     if image.alpha is not None:
         extras.insert(image.alpha_place, (2, image.alpha))
     array = np.dstack([image.data, *(band for _, band in extras)]) if extras else image.data

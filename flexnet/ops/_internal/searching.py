@@ -182,11 +182,8 @@ def _check_indices(indices: Tensor, counts: Tensor, offsets: Tensor) -> None:
     count = int(offsets[-1] if indices.dtype == torch.int32 else offsets.diff().min())
     fewest, most = (int(value) for value in counts.aminmax())
     if low < 0 and fewest >= 0:  # as padding has, which the kernel does not read
-        low = int(
-            indices.masked_fill(
-                torch.arange(indices.shape[1], device=counts.device) >= counts[:, None], 0
-            ).min()
-        )
+        is_padding = torch.arange(indices.shape[1], device=counts.device) >= counts[:, None]
+        low = int(indices.masked_fill(is_padding, 0).min())
     if low < 0 or fewest < 0 or most > indices.shape[1] or (most and high >= count):
         raise IndexError(
             "The neighbours' indices or counts were changed between search and backward."

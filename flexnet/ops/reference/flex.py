@@ -86,10 +86,8 @@ def max_pool(
             better &= exists[:, None]
             best, winners = offered.where(better, best), slot[:, None].where(better, winners)
     else:
-        best, winners = (
-            values.new_full((targets + 1, channels), -math.inf),
-            F.pad(winners, (0, 0, 0, 1)),
-        )
+        best = values.new_full((targets + 1, channels), -math.inf)
+        winners = F.pad(winners, (0, 0, 0, 1))
         slots = [slot[:, None].expand(-1, channels) for slot in rows.T]
         for slot in slots:
             best.scatter_reduce_(0, slot, values[:-1], "amax")

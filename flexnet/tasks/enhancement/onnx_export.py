@@ -2,14 +2,13 @@
 
 import logging
 import warnings
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..._files import PathLike, refuse_overwrite, write_bytes
+from ..._files import PathLike, write_bytes
 from ...models.protocols import Sliced
 from ...models.thumbnails import thumbnail_of
 from ...store.checkpoint import Checkpoint
@@ -64,7 +63,6 @@ def export_onnx(checkpoint: Checkpoint, path: PathLike) -> None:
     """
     import onnx
 
-    refuse_overwrite(checkpoint.path, Path(path))
     model = _Standard(checkpoint.expect("enhancement").build_model()).eval()
     is_told = int(getattr(model.model, "takes_brightness", False))
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # of torchvision's absence

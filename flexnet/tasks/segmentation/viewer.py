@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 
-from ..._files import PathLike, write_bytes
+from ..._files import write_bytes
 from ...data.scans.labels import LabelMap
 from ...data.scans.spec import ScanSpec
 from ...errors import InputError, suggestion
@@ -92,11 +92,8 @@ def _by_class(file: CloudFile, color: str, config: Config) -> tuple[np.ndarray, 
         truth = spec.label_map.truth(codes[0], predicted.clip(0))
         classes = [predicted] if color == "prediction" else [truth, predicted]
     if color == "error":
-        return (
-            xyz,
-            pictures.error_colors(*classes),
-            {"right": pictures.RIGHT, "wrong": pictures.WRONG},
-        )
+        legend = {"right": pictures.RIGHT, "wrong": pictures.WRONG}
+        return xyz, pictures.error_colors(*classes), legend
     palette = pictures.class_colors(spec.classes)
     return xyz, palette[classes[0]], dict(list(zip(spec.class_names, palette, strict=False))[:60])
 
@@ -118,11 +115,8 @@ def colored_points(
         ]
         xyz, channels = _sample(file, names, config["max_points"])
         rgb = np.nan_to_num(np.stack(channels, axis=1))
-        return (
-            xyz,
-            (rgb / fields.color_scale(rgb.max(initial=0), rgb.dtype) * 255).astype(np.uint8),
-            {},
-        )
+        scale = fields.color_scale(rgb.max(initial=0), rgb.dtype)
+        return xyz, (rgb / scale * 255).astype(np.uint8), {}
     return _by_class(file, color, config)
 
 
@@ -137,9 +131,8 @@ def _default_color(file: CloudFile) -> str:
 
 
 def _show(title: str, xyz: np.ndarray, colors: np.ndarray) -> None:
-    if sys.platform == "linux" and not (
-        os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
-    ):
+    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if sys.platform == "linux" and not has_display:
         raise InputError(f"There is no display to open a window on. {_PNG_HINT}")
     try:
         import open3d
@@ -163,24 +156,10 @@ def _show(title: str, xyz: np.ndarray, colors: np.ndarray) -> None:
     window.destroy_window()
 
 
-def view(
-    input: PathLike,
-    color: str | None = None,
-    output: PathLike | None = None,
-    truth: PathLike | None = None,
-    label_field: str | None = None,
-    ckpt: PathLike | None = None,
-    max_points: int = 4_000_000,
-) -> None:
-    """What flexnet-view does. configs/view.yaml explains the arguments."""
-    config: Config = {
-        "truth": truth,
-        "label_field": label_field,
-        "ckpt": ckpt,
-        "max_points": max_points,
-    }
-    file = open_cloud(input)
-    color = color or _default_color(file)
+def view(config: Config) -> None:
+    """What flexnet-view does. configs/view.yaml explains the keys."""
+    file, output = open_cloud(config["input"]), config["output"]
+    color = config["color"] or _default_color(file)
     if color not in _COLORS:
         raise InputError(f"color={color} does not exist. {suggestion(color, _COLORS)}")
     if output and Path(output).suffix.lower() != ".png":

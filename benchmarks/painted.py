@@ -1,4 +1,4 @@
-"""Generated pairs that need NumPy and torch alone: painted shapes, badly lit and then lifted."""
+"""Pairs for a machine that has NumPy and torch alone: painted shapes, badly lit and then lifted."""
 
 from pathlib import Path
 
@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ..._files import atomic
-from .finding import Pair
+from flexnet.data import Image, ImagePairs, Pair
+from flexnet.data.pairs.toned import lifted
+from flexnet.formats import Format, register_format
 
 _SIZE = 200, 300
 _SEEDS = {"train": range(64), "val": range(64, 68), "test": range(68, 72)}
@@ -18,13 +19,6 @@ def _smooth(values: np.ndarray | Tensor) -> np.ndarray:
     """(C, h, w) as (200, 300, C)."""
     large = F.interpolate(torch.as_tensor(values, device="cpu")[None], _SIZE, mode="bicubic")
     return large[0].permute(1, 2, 0).numpy()
-
-
-def lifted(pixels: np.ndarray, surroundings: np.ndarray) -> np.ndarray:
-    """Brightens `pixels` (H, W, 3) by how dark their `surroundings` (H, W, 1) are."""
-    gain = (0.6 / (surroundings + 0.04)) ** 0.8
-    bright = gain * pixels / (1 + (gain - 1) * pixels)
-    return (bright + 0.15 * (bright - bright.mean(2, keepdims=True))).clip(0, 1)
 
 
 def painted_pair(seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -41,15 +35,23 @@ def painted_pair(seed: int) -> tuple[np.ndarray, np.ndarray]:
     return (255 * before).round().astype(np.uint8), (255 * after).round().astype(np.uint8)
 
 
-def painted_pairs(folder: Path) -> dict[str, list[Pair]]:
-    """Writes those that `folder` lacks."""
-    found: dict[str, list[Pair]] = {}
-    for split, seeds in _SEEDS.items():
-        for seed in seeds:
-            paths = [folder / split / side / f"{seed:02}.npy" for side in ("input", "target")]
-            if not all(path.exists() for path in paths):
+def read(path: Path) -> Image:
+    return Image(np.load(path))
+
+
+# At import, so that a loader's workers know it too.
+register_format(Format("NumPy", "image", (), __name__, rb"\x93NUMPY"))
+
+
+class PaintedPairs(ImagePairs):
+    """Writes its pairs to the cache as NumPy files."""
+
+    def files(self) -> dict[str, list[Pair]]:
+        found: dict[str, list[Pair]] = {}
+        for split, seeds in _SEEDS.items():
+            for seed in seeds:
+                paths = [self.cache / f"{seed:02}_{side}.npy" for side in ("input", "target")]
                 for path, pixels in zip(paths, painted_pair(seed), strict=True):
-                    with atomic(path) as partial, partial.open("wb") as file:
-                        np.save(file, pixels)
-            found.setdefault(split, []).append(Pair(f"{split}/{seed:02}", *paths))
-    return found
+                    np.save(path, pixels)
+                found.setdefault(split, []).append(Pair(f"{split}/{seed:02}", *paths))
+        return found
