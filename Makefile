@@ -15,7 +15,7 @@ BUILD_FILES := CMakeLists.txt $(wildcard ops/*.cmake tests/simulator/CMakeLists.
 DEMO := outputs/demo_$(shell date +%Y-%m-%d_%H-%M-%S)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: install demo test lint format sanitize check-cuda rehearse-gpu check-arm check-install check-viewer bench
+.PHONY: install demo test lint docs format sanitize check-cuda rehearse-gpu check-arm check-install check-viewer bench
 
 install: $(VENV)/.built
 
@@ -55,6 +55,9 @@ lint: $(VENV)/.simulator
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/check_circles.py
 	@$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+
+docs: $(VENV)/.simulator
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 format: $(VENV)/.simulator
 	$(BIN)/ruff format .

@@ -24,9 +24,9 @@ plugins: [] # modules of your own to import first, which register tasks or forma
 
 # Scans
 votes: 1 # rotations whose probabilities are averaged
-memory_gb: 2.0 # for the network on one tile
-tile_points: 1500000
-overlap: 32 # in voxels
+memory_gb: 2.0 # for the network on one block of ground
+tile_points: 1500000 # a scan with more points is labelled in several blocks
+overlap: 32 # a block's margin, in voxels
 
 # Photos
 strength: 1.0

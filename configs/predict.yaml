@@ -14,9 +14,9 @@ plugins: [] # modules of your own to import first, which register tasks or forma
 
 # Scans
 votes: 1 # rotations whose probabilities are averaged
-memory_gb: 2.0 # for the network on one tile
-tile_points: 1500000
-overlap: 32 # in voxels
+memory_gb: 2.0 # for the network on one block of ground
+tile_points: 1500000 # a scan with more points is labelled in several blocks
+overlap: 32 # a block's margin, in voxels
 confidence: false
 category: null # for a model that takes one; else the name of the scan's folder
 units: null # m, ft, us-ft, cm, mm or degrees, or two as in [us-ft, m]; else each file's CRS, else metres

@@ -1,19 +1,22 @@
 """Runs the examples in the docs, with training cut to a few steps."""
 
+import inspect
 import re
 import shlex
 import shutil
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 
 from flexnet.data import read_image, write_cloud, write_image
 from flexnet.formats import table
+from flexnet.tasks.segmentation.labeller import ScanLabeller
 from tests.commands import ROOT, run, street
 
 PAGES = [
-    ROOT / "README.md",
+    *sorted(ROOT.glob("*.md")),
     *sorted(ROOT.glob("docs/**/*.md")),
     *sorted(ROOT.glob("datasets/*.md")),
     *sorted(ROOT.glob("flexnet/pretrained/*.md")),
@@ -48,6 +51,8 @@ def test_links_and_examples(page, scans, pairs, tmp_path, monkeypatch, request):
     text, names = page.read_text(), {}
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
+    if not BLOCK.search(text):
+        return
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(table, "_FORMATS", list(table._FORMATS))  # an example registers one
@@ -70,3 +75,9 @@ def test_links_and_examples(page, scans, pairs, tmp_path, monkeypatch, request):
         elif language == "sh":
             for line in filter(None, code.splitlines()):
                 run_line(line, request)
+
+
+def test_the_architecture_page_shows_the_way_of_a_scan_as_it_is():
+    shown = dict(BLOCK.findall((ROOT / "docs/architecture.md").read_text()))["py"]
+    assert "reader.open" in shown and "write_labelled" in shown
+    assert textwrap.indent(shown, 8 * " ") in inspect.getsource(ScanLabeller.predict_file)

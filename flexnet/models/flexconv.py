@@ -20,7 +20,8 @@ class FlexConvNet(nn.Module, Rebuildable):
 
     Args:
         voxel_size: the first level's voxel, in the unit of the points. Z is up.
-        widths, depths: the channels of each level, and its number of blocks on the way down.
+        widths: the channels of each level.
+        depths: each level's number of blocks on the way down.
         decoder: what each level has on the way back up: "flex", one more block, or "mlp".
         expansion: how much wider the MLP inside a block is.
         growth: how much larger each level's voxels are than the last's.

@@ -37,7 +37,7 @@ class HDRNet(nn.Module, Rebuildable):
     Args:
         guide: "curves" or "pointwise".
         levels: 1, or 3 for the pyramid, where each size has its own guide and matrices.
-        grid_size, depth: the grid has grid_size x grid_size x depth cells.
+        grid_size: the grid has grid_size x grid_size x `depth` cells.
         thumbnail_size: grid_size times a power of two.
         auto_exposure: first bring each photo to the brightness that `calibrate` found usual for
             it, with a tone curve. Dark photos then spread over the guide's bins.

@@ -101,7 +101,7 @@ class Predictor(abc.ABC):
     def predict_files(self, input: PathLike, output: PathLike, overwrite: bool = False) -> Summary:
         """For a file, a folder or a pattern. Finished outputs are skipped; ranks share the rest.
 
-        One file's failure is raised if only that file was named, and is else in the summary.
+        A single file's failure is raised. Failures in a folder are listed in the summary.
         """
         folder = Path(output).expanduser()
         worklist = make_worklist(str(input), folder, self._file_rules(), overwrite)

@@ -80,8 +80,8 @@ def chamfer_distance(
     """How far each point of `x` (N, P1, D) is from its nearest in `y` (N, P2, D), and the reverse.
 
     Args:
-        x_lengths, y_lengths: (N). Padding, like a non-finite point, adds 0.
-        x_normals, y_normals: of the shapes of their points.
+        x_lengths: (N), as is `y_lengths`. Padding, like a non-finite point, adds 0.
+        x_normals: of the shape of `x`, as `y_normals` is of `y`.
         weights: (N), 0 or more. The batch's mean is divided by their sum.
         batch_reduction: "mean", "sum" or None.
         point_reduction: "mean" or "sum", after which the two directions are added; "max", the
@@ -103,7 +103,7 @@ def chamfer_distance(
     clouds, _, dims = first[0].shape
     checks.shape("y", second[0], clouds, "P2", dims)
     if point_reduction == "max" and (first[2] is not None or second[2] is not None):
-        raise ValueError('x_normals, y_normals: expected None, as point_reduction is "max".')
+        raise ValueError('x_normals: like `y_normals`, expected None, as point_reduction is "max".')
     if first[2] is not None and second[2] is not None:
         checks.shape("y_normals", second[2], clouds, "P2", first[2].shape[2])
     if weights is not None:
