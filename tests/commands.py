@@ -16,6 +16,10 @@ from flexnet import cli
 from flexnet.data import Cloud, Image, write_cloud, write_image
 from flexnet.data.pairs.toned import badly_lit, lift_shadows
 from flexnet.data.scans.streets import street_scene
+from flexnet.report import pictures
+from flexnet.report.pictures import drawn
+from flexnet.tasks.segmentation import pictures as scan_pictures
+from flexnet.tasks.segmentation.pictures import render_points
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests/fixtures"
@@ -52,6 +56,20 @@ def run(command, *arguments, status=0):
             code = stop.code
     assert code == status, printed.getvalue()
     return printed.getvalue()
+
+
+@contextlib.contextmanager
+def drawing(is_on):
+    """When it is off, a report's figures are put together, but come out blank."""
+
+    def blank(*_):
+        return np.full((8, 8, 3), 255, np.uint8)
+
+    with (
+        mock.patch.object(pictures, "drawn", drawn if is_on else blank),
+        mock.patch.object(scan_pictures, "render_points", render_points if is_on else blank),
+    ):
+        yield
 
 
 def installed(command, *arguments):

@@ -1,3 +1,4 @@
+import fcntl
 import gc
 import logging
 import os
@@ -9,6 +10,15 @@ import pytest
 import torch
 
 gc.set_threshold(50_000)  # by default, it spends 6% of the time on torch's many objects
+
+# xdist hands out the files in order. With these first, the two workers end together.
+SLOWEST_FILES = ["test_docs", "test_distributed", "test_runs", "test_compiling", "test_experiments"]
+SLOWEST_FILES += ["test_enhancing", "test_looks_and_light", "test_gpu_path", "test_stored_runs"]
+SLOWEST_FILES += ["test_schedulers_and_presets", "test_dashboards"]
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a GPU, and is deselected without one")
 
 
 def pytest_addoption(parser):
@@ -23,10 +33,16 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     wanted = {"slow": config.option.slow, "every_kernel": config.option.every_kernel}
+    wanted["gpu"] = torch.cuda.is_available()
     left_out = [i for i in items if any(i.get_closest_marker(m) for m in wanted if not wanted[m])]
     config.hook.pytest_deselected(items=left_out)
     kept = [item for item in items if item not in left_out]
-    items[:] = sorted(kept, key=lambda item: item.get_closest_marker("every_kernel") is not None)
+    items[:] = sorted(kept, key=_place)
+
+
+def _place(item):
+    is_last = item.get_closest_marker("every_kernel") is not None
+    return is_last, [*SLOWEST_FILES, item.path.stem].index(item.path.stem)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -105,40 +121,67 @@ def warnings_logged():
 
 
 # The op tests run where there is only torch, so these import the rest of flexnet when asked for.
-@pytest.fixture(scope="session")
-def scans(tmp_path_factory):
+@pytest.fixture
+def undrawn():
+    """For tests that look at no picture. Drawing takes half of a short run."""
     from tests import commands
 
-    return commands.write_scans(tmp_path_factory.mktemp("scans"))
-
-
-@pytest.fixture(scope="session")
-def pairs(tmp_path_factory):
-    from tests import commands
-
-    return commands.write_pairs(tmp_path_factory.mktemp("pairs"))
-
-
-def _trained(factory, *arguments):
-    from tests import commands
-
-    folder = factory.mktemp("run")
-    commands.run("train", *arguments, "data.steps_per_epoch=60", f"output_dir={folder}")
-    return folder
+    with commands.drawing(False):
+        yield
 
 
 @pytest.fixture(scope="session")
-def scan_run(tmp_path_factory, scans):
+def shared(tmp_path_factory):
+    """Gives the folder of a name. The first of xdist's workers to ask fills it with `make`."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def folder_of(name, make):
+        folder, done = root / name, root / f"{name}.done"
+        with (root / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                make(folder)
+                done.touch()
+        return folder
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def scans(shared):
+    from tests import commands
+
+    return shared("scans", commands.write_scans)
+
+
+@pytest.fixture(scope="session")
+def pairs(shared):
+    from tests import commands
+
+    return shared("pairs", commands.write_pairs)
+
+
+def _train(folder, *arguments):
+    from tests import commands
+
+    with commands.drawing(True):
+        commands.run("train", *arguments, "data.steps_per_epoch=60", f"output_dir={folder}")
+
+
+@pytest.fixture(scope="session")
+def scan_run(shared, scans):
     from tests.commands import SCANS
 
-    return _trained(tmp_path_factory, *SCANS, f"data.root={scans}")
+    return shared("scan_run", lambda folder: _train(folder, *SCANS, f"data.root={scans}"))
 
 
 @pytest.fixture(scope="session")
-def photo_run(tmp_path_factory, pairs):
+def photo_run(shared, pairs):
     from tests.commands import PHOTOS
 
-    return _trained(tmp_path_factory, *PHOTOS, f"data.root={pairs}")
+    return shared("photo_run", lambda folder: _train(folder, *PHOTOS, f"data.root={pairs}"))
 
 
 @pytest.fixture

@@ -130,5 +130,7 @@ def test_classes_on_the_command_line(scans, tmp_path):
 def test_help_is_short_has_an_example_and_loads_no_library(command, monkeypatch):
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
     printed = run_installed(f"flexnet-{command}", "--help")
-    assert f"  flexnet-{command}" in printed and "| torch" not in printed and "hydra" not in printed
+    imported = {line.rpartition("|")[2].strip() for line in printed.splitlines() if "|" in line}
+    assert f"  flexnet-{command}" in printed and "flexnet.cli" in imported
+    assert "torch" not in imported and "hydra" not in printed
     assert len(USAGE[command].splitlines()) < 25

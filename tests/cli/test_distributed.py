@@ -2,8 +2,12 @@ import os
 import socket
 import subprocess
 
+import pytest
+
 from flexnet.data.steps import _SampleNumbers
 from tests.commands import ROOT, SCANS, installed, last_checkpoint, metrics, run, run_installed
+
+pytestmark = pytest.mark.usefixtures("undrawn")
 
 
 def free_port():
@@ -89,4 +93,6 @@ def test_a_sweep_through_submitit(scans, tmp_path):
         "seed=0,1",
     )
     assert run_installed("flexnet-train", *arguments, f"output_dir={tmp_path}").count("done") == 2
-    assert metrics(tmp_path / "0") != metrics(tmp_path / "1")
+    first, second = (last_checkpoint(tmp_path / job)["weights"]["classify.weight"] for job in "01")
+    assert not first.equal(second)
+    assert all(metrics(tmp_path / job)["confusion"] for job in "01")

@@ -192,8 +192,10 @@ def test_truncated_cache_files_are_rebuilt(scans, pairs, site, tmp_path, monkeyp
         return [data.prepare() or next(iter(data.samples[0].values())).tolist() for data in modules]
 
     expected = first_samples()
-    for pattern in ("scans/*/points.bin", "scans/*/runs.npy", "scans/*/summary.json", "pairs/*"):
-        for path in list(cache.glob(pattern)):
+    for pattern in ("scans/*/points.bin", "scans/*/spans.npy", "scans/*/summary.json", "pairs/*"):
+        paths = list(cache.glob(pattern))
+        assert paths, pattern
+        for path in paths:
             os.truncate(path, path.stat().st_size // 2)
         assert first_samples() == expected
     predict(site / "a.ply", tmp_path / "a.ply")

@@ -74,7 +74,9 @@ def test_download_verifies_and_goes_on(mirror, real_data, tmp_path, monkeypatch)
     assert len(list((tmp_path / "train").iterdir())) == 2
     files[third] = sound
     run("download", address, output)
-    for path in (real_data / "lidarhd").glob("*/*"):
+    originals = list((real_data / "lidarhd").glob("*/*"))
+    assert len(originals) == len(files)
+    for path in originals:
         assert (tmp_path / path.parent.name / path.name).read_bytes() == path.read_bytes()
 
 
@@ -109,6 +111,7 @@ def test_download_joins_and_compresses_the_airborne_files(mirror, real_data, tmp
     assert not list((tmp_path / "other/train").iterdir())
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_eval_scores_a_folder_that_the_training_splits_do_not_fit(scans, tmp_path):
     splits = "data.splits={train:'train/*',val:'val/*'}"
     run("train", *SCANS, splits, f"data.root={scans}", f"output_dir={tmp_path}/run")

@@ -13,7 +13,9 @@ import yaml
 from flexnet.data import Cloud, write_cloud
 from flexnet.models.folded import FoldedNet
 from flexnet.tasks import Segmentation
-from tests.commands import PHOTOS, SCANS, installed, last_checkpoint, metrics, run, street
+from tests.commands import PHOTOS, SCANS, drawing, installed, last_checkpoint, metrics, run, street
+
+pytestmark = pytest.mark.usefixtures("undrawn")
 
 FOUR_EPOCHS = [*SCANS, "trainer.max_epochs=4", "model.drop_path=0.1", "trainer.log_every_n_steps=1"]
 
@@ -208,15 +210,20 @@ def test_mixed_precision_with_accumulation(either_task, tmp_path, scan_run, phot
         run("evaluate", f"ckpt={trained}", mixed, f"output_dir={tmp_path}/eval")
     assert torch.bfloat16 in seen[False]
     full, half = (metrics(folder)[key] for folder in (trained, tmp_path / "eval"))
-    assert half != full and half == pytest.approx(full, rel=0.05)
+    assert half != full and half == pytest.approx(full, rel=0.005)
 
 
 def test_compiling_changes_only_rounding(either_task, tmp_path, monkeypatch):
-    # Inductor's code for the ops has its own test; here it would add minutes of compiling.
+    # Both passes run as they were traced and decomposed. Inductor's code for the ops has its own
+    # test; here it would add minutes of compiling.
     graphs, compile, (arguments, layer) = [], torch.compile, either_task
-    monkeypatch.setattr(
-        torch, "compile", lambda f, **k: compile(f, **k, backend=lambda g, _: graphs.append(g) or g)
-    )
+
+    def traced(graph, inputs):
+        graphs.append(graph)
+        return torch._dynamo.lookup_backend("aot_eager_decomp_partition")(graph, inputs)
+
+    torch.compiler.reset()
+    monkeypatch.setattr(torch, "compile", lambda f, **k: compile(f, **k, backend=traced))
     weights = {}
     for name in ("compile=true", "compile=false", "lr=0"):
         run("train", *arguments, f"task.{name}", f"output_dir={tmp_path}/{name}")
@@ -232,7 +239,8 @@ def test_tiny_scans_train(tmp_path):
         labels = {"label": torch.arange(count).numpy() % 2}
         write_cloud(tmp_path / f"scans/{count}.ply", Cloud(cloud.xyz[:count], None, labels))
     arguments = f"data.root={tmp_path}/scans", "trainer.max_steps=2", f"output_dir={tmp_path}/run"
-    run("train", *SCANS, *arguments)
+    with drawing(True):
+        run("train", *SCANS, *arguments)
     checkpoint = last_checkpoint(tmp_path / "run")
     assert checkpoint["global_step"] == 2
     assert all(weights.isfinite().all() for weights in checkpoint["weights"].values())

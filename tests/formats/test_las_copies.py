@@ -46,7 +46,9 @@ def test_a_copy_differs_only_in_its_class_bytes_even_by_way_of_laz(name, tmp_pat
 
 
 def test_real_files_differ_only_in_their_class_bytes(real_data, tmp_path):
-    for path in (real_data / "formats/clouds").glob("*.las"):
+    paths = list((real_data / "formats/clouds").glob("*.las"))
+    assert paths
+    for path in paths:
         assert only_classes_differ(path, labelled(path, tmp_path / "a.las")), path
 
 

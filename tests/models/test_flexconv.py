@@ -26,9 +26,20 @@ def warmed_up(**settings):
 @variants
 def test_the_folded_network_equals_its_source(settings):
     model, (points, features) = warmed_up(**settings), cloud(30_000)
-    assert not any(isinstance(m, torch.nn.BatchNorm1d) for m in model.folded().modules())
+    for network, has_norms in [(model, True), (model.folded(), False)]:
+        assert any(isinstance(m, torch.nn.BatchNorm1d) for m in network.modules()) == has_norms
     folded = model.folded()(points, features)
     torch.testing.assert_close(folded, model(points, features), rtol=1e-4, atol=1e-4)
+
+
+@variants
+def test_the_backbone_and_its_last_layer_give_the_logits(settings):
+    model, inputs = warmed_up(**settings), (*cloud(900), torch.tensor([0, 300, 900]))
+    vectors = model.features(*inputs)
+    assert vectors.shape == (900, model.classify.in_features) and vectors.std(0).any()
+    logits = model.classify(vectors)
+    assert torch.equal(logits, model(*inputs))
+    torch.testing.assert_close(model.folded()(*inputs), logits, rtol=1e-4, atol=1e-4)
 
 
 def test_a_subclass_is_not_folded_into_its_base():
@@ -65,4 +76,4 @@ def test_mixed_precision_is_close():
     with torch.autocast("cpu", torch.bfloat16):
         logits = model(*inputs)
     logits.sum().backward()
-    assert (logits - model(*inputs)).abs().mean() < 0.02
+    assert 0 < (logits - model(*inputs)).abs().mean() < 0.02

@@ -1,3 +1,4 @@
+import pytest
 import torch
 
 import flexnet
@@ -15,6 +16,19 @@ def test_clouds_do_not_see_each_other_and_every_weight_learns():
     assert model(points[:0], features[:0]).shape == (0, 3)
 
 
+def test_the_backbone_and_its_last_layer_give_the_logits():
+    model, inputs = (
+        PointNet2(2, 3, 0.1, widths=(8, 16)).eval(),
+        (torch.rand(300, 3), torch.rand(300, 2)),
+    )
+    offsets = torch.tensor([0, 100, 300])
+    vectors = model.features(*inputs, offsets)
+    assert vectors.shape == (300, model.classify.in_features) and vectors.std(0).any()
+    assert torch.equal(model.classify(vectors), model(*inputs, offsets))
+    assert not torch.equal(vectors, model.features(*inputs))  # so the offsets did count
+
+
+@pytest.mark.usefixtures("undrawn")
 def test_it_plugs_into_training_and_prediction(scans, tmp_path):
     small = "model.widths=[16,32]", "data.crop_points=1000", "data.steps_per_epoch=60"
     data = "data=clouds", f"data.root={scans}", "data.batch_size=2"
