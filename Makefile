@@ -42,10 +42,14 @@ demo: install
 	@echo; echo "Pictures and reports:"; ls -1U $(DEMO)/qa.html $(DEMO)/*/pictures/*.png $(DEMO)/*/report.html
 
 # The kernels' tests use every thread, in one process. The rest share two processes of one thread.
-KERNEL_TESTS := tests/ops tests/nn tests/models
+KERNEL_TESTS := $(filter-out tests/ops/test_compiling.py, \
+  $(wildcard $(addsuffix /test_*.py,tests/ops tests/nn tests/models)))
+# With the bytecode at hand, each process that a test starts is quicker. An idle OpenMP thread that
+# spins for long makes the kernels' tests ten times slower while another job has a core.
 test: $(VENV)/.simulator
-	$(BIN)/python -m pytest -q --every-kernel $(KERNEL_TESTS) $(PYTEST_FLAGS)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile tests \
+	@$(BIN)/python -m compileall -q flexnet
+	GOMP_SPINCOUNT=2000 $(BIN)/python -m pytest -q --every-kernel $(KERNEL_TESTS) $(PYTEST_FLAGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder tests \
 	  $(addprefix --ignore=,$(KERNEL_TESTS)) $(PYTEST_FLAGS)
 
 lint: $(VENV)/.simulator

@@ -11,4 +11,5 @@ cmake --build build/sanitize --parallel "$(nproc)"
 # Python itself is not instrumented, so the runtimes are loaded first. It never frees its own memory.
 LD_PRELOAD="$(c++ -print-file-name=libasan.so) $(c++ -print-file-name=libstdc++.so)" \
   ASAN_OPTIONS=detect_leaks=0 FLEXNET_KERNELS="$PWD/build/sanitize/kernels" \
-  python -m pytest -q --capture=sys --every-kernel tests/ops --ignore tests/ops/test_torch_integration.py
+  python -m pytest -q --capture=sys --every-kernel tests/ops \
+  --ignore tests/ops/test_torch_integration.py --ignore tests/ops/test_compiling.py

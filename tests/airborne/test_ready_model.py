@@ -139,6 +139,7 @@ def test_generated_land_is_finite_and_has_every_class():
     assert seen.all()
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_painted_patches_add_a_class_and_the_others_survive(model, tmp_path):
     cloud = read_cloud(CONTROL)
     before, (x, y, _) = model(cloud.xyz).codes, (cloud.xyz - cloud.xyz.min(0)).T

@@ -12,7 +12,7 @@ from flexnet.data import read_cloud
 from flexnet.data.scans.layouts import SHAPENET_PARTS
 from flexnet.models.guides import CurvesGuide, PointwiseGuide
 from flexnet.store.checkpoint import load_checkpoint
-from tests.commands import PHOTOS, SHORT, last_checkpoint, metrics, run
+from tests.commands import PHOTOS, SHORT, drawing, last_checkpoint, metrics, run
 
 RANDOM = np.random.default_rng(0)
 SMALL = [*SHORT, "data.crop_points=500", "data.batch_size=2", "data.num_workers=0"]
@@ -27,7 +27,8 @@ def train(name, root, folder, *more):
         f"data.root={root}",
         f"output_dir={folder}/run",
     )
-    run("evaluate", f"ckpt={folder}/run/checkpoints/best.ckpt", f"output_dir={folder}/eval")
+    with drawing(False):  # the run has drawn the same
+        run("evaluate", f"ckpt={folder}/run/checkpoints/best.ckpt", f"output_dir={folder}/eval")
     assert metrics(folder / "eval")["confusion"] == metrics(folder / "run")["confusion"]
     return printed, {
         row["class"]: row["points"] for row in metrics(folder / "run")["classes"] if row["points"]
@@ -66,6 +67,7 @@ def test_lol(real_data, tmp_path):
     ("preset", "guide"),
     [("experiment=paper", CurvesGuide), ("model=hdrnet_pointwise", PointwiseGuide)],
 )
+@pytest.mark.usefixtures("undrawn")
 def test_the_published_forms(pairs, tmp_path, preset, guide):
     scores = []
     for steps in (1, 80):

@@ -21,6 +21,8 @@ from tests.commands import (
     run_installed,
 )
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 SIGNALS = """
 import os, pathlib, signal
 from pytorch_lightning import Callback

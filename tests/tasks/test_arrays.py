@@ -13,6 +13,8 @@ from flexnet.data import Image, read_cloud, read_image, write_image
 from flexnet.errors import InputError
 from tests.commands import SHORT, run, street
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 def frozen(array):
     array = array.copy()

@@ -14,7 +14,9 @@ from flexnet.store.checkpoint import load_checkpoint
 from flexnet.tasks.enhancement import scores as photo_scores
 from flexnet.tasks.enhancement.enhancer import PhotoEnhancer
 from flexnet.tasks.enhancement.onnx_export import export_onnx
-from tests.commands import PHOTOS, metrics, run
+from tests.commands import PHOTOS, drawing, metrics, run
+
+pytestmark = pytest.mark.usefixtures("undrawn")
 
 ONNX_CHECK = """
 import sys, numpy, onnxruntime
@@ -107,6 +109,7 @@ def test_every_real_file_is_enhanced_into_its_own_format(photo_model, real_data,
         ), path
 
 
+@drawing(True)
 def test_the_training_photos_colour_space_is_stored(pairs, real_data, tmp_path):
     profile = read_image(real_data / "formats/images/display_p3.jpg").icc_profile
     for path in pairs.glob("train/*/*.png"):

@@ -11,7 +11,19 @@ import flexnet
 from flexnet.data import read_cloud, write_cloud
 from flexnet.formats import table as formats
 from flexnet.training.entries import TASKS
-from tests.commands import PHOTOS, ROOT, SCANS, SHORT, last_checkpoint, metrics, run, street
+from tests.commands import (
+    PHOTOS,
+    ROOT,
+    SCANS,
+    SHORT,
+    drawing,
+    last_checkpoint,
+    metrics,
+    run,
+    street,
+)
+
+pytestmark = pytest.mark.usefixtures("undrawn")
 
 MINE = "--config-dir", ROOT / "tests/plugins"
 
@@ -30,6 +42,7 @@ def forget_plugins():
         sys.modules.pop(name, None)
 
 
+@drawing(True)
 def test_a_third_task_trains_scores_and_predicts(tmp_path):
     random = np.random.default_rng(0)
     for split in ("train", "val", "test"):

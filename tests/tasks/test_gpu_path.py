@@ -27,6 +27,8 @@ from flexnet.training.run_config import settled
 from tests.commands import PHOTOS, ROOT, SCANS, last_checkpoint, run, street
 from tests.models.test_devices import on_simulated_gpu
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 FAILURES = {
     "no kernel image is available for execution on the device": "To compile for this GPU",
     "CUDA driver version is insufficient for CUDA runtime version": "Update the driver",

@@ -16,6 +16,8 @@ from flexnet.tasks.segmentation.losses import lovasz_loss
 from flexnet.tasks.segmentation.scores import class_ious, confusion_matrix, summary
 from tests.commands import metrics, run, street
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 @pytest.fixture
 def label(scan_model, tmp_path):

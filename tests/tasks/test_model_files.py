@@ -16,6 +16,8 @@ from flexnet.tasks import evaluate
 from flexnet.training.entries import entry_of
 from tests.commands import PHOTOS, SCANS, last_checkpoint, metrics, run, street
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 @pytest.mark.parametrize("task", ["scan", "photo"])
 def test_a_model_file_is_slim_and_does_all_that_a_checkpoint_does(task, request, tmp_path):

@@ -13,6 +13,8 @@ from flexnet.tasks import evaluate
 from flexnet.tasks.segmentation.losses import cross_entropy
 from tests.commands import SCANS, metrics, run
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 # The street's ground, building, vegetation, car and pole, as two surveys would code them.
 CODES = {"north": np.uint8([0, 2, 6, 1, 1, 9]), "south": np.uint8([0, 6, 2, 5, 7, 9])}
 SOURCES = (
