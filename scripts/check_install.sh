@@ -8,28 +8,33 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 export FLEXNET_CACHE=$work/cache FLEXNET_CUDA=${FLEXNET_CUDA:-OFF} PIP_DISABLE_PIP_VERSION_CHECK=1
 
+# With ccache, a build finds an earlier one's objects if its sources lie at the same relative paths.
+mkdir tmp
+export TMPDIR=$work/tmp CCACHE_BASEDIR=$work SKBUILD_BUILD_DIR=build/wheel
+# Only the modules that are imported get compiled to bytecode, at their first use.
+unset PYTHONDONTWRITEBYTECODE
+install() { pip install -q --no-compile "$@"; }
+
 python -m venv env
 export PATH=$work/env/bin:$PATH
-pip install -q "torch==${TORCH:-2.13.0}" build pytest
+install "torch==${TORCH:-2.13.0}" build pytest
 mkdir checkout
 git -C "$repository" ls-files -z | tar -C "$repository" --null -T - -c | tar -x -C checkout
+git -C checkout init -q && git -C checkout add -f . # so that uncommitted changes are checked too
+git -C checkout -c user.name=check -c user.email=check@localhost -c commit.gpgsign=false commit -qm Check
 python -m build --outdir dist checkout >build.log || { cat build.log; exit 1; } # a wheel from the sdist
 short=(trainer.max_epochs=1 data.steps_per_epoch=3)
 
-for source in ${SOURCES:-wheel checkout}; do
+for source in ${SOURCES:-wheel git}; do
   echo "== From the $source"
   case $source in
     wheel) requirement=$(echo dist/*.whl) ;;
     sdist) requirement=$(echo dist/*.tar.gz) ;;
-    git) requirement=git+file://$repository ;;
+    git) requirement=git+file://$work/checkout ;;
     checkout) requirement=./checkout ;;
   esac
   pip uninstall -qy flexnet 2>/dev/null
-  pip install -q "$requirement"
-  if [ "$source" = checkout ]; then
-    (cd checkout && python train.py "${short[@]}" && python eval.py ckpt="$(echo outputs/*/checkpoints/best.ckpt)")
-    continue
-  fi
+  install "$requirement"
   for task in segmentation:streets-1/test enhancement:toned-1/test/input; do
     run=$source/${task%:*}
     flexnet-train task="${task%:*}" "${short[@]}" output_dir="$run"
@@ -39,10 +44,13 @@ for source in ${SOURCES:-wheel checkout}; do
   flexnet-predict ckpt=airborne input=cache/streets-1/test output="$source/ready" report="$source/qa.html"
 done
 
+echo "== The scripts of a checkout, on the installed kernels"
+(cd checkout && python train.py "${short[@]}" && python eval.py ckpt="$(echo outputs/*/checkpoints/best.ckpt)")
+
 rm -r checkout/flexnet # so that the tests import the wheel
 for version in ${OTHER_TORCH:-}; do
   echo "== The same wheel under torch $version"
-  pip install -q --force-reinstall --no-deps dist/*.whl
-  pip install -q "torch==$version"
+  install --force-reinstall --no-deps dist/*.whl
+  install "torch==$version"
   (cd checkout && python -m pytest -q tests/ops -k "not simulator")
 done
