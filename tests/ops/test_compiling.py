@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch._inductor import config as inductor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from flexnet import ops
@@ -70,15 +71,14 @@ def test_every_registered_op_passes_opcheck():
 
 
 @pytest.mark.parametrize(("backend", "dynamic"), [("inductor", False), ("aot_eager", True)])
-def test_compiles_as_one_graph(backend, dynamic, monkeypatch):
-    # Inductor's own loops stay scalar: finding and compiling vector code is slow.
-    monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", False)
+def test_compiles_as_one_graph(backend, dynamic):
     torch.compiler.reset()
     arguments = inputs()
     compiled = torch.compile(every_op, fullgraph=True, backend=backend, dynamic=dynamic)
-    for ours, eager in zip(
-        with_gradients(compiled, arguments), with_gradients(every_op, arguments), strict=True
-    ):
+    # Inductor's own loops stay scalar: finding and compiling vector code is slow.
+    with inductor.patch({"cpp.vec_isa_ok": False}):
+        results = with_gradients(compiled, arguments)
+    for ours, eager in zip(results, with_gradients(every_op, arguments), strict=True):
         torch.testing.assert_close(ours, eager, rtol=1e-4, atol=1e-4)
 
 
