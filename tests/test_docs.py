@@ -21,6 +21,7 @@ PAGES = [
     *sorted(ROOT.glob("datasets/*.md")),
     *sorted(ROOT.glob("flexnet/pretrained/*.md")),
 ]
+pytestmark = pytest.mark.usefixtures("undrawn")
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.S | re.M)
 
 

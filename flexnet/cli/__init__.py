@@ -1,6 +1,7 @@
 """The commands. Each loads its libraries only when it runs, so that --help is quick."""
 
 import functools
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -21,10 +22,15 @@ def _share_the_cores() -> None:
 
 
 def _work(name: str) -> None:
+    is_first = "torch" not in sys.modules
+    gc.disable()  # importing torch leaves no garbage, and looking for it takes a tenth of the time
     from .commands import COMMANDS
     from .failures import reported
     from .settings import run_with_config
 
+    if is_first:
+        gc.freeze()
+    gc.enable()
     with reported():
         run_with_config(name, COMMANDS[name])
 

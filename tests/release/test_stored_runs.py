@@ -17,6 +17,7 @@ from tests.commands import AWKWARD, FIXTURES, ROOT, last_checkpoint, metrics, ru
 
 FORMAT_1, FORMAT_2 = (Path(__file__).parent / name for name in ("v0.1.0", "v0.2.0"))
 RUNS = [FORMAT_1 / "segmentation", FORMAT_1 / "enhancement", FORMAT_2 / "segmentation"]
+pytestmark = pytest.mark.usefixtures("undrawn")
 each_run = pytest.mark.parametrize("stored", RUNS, ids=lambda run: "/".join(run.parts[-2:]))
 # Every `_target_` that a release has put in a checkpoint or in a run's config.
 RELEASED_NAMES = {
