@@ -1,6 +1,7 @@
 name: airborne
-credit: Lidar HD, by IGN (France), and AHN (the Netherlands). The files state no licence; see the model card.
+credit: Lidar HD, by IGN (France); AHN (the Netherlands); and the National Land Survey of Finland. See the model card.
 # Each is stored as one LAZ, so it is checked by its number of points in each class.
+# `without` lists the codes of points that were pasted in and never measured, which are left out.
 files:
   - name: train/fr_paris_bigroof.laz
     parts:
@@ -60,3 +61,30 @@ files:
     parts:
       - khalhoz/geo1101-ahn3-GF-and-Interpolation/4f9018dc41716a30a5a900218733414ba363e353/Classification_F1_score/AHN/Amsterdam_AHN.las
     classes: {1: 9689, 2: 9120, 6: 5929, 9: 1}
+  - name: train/nl_corridor_07CZ2_14.laz
+    parts:
+      - hankersyan/AHN_transmission_corridor/1655d3e86e183e74a662c5b48aa31cf87176505b/data/07CZ2_14.laz
+    without: [5, 26]
+    classes: {1: 39989, 2: 520017, 9: 122087, 14: 16312, 15: 1229}
+  - name: train/nl_corridor_12DN1_11.laz
+    parts:
+      - hankersyan/AHN_transmission_corridor/2892d9280ed08ebf0d516e87abb08fe9a62f6bf5/data/12DN1_11.laz
+    without: [5, 26]
+    classes: {1: 27236, 2: 1006998, 9: 6092, 14: 16757}
+  - name: train/nl_water_bridge.laz
+    parts:
+      - eEcoLiDAR/laserchicken/caf3aa2226f896d832012d94055c78abfa594e95/testdata/AHN3.laz
+    classes: {1: 4434, 2: 48804, 9: 175418, 26: 32151}
+  - name: train/nl_41CZ2_stream.laz
+    parts:
+      - eEcoLiDAR/Laserfarm/12b81833e61ab2199ad1ce8c4f4b17db6f5554dc/testdata/C_41CZ2_3_valid.LAZ
+    classes: {1: 68699, 2: 571873, 6: 2047, 9: 736}
+  - name: train/fr_0726_6764_bridge.laz
+    parts:
+      - IGNF/pdal-ign-plugin/59c36bd2b43cf09be672649356da442332ef96a3/test/data/mnx/input/pont.laz
+    without: [66]
+    classes: {1: 4508, 2: 105034, 3: 11722, 4: 14753, 5: 77555, 9: 24, 17: 10542, 65: 1419, 67: 19}
+  - name: train/fi_otaniemi.laz
+    parts:
+      - csc-training/geocomputing/95979cb5a008c9a0d3f9aecb4b47260587dc7c05/pdal/output.laz
+    classes: {1: 33137, 2: 56702, 3: 23672, 7: 1, 10: 92}

@@ -30,7 +30,7 @@ def _fetch(url: str, folder: Path, sha256: str | None) -> Path:
         raise InputError(f"{url} {_MISMATCH}") from error
 
 
-def _join_scans(parts: list[Path], target: Path) -> None:
+def _join_scans(parts: list[Path], without: list[int], target: Path) -> None:
     import laspy
 
     scans = [laspy.read(part) for part in parts]
@@ -38,7 +38,7 @@ def _join_scans(parts: list[Path], target: Path) -> None:
     with laspy.open(target, "w", header=header, do_compress=True) as writer:
         for scan in scans:
             scan.change_scaling(header.scales, header.offsets)
-            writer.write_points(scan.points)
+            writer.write_points(scan.points[~np.isin(scan.classification, without)])
 
 
 def _is_sound(entry: Mapping[str, Any], path: Path) -> bool:
@@ -62,7 +62,7 @@ def _get(entry: Mapping[str, Any], mirror: str, target: Path) -> None:
             parts[0].replace(partial)
             return
         with contextlib.suppress(Exception):  # what was sent in place of a scan fails the check
-            _join_scans(parts, partial)
+            _join_scans(parts, entry.get("without", []), partial)
         if not _is_sound(entry, partial):
             raise InputError(f"{urls[0]} {_MISMATCH}")
 

@@ -87,10 +87,10 @@ def test_download_joins_and_compresses_the_airborne_files(mirror, real_data, tmp
     experiment = yaml.safe_load((ROOT / "configs/experiment/airborne.yaml").read_text())
     learnt_from = [
         f"train/{path.name}"
-        for source in experiment["data"]["sources"].values()
+        for name, source in experiment["data"]["sources"].items()
         for pattern in source["splits"]["train"]
         for path in (real_data / source["root"]).glob(pattern)
-        if source["root"] == "airborne/train"
+        if source["root"] == "airborne/train" and name != "summit"  # which has no single address
     ]
     assert sorted(entry["name"] for entry in dataset["files"]) == sorted(learnt_from)
     (entry,) = (each for each in dataset["files"] if "0792" in each["name"])
