@@ -13,42 +13,14 @@ import laspy
 import numpy as np
 
 import flexnet
-from flexnet.data import Cloud, read_cloud
-from flexnet.formats.clouds.reading import open_cloud
+from flexnet.data import Cloud
 
 from . import airborne_scores as scores
-from .timing import machine, required_data
+from .airborne_hard import awkward, steadiness, surfaces
+from .airborne_sites import files, in_metres, labelled, smrf, table
+from .timing import machine
 
 _US_FOOT = 1200 / 3937
-
-
-def files(split: str) -> list[Path]:
-    return sorted((required_data() / "airborne" / split).glob("*.laz"))
-
-
-def in_metres(path: Path) -> Cloud:
-    cloud, units = read_cloud(path), open_cloud(path).units()
-    cloud.xyz *= [units.across, units.across, units.up] if units else 1
-    return cloud
-
-
-def labelled(model: Any, cloud: Cloud) -> Any:
-    returns = {name: cloud[name] for name in ("return_number", "number_of_returns")}
-    return model(cloud.xyz, **returns)
-
-
-def smrf(path: Path, folder: Path) -> np.ndarray:
-    """At its defaults, on a copy whose classes are cleared."""
-    cleared = "--filters.assign.value=Classification=1"
-    command = ["pdal", "translate", str(path), str(folder / "smrf.las"), "assign", "smrf", cleared]
-    subprocess.run(command, check=True, capture_output=True)
-    return np.asarray(laspy.read(folder / "smrf.las").classification)
-
-
-def table(title: str, header: list[str], rows: dict[str, list[float]]) -> None:
-    print(f"\n| {title} | {' | '.join(header)} |\n|---|{'--:|' * len(header)}")
-    for name, values in (rows | {"Mean": np.mean(list(rows.values()), axis=0)}).items():
-        print(f"| {name} | {' | '.join(f'{value:.3f}' for value in values)} |", flush=True)
 
 
 def accuracy(model: Any, folder: Path, peer: bool = True) -> None:
@@ -84,6 +56,7 @@ def accuracy(model: Any, folder: Path, peer: bool = True) -> None:
 
 def scores_alone(model: Any, folder: Path) -> None:
     accuracy(model, folder, peer=False)
+    surfaces(model, folder, peer=False)
 
 
 def noise(model: Any, _folder: Path) -> None:
@@ -139,32 +112,63 @@ def painted_patches(cloud: Cloud, random: np.random.Generator) -> np.ndarray:
     return np.any([(np.abs(xy - center) < half).all(1) for center in random.choice(xy, 10)], axis=0)
 
 
+def _adapted(path: Path, codes: np.ndarray, site: Path) -> tuple[Any, float]:
+    """The model that `init=airborne` makes of a scan with these `codes`, and its seconds."""
+    scan = laspy.read(path)
+    scan.classification = codes
+    (site / "scans").mkdir(parents=True)
+    scan.write(site / "scans/painted.laz")
+    arguments = [
+        "init=airborne",
+        "data=clouds",
+        f"data.root={site}/scans",
+        f"output_dir={site}/run",
+    ]
+    began, command = time.perf_counter(), "from flexnet.cli import train; train()"
+    subprocess.run([sys.executable, "-c", command, *arguments], check=True, capture_output=True)
+    return flexnet.load(site / "run"), time.perf_counter() - began
+
+
 def patches(model: Any, folder: Path) -> None:
     rows = {}
     for path in [p for p in files("val") if p.stem in ("au_fusa", "ch_zurich")]:
-        scan, cloud, site = laspy.read(path), in_metres(path), folder / path.stem
+        cloud = in_metres(path)
         painted = painted_patches(cloud, np.random.default_rng(0))
-        scan.classification = np.where(painted, cloud.classification, 0)
-        (site / "scans").mkdir(parents=True)
-        scan.write(site / "scans/painted.laz")
-        arguments = [
-            "init=airborne",
-            "data=clouds",
-            f"data.root={site}/scans",
-            f"output_dir={site}/run",
-        ]
-        began, command = time.perf_counter(), "from flexnet.cli import train; train()"
-        subprocess.run([sys.executable, "-c", command, *arguments], check=True, capture_output=True)
-        seconds, truth = time.perf_counter() - began, cloud.classification[~painted]
-        answers = (
-            labelled(each, cloud).codes[~painted] for each in (model, flexnet.load(site / "run"))
-        )
+        codes = np.where(painted, cloud.classification, 0)
+        adapted, seconds = _adapted(path, codes, folder / path.stem)
+        truth = cloud.classification[~painted]
+        answers = (labelled(each, cloud).codes[~painted] for each in (model, adapted))
         rows[path.stem] = [*(scores.class_miou(truth, codes) for codes in answers), seconds]
     table("Patches", ["mIoU before", "mIoU after", "Seconds"], rows)
 
 
+def new_class(model: Any, folder: Path) -> None:
+    """Three strips, 10 m wide, in which one class is painted with a code that the model lacks."""
+    sites = {path.stem: path for path in files("val", "hard")}
+    rows, town = {}, in_metres(sites["au_fusa"])
+    for name, code in {"nl_corridor_12AN2_20": 14, "us_ky_georgetown": 17}.items():
+        cloud = in_metres(path := sites[name])
+        y, is_new = cloud.xyz[:, 1], cloud.classification == code
+        painted = (np.abs(y[:, None] - np.percentile(y[is_new], [20, 50, 80])) < 5).any(1)
+        is_named = cloud.classification != 1  # which in these files is all that was not classified
+        codes = np.where(is_new, 20, cloud.classification) * (painted & is_named)
+        adapted, seconds = _adapted(path, codes, folder / path.stem)
+        found, wanted = labelled(adapted, cloud).codes[~painted] == 20, is_new[~painted]
+        answers = (labelled(each, town).codes for each in (model, adapted))
+        rows[f"{path.stem}, code {code}"] = [
+            100 * found[wanted].mean(),
+            100 * wanted[found].mean(),
+            *(scores.class_miou(town.classification, codes) for codes in answers),
+            seconds,
+        ]
+    table(
+        "A new class", ["Recall", "Precision", "au_fusa before", "au_fusa after", "Seconds"], rows
+    )
+
+
 def main() -> None:
-    checks = {check.__name__: check for check in (accuracy, noise, invariance, patches)}
+    every = accuracy, surfaces, awkward, steadiness, noise, invariance, patches, new_class
+    checks = {check.__name__: check for check in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="airborne")
     parser.add_argument("--only", nargs="+", choices=[*checks, "scores"], default=list(checks))
