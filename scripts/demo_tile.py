@@ -9,7 +9,7 @@ import numpy as np
 import yaml
 
 from flexnet.data import Cloud, write_cloud
-from flexnet.data.airborne.crops import town
+from flexnet.data.airborne.lands import town
 from flexnet.data.download import download
 from flexnet.errors import InputError
 
@@ -38,7 +38,7 @@ def main() -> None:
         print("The demo's tile is from Lidar HD, by IGN (France).")
     except InputError:
         print("No real tile could be fetched, so the demo uses a synthetic one.")
-        xyz = town(np.random.default_rng(4), 60_000, built=True).xyz.astype(np.float64)
+        xyz = town(np.random.default_rng(4), 60_000).xyz.astype(np.float64)
         write_cloud(folder / "synthetic_town.laz", Cloud(xyz, None, {}))
 
 

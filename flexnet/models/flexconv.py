@@ -33,6 +33,7 @@ class FlexConvNet(nn.Module, Rebuildable):
         refine: let a point's own features and place in its voxel change its label.
         terrain_cells: cell sizes like `height_cells`, for each point's height above the lowest
             surface nearby. Unlike those heights, these do not change with the slope.
+        anchored: start each column of voxels at its lowest point, so altitude changes no label.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class FlexConvNet(nn.Module, Rebuildable):
         height_cells: Sequence[float] = (2, 6, 18),
         refine: bool = True,
         terrain_cells: Sequence[float] = (),
+        anchored: bool = False,
     ) -> None:
         super().__init__()
         checks.one_of("decoder", decoder, "flex", "mlp")
@@ -63,7 +65,7 @@ class FlexConvNet(nn.Module, Rebuildable):
         self.voxel_size, self.growth, self.sampling = voxel_size, growth, sampling
         self.neighbors = checks.count("neighbors", neighbors, least=1)
         self.height_cells, self.terrain_cells = tuple(height_cells), tuple(terrain_cells)
-        self.in_channels = in_channels
+        self.in_channels, self.anchored = in_channels, anchored
         in_channels += CHANNELS_PER_CELL * len(terrain_cells)
         # Measured peak memory of inference, for a scan in which every point has its own voxel.
         shrinking = sum(width / 2**depth for depth, width in enumerate(widths))
@@ -104,6 +106,7 @@ class FlexConvNet(nn.Module, Rebuildable):
             sampling=self.sampling,
             height_cells=self.height_cells,
             terrain_cells=self.terrain_cells,
+            anchored=self.anchored,
             dtype=self.classify.weight.dtype,
         )
 

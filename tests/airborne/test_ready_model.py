@@ -4,17 +4,18 @@ import laspy
 import numpy as np
 import pytest
 import torch
+from scipy.spatial import cKDTree
 
 import flexnet
 from benchmarks import airborne_scores
 from flexnet.data import Cloud, read_cloud, write_cloud
-from flexnet.data.airborne import crops
+from flexnet.data.airborne.module import AirborneSurveys
 from flexnet.errors import InputError
 from flexnet.models.terrain import terrain_features
 from flexnet.store.checkpoint import load_checkpoint
 from flexnet.tasks import evaluate
 from flexnet.tasks.segmentation.heights import heights_above
-from tests.commands import AWKWARD, SHORT, last_checkpoint, metrics, run
+from tests.commands import AWKWARD, ROOT, SHORT, last_checkpoint, metrics, run
 
 CONTROL = AWKWARD / "control_metres.las"
 
@@ -27,7 +28,8 @@ def model():
 def test_it_is_small_and_is_what_its_experiment_trains(real_data, tmp_path):
     shipped = load_checkpoint("airborne")
     assert shipped.path.stat().st_size < 4e6 and shipped.path.with_suffix(".md").exists()
-    few = [f"data.sources.{name}=null" for name in ("sparse", "field", "roofs_in_1")]
+    others = "sparse", "field", "roofs_in_1", "ditches", "open_water", "towers_in_1", "summit"
+    few = [f"data.sources.{name}=null" for name in others]
     few += ["data.sources.lidarhd.splits={train:'train/south_77050_627760*',val:'val/south*'}"]
     run(
         "train",
@@ -126,17 +128,34 @@ def test_heights_and_terrain_inputs_do_not_change_with_the_slope(seed):
     torch.testing.assert_close(shuffled, features[order], rtol=0, atol=1e-3)
 
 
-def test_generated_land_is_finite_and_has_every_class():
-    seen = 0
-    for seed in range(60):
-        random = np.random.default_rng(seed)
-        patch = (
-            crops.forest(random, 1500) if seed % 3 == 0 else crops.town(random, 1500, seed % 3 == 1)
-        )
-        patch = crops.as_surveyed(random, patch, rough=True)
-        assert len(patch.xyz) and np.isfinite(patch.xyz).all() and patch.candidates.any(1).all()
-        seen += patch.candidates.sum(0)
-    assert seen.all()
+def test_a_run_that_began_with_six_classes_gets_samples_of_those(tmp_path):
+    names = ["other", "ground", "vegetation", "building", "low noise", "high noise"]
+    label_map = {1: "other", 2: "ground", 5: "vegetation", 6: "building", 7: names[4], 18: names[5]}
+    settings = {"inputs": ["echoes"], "voxel_size": 0.5, "crop_points": 1500}
+    data = AirborneSurveys(root=CONTROL, classes=names, label_map=label_map, **settings)
+    data.prepare()
+    assert not data.spec.checks_surfaces
+    for sample in (data.samples[number] for number in range(40)):
+        assert sample["candidates"].shape[1] == 6 and sample["candidates"].any(1).all()
+
+
+@pytest.mark.parametrize("shifts", [(1, 0), (1, 1)], ids=["numbers", "numbers and totals"])
+def test_return_numbers_from_0_and_another_altitude_change_no_label(model, real_data, shifts):
+    cloud = read_cloud(real_data / "airborne/terrain/us_california_steep.laz")
+    names = "return_number", "number_of_returns"
+    expected = model(cloud.xyz, **cloud.fields)
+    from_zero = {name: cloud[name] - shift for name, shift in zip(names, shifts, strict=True)}
+    np.testing.assert_array_equal(model(cloud.xyz, **from_zero).confidence, expected.confidence)
+    assert np.mean(model(cloud.xyz + [0, 0, 47.3], **cloud.fields).codes == expected.codes) > 0.995
+
+
+@pytest.mark.parametrize(
+    ("name", "truth", "code"),
+    [("power_line", 14, 14), ("big_roof", 6, 6), ("shallow_water", 40, 2), ("cliff", 2, 2)],
+)
+def test_what_once_misled_it(model, real_data, name, truth, code):
+    cloud = read_cloud(real_data / f"awkward/{name}.laz")
+    assert np.mean(model(cloud.xyz, **cloud.fields).codes[cloud.user_data == truth] == code) > 0.95
 
 
 @pytest.mark.usefixtures("undrawn")
@@ -167,20 +186,40 @@ def test_painted_patches_add_a_class_and_the_others_survive(model, tmp_path):
     assert np.mean(after[roof] == 64) > 0.8 and np.mean(after[~roof] == before[~roof]) > 0.97
     assert 5 in after  # which nobody painted
     scored = sum(map(sum, metrics(tmp_path / "run")["confusion"]))
-    assert 0.15 < scored / (painted != 1).sum() < 0.35
+    # In 30 m, no painted ground lies well away from the rest, and the run says so.
+    assert "validation scores the training data" in printed and scored == (painted != 1).sum()
     assert evaluate(tmp_path / "run").confusion == metrics(tmp_path / "run")["confusion"]
     run("train", f"resume={tmp_path}/run", "trainer.max_epochs=2", "data.steps_per_epoch=1")
     assert last_checkpoint(tmp_path / "run")["state_dict"]["teacher.known"].tolist() == [
         True
-    ] * 6 + [False]
+    ] * 10 + [False]
 
 
-def test_held_out_squares_are_never_learnt_from(tmp_path):
+@pytest.mark.parametrize("seed", range(3))
+def test_the_painted_labels_that_are_scored_lie_well_away_from_those_learnt(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    xyz = random.random((40_000, 3)) * [200, 200, 0.1] + [7e5, 6e6, 0]
+    is_painted = (np.abs(xyz[:, None, :2] - random.choice(xyz, 9)[:, :2]).max(2) < 7).any(1)
+    painted = np.where(is_painted, random.choice([2, 9], len(xyz)), 0)
+    write_cloud(tmp_path / "a.las", Cloud(xyz, None, {"classification": painted}))
+    data = flexnet.data.CloudData(tmp_path)
+    data.prepare(load_checkpoint("airborne").preprocessing)
+    places = []
+    for (scene,) in (data.samples.crops.scenes, data.held_out["val"]):
+        records = scene.store.read(np.flatnonzero(scene.own))
+        places.append(records["xyz"][records["code"] > 0, :2])
+    assert cKDTree(places[0]).query(places[1])[0].min() >= 16
+    assert len(places[0]) > 0.6 * is_painted.sum() and len(places[1]) > 0.08 * is_painted.sum()
+    is_elsewhere = [bool(data.samples[number]["elsewhere"].all()) for number in range(4)]
+    assert is_elsewhere == [False, True, False, False]
+
+
+def test_the_squares_that_an_earlier_model_holds_out_are_never_learnt_from(tmp_path):
     cloud = read_cloud(CONTROL)
     painted = np.where(cloud.y < cloud.y.min() + 8, cloud.classification, 0)
     write_cloud(tmp_path / "a.las", Cloud(cloud.xyz, None, {"classification": painted}))
     data = flexnet.data.CloudData(tmp_path)
-    data.prepare(load_checkpoint("airborne").preprocessing)
+    data.prepare(load_checkpoint(ROOT / "tests/release/v0.2.0/airborne.safetensors").preprocessing)
     (train,), (val,) = data.samples.scenes, data.held_out["val"]
     records = train.store.sample(12_000)
     learnt, scored = (scene.codes(records) > 0 for scene in (train, val))

@@ -8,9 +8,9 @@ from ...errors import InputError
 from ...formats.clouds.fields import ECHOES
 from ..scans.module import CloudData
 from .crops import AirborneCrops
-from .pulses import CLASS_NAMES
+from .pulses import CLASS_NAMES, WATER
 
-_SHARES = [0.04, 0.5, 0.3, 0.15, 0.005, 0.005]  # of the classes in the samples, roughly
+_SHARES = [0.04, 0.5, 0.3, 0.12, 0.005, 0.005, 0.03, 0.006, 0.002, 0.006]  # in samples, roughly
 
 
 class AirborneSurveys(CloudData):
@@ -23,7 +23,8 @@ class AirborneSurveys(CloudData):
         self.temperature = temperature
 
     def _new_spec(self, *arguments: Any) -> Any:
-        if list(self.settings.classes or ()) != CLASS_NAMES or self.settings.input_kinds != [
+        classes = list(self.settings.classes or ())
+        if classes not in (CLASS_NAMES, CLASS_NAMES[:WATER]) or self.settings.input_kinds != [
             ECHOES
         ]:
             raise InputError(
@@ -37,5 +38,5 @@ class AirborneSurveys(CloudData):
 
     def prepare(self, earlier: dict[str, Any] | None = None) -> None:
         super().prepare(earlier)
-        self.class_counts = np.array(_SHARES)
+        self.class_counts = np.array(_SHARES[: len(self.spec.classes)])
         self.spec.spacings, self.spec.extents = [0.1, 2.9], [30.0, 2000.0]

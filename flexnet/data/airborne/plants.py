@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ... import ops
-from .pulses import GROUND, Pulses
+from .pulses import BRIDGE, GROUND, WATER, Pulses
 from .relief import Relief, Waves, log_uniform, ramp
 
 
@@ -24,6 +24,7 @@ def _crowns(
         stems[random.random(len(stems)) < cover * (1 + stands) + 0.3 * stands * cover**0.5],
         np.float32,
     )
+    stems = stems[~np.isin(pulses.classes[pulses.nearest(stems)[:, 0]], (WATER, BRIDGE))]
     if len(stems) < 3:
         return np.full((2, len(pulses.xy)), np.nan, np.float32)  # type: ignore[return-value]
     size = random.lognormal(0, 0.28, len(stems)).astype(np.float32)

@@ -10,7 +10,8 @@ from ... import ops
 from .relief import Random, Waves, heading, log_uniform
 
 CLASS_NAMES = ["other", "ground", "vegetation", "building", "low noise", "high noise"]
-OTHER, GROUND, VEGETATION, BUILDING, LOW_NOISE, HIGH_NOISE = range(len(CLASS_NAMES))
+CLASS_NAMES += ["water", "wire", "tower", "bridge deck"]
+OTHER, GROUND, VEGETATION, BUILDING, LOW_NOISE, HIGH_NOISE, WATER, WIRE, TOWER, BRIDGE = range(10)
 
 
 class Patch(NamedTuple):
@@ -28,12 +29,22 @@ class Patch(NamedTuple):
         echoes = np.zeros((len(xyz), 2), bool) if echoes is None else echoes
         return cls(xyz.astype(np.float32), candidates, echoes)
 
+    def surely(self, kind: int) -> np.ndarray:
+        """(N): the points that can be of this class only."""
+        return self.candidates[:, kind] & (self.candidates.sum(1) == 1)
+
     def take(self, chosen: np.ndarray) -> "Patch":
         rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
         return Patch(*(values.take(rows, axis=0) for values in self))
 
     def joined(self, *others: "Patch") -> "Patch":
         return Patch(*map(np.concatenate, zip(self, *others, strict=True)))
+
+
+def nearest(points: np.ndarray, places: np.ndarray, count: int | np.integer) -> np.ndarray:
+    """(n, count): the rows of the `points` around each of the `places`, nearest first."""
+    known, asked = (torch.tensor(each, dtype=torch.float32) for each in (points, places))
+    return ops.KnnIndex(known).query(asked, min(int(count), len(points)))[1].numpy()
 
 
 def _disc(random: Random, density: float, radius: float) -> np.ndarray:
@@ -73,6 +84,7 @@ class Pulses:
         self.surface, self.classes = ground.copy(), np.full(len(xy), GROUND)
         self.plants: list[tuple[np.ndarray, float]] = []
         self.is_followed = np.zeros(len(xy), bool)  # by a return among the extras
+        self.is_dark = np.zeros(len(xy), bool)  # its surface sends nothing back
         self.extras: list[Patch] = []
 
     def cover(self, rows: np.ndarray, heights: np.ndarray | float, kind: int) -> None:
@@ -83,8 +95,7 @@ class Pulses:
 
     def nearest(self, xy: np.ndarray) -> np.ndarray:
         """(n, 4): the pulses around each place."""
-        index = ops.KnnIndex(torch.from_numpy(self.xy))
-        return index.query(torch.from_numpy(xy).float(), 4)[1].numpy()
+        return nearest(self.xy, xy, 4)
 
     def add_plants(self, heights: np.ndarray, stopping: float) -> None:
         """A return at each of `heights` (N), or none for NaN, which ends a share of its pulses."""
@@ -99,7 +110,8 @@ class Pulses:
             heights.append(np.where(hit, layer, np.nan))
             last = np.where(hit, layer, last)
             alive &= ~(hit & (random.random(count) < stopping))
-        heights.append(np.where(alive & (self.surface < last - dead_zone), self.surface, np.nan))
+        arrives = alive & ~self.is_dark & (self.surface < last - dead_zone)
+        heights.append(np.where(arrives, self.surface, np.nan))
         hits = ~np.isnan(stacked := np.stack(heights))
         order, total = hits.cumsum(0), hits.sum(0)
         layer, pulse = np.nonzero(hits)
@@ -109,7 +121,8 @@ class Pulses:
         is_plant = layer < len(self.plants)
         xyz[is_plant, :2] += random.normal(0, 0.12, (is_plant.sum(), 2))  # pulses are not upright
         patch = Patch.of(xyz, np.where(is_plant, VEGETATION, self.classes[pulse]), echoes)
-        patch.candidates[xyz[:, 2] - self.ground[pulse] < 0.2, GROUND] = True  # grass is either
+        is_grass = (xyz[:, 2] - self.ground[pulse] < 0.2) & (self.classes[pulse] != WATER)
+        patch.candidates[is_grass, GROUND] = True
         return patch.joined(*self.extras)
 
 

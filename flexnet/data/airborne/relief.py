@@ -92,3 +92,39 @@ class Relief:
                 1 - (np.abs(across - offset - bend * along**2) - half_width) / side
             )
         return z + self.bump_height * self.bumps(xy)
+
+
+class Rocks(Relief):
+    """Crags, sea cliffs and escarpments. Unlike a wall, a cliff winds, and its face is rough."""
+
+    def __init__(self, random: Random, slope: float, reach: float) -> None:
+        super().__init__(random, slope, reach, breaks=0.15)
+        self.crags = [Waves(random, log_uniform(random, 1.5, 6), 40, 9) for _ in range(2)]
+        self.crag_height = log_uniform(random, 0.15, 4)
+        self.outcrops, self.bare = Waves(random, 15, 120, 5), random.uniform(-0.3, 2)
+        self.winding, self.wind = Waves(random, 3, 60, 8), log_uniform(random, 0.3, 6)
+        self.faces = []
+        self.domes = [
+            (random.normal(0, reach / 3, 2), log_uniform(random, 2, 20), random.uniform(0.3, 1.1))
+            for _ in range(random.choice([0, 3, 10]))
+        ]
+        for _ in range(random.choice([0, 1, 1, 2, 3])):
+            height, center = log_uniform(random, 3, 70), random.normal(0, reach / 4, 2)
+            radius, width = log_uniform(random, 6, 300), height * log_uniform(random, 0.02, 0.7)
+            center += heading(random)[0] * radius * (radius > reach / 2)
+            self.faces.append((center, radius, width, height * random.choice([-1, 1, 1])))
+
+    def __call__(self, xy: np.ndarray) -> np.ndarray:
+        xy = xy.astype(np.float32)
+        rough = np.abs(self.crags[0](xy)) - 0.7 * np.abs(self.crags[1](xy))
+        z = super().__call__(xy) + self.crag_height * rough * ramp(self.outcrops(xy) + self.bare)
+        winding = self.wind * self.winding(xy)
+        for center, radius, steepness in self.domes:  # boulders, stacks and islets
+            out = (
+                np.hypot(*(xy - center).T) + winding * min(1, 0.25 * radius / self.wind)
+            ) / radius
+            z += steepness * radius * ramp(1 - out**2) ** 0.6
+        for center, radius, width, height in self.faces:
+            inward = (radius - np.hypot(*(xy - center).T) + winding) / width
+            z += height * (0.85 * ramp(inward) + 0.15 * ramp(inward / 6 + 0.3))  # scree and a brow
+        return z

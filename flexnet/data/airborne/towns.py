@@ -1,8 +1,8 @@
-"""Generated buildings, bridges, cars and fences."""
+"""Generated buildings, cars and fences."""
 
 import numpy as np
 
-from .pulses import BUILDING, GROUND, OTHER, VEGETATION, Patch, Pulses
+from .pulses import BRIDGE, BUILDING, GROUND, OTHER, VEGETATION, WATER, Patch, Pulses
 from .relief import Relief, heading, log_uniform, ramp
 
 
@@ -31,7 +31,7 @@ class Town:
         """Cuts a flat yard into the slope, with walls or banks around it."""
         bank = self.random.choice([0.2, 2, 5])
         rows, places = self._near(center, half + bank)
-        if len(rows):
+        if len(rows) and not np.isin(self.pulses.classes[rows], (WATER, BRIDGE)).any():
             pulses, share = self.pulses, ramp(((half + bank - np.abs(places)) / bank).min(1))
             pulses.ground[rows] += share * (np.median(pulses.ground[rows]) - pulses.ground[rows])
             bare = rows[pulses.classes[rows] == GROUND]
@@ -94,7 +94,7 @@ class Town:
     ) -> float | None:
         """Returns the level that it stands on."""
         rows, places = self._near(center, half)
-        if len(rows) == 0:
+        if len(rows) == 0 or np.isin(self.pulses.classes[rows], (WATER, BRIDGE)).any():
             return base
         ground = self.pulses.ground[rows]
         if base is None:  # on a slope, the upper side may barely clear the ground
@@ -141,7 +141,7 @@ class Town:
         if random.random() < 0.55:
             size = log_uniform(random, 8, 20)
         else:
-            size = log_uniform(random, 20, min(110, 1.5 * self.reach))
+            size = log_uniform(random, 20, min(240, 1.5 * self.reach))
         pitch = size * random.uniform(1, 1.5) + random.uniform(2, 12)
         axis = np.arange(-self.reach, self.reach + pitch, pitch)
         lots = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2) - random.uniform(
@@ -171,9 +171,30 @@ class Town:
             )
             self.pulses.extras.append(Patch.of(xyz[~hidden], BUILDING))
 
-    def _bare(self, center: np.ndarray, half: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def add_hall(self) -> None:
+        """One flat roof, 80 to 400 m long, with an edge in sight."""
+        random, self.walls = self.random, 0
+        half = log_uniform(random, 40, 200) * np.array([1, random.uniform(0.4, 1)])
+        center = half * random.permutation([1, random.choice([0.5, 1])])  # a side, or a corner
+        center -= random.uniform(-0.2, 0.7, 2) * min(self.reach, 50)
+        height = log_uniform(random, 3, 20)
         rows, places = self._near(center, half)
-        bare = self.pulses.classes[rows] == GROUND
+        if len(rows) == 0:
+            return
+        top = self.pulses.ground[rows].max() + height
+        fall = random.choice([0, random.uniform(0, 0.04)]) * (half - np.abs(places))[:, 1]
+        self.pulses.cover(rows, top + fall, BUILDING)
+        for place in random.choice(self.uv[rows], random.integers(25)):  # vents and skylights
+            small = np.intersect1d(self._near(place, random.uniform(0.5, 3, 2))[0], rows)
+            self.pulses.cover(
+                small, self.pulses.surface[small] + random.uniform(0.4, 2.5), BUILDING
+            )
+
+    def _bare(
+        self, center: np.ndarray, half: np.ndarray, *kinds: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        rows, places = self._near(center, half)
+        bare = np.isin(self.pulses.classes[rows], kinds)
         return rows[bare], places[bare]
 
     def add_clutter(self) -> None:
@@ -187,34 +208,15 @@ class Town:
                     half, height = np.array([random.uniform(3, 9), 1.25]), random.uniform(2.5, 3.8)
                 for place in range(random.choice([1, 1, 2, 5])):
                     rows, places = self._bare(
-                        center + place * np.array([0, 2.9])[::flip], half[::flip]
+                        center + place * np.array([0, 2.9])[::flip], half[::flip], GROUND, BRIDGE
                     )
                     low_ends = (np.abs(places[:, ::flip][:, 0]) > 0.55 * half[0]) & (height < 2)
                     pulses.cover(
-                        rows, pulses.ground[rows] + height * np.where(low_ends, 0.62, 1), OTHER
+                        rows, pulses.surface[rows] + height * np.where(low_ends, 0.62, 1), OTHER
                     )
                 continue
             is_hedge = kind < 0.8
             half = np.array([random.uniform(3, 20), random.uniform(0.4, 1.2) if is_hedge else 0.15])
-            rows, _ = self._bare(center, half[::flip])
+            rows, _ = self._bare(center, half[::flip], GROUND)
             top = random.uniform(0.8, 2.8) * (1 - random.exponential(0.15, len(rows)))
             pulses.cover(rows, pulses.ground[rows] + top, VEGETATION if is_hedge else OTHER)
-
-    def add_bridge(self) -> None:
-        """A road on ramps, or at the land's own level, whose deck spans a gap."""
-        random, pulses = self.random, self.pulses
-        along, across = (self.uv - random.normal(0, self.reach / 4, 2))[
-            :, :: random.choice([-1, 1])
-        ].T
-        span, width = log_uniform(random, 5, 35), log_uniform(random, 2, 10)
-        clearance, sunk = random.uniform(3.5, 9), random.choice([0, 0.5, 1])
-        level = pulses.ground + (1 - sunk) * clearance * ramp(
-            1 - (np.abs(along) - span) / (clearance / random.uniform(0.05, 0.15))
-        )
-        side = ramp(1 - (np.abs(across) - width) / (clearance * random.uniform(0.8, 1.8)))
-        gap = ramp((span - np.abs(along)) / random.choice([0.3, 0.6 * span]))
-        raised = (level - pulses.ground) * side
-        pulses.ground += raised * (1 - gap) - sunk * clearance * gap
-        pulses.surface = pulses.ground.copy()
-        rows = np.flatnonzero((np.abs(across) < width) & (level > pulses.ground + 0.5))
-        pulses.cover(rows, level[rows], OTHER)

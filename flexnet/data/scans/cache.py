@@ -17,7 +17,7 @@ from . import store
 from .spec import ScanSpec
 from .store import DiskStore, Store
 
-_LAYOUT_VERSION = 5
+_LAYOUT_VERSION = 6
 
 
 def fingerprint(file: CloudFile, cache: Path) -> str:

@@ -73,6 +73,8 @@ class Augmentation:
 class Crops(Dataset[dict[str, Tensor]]):
     """Upright cylinders of `points` thinned points, a share of them centred on rare classes."""
 
+    roams = False  # whether a third of them lie anywhere, also where nothing is labelled
+
     def __init__(
         self,
         scenes: list[Scene],
@@ -164,8 +166,9 @@ class Crops(Dataset[dict[str, Tensor]]):
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         random, change = np.random.default_rng([self.seed, index]), self.augmentation
         scene, center = self._center(random)
-        if scene.squares and index % 3 == 0:  # away from the patches, where nothing should change
-            center = scene.store.read(random.integers(len(scene.store.spans), size=1))["xyz"][0]
+        if self.roams and index % 3 == 0:  # away from the patches, where nothing should change
+            spans = np.flatnonzero(scene.owns(np.arange(len(scene.store.spans))))
+            center = scene.store.read(spans[random.integers(len(spans), size=1)])["xyz"][0]
         kept = 1 - change.thin * max(random.uniform(-1, 1), 0)
         doubled = change.double and kept == 1 and random.random() < 2 * change.double
         if self.spec.context:  # the network looks further than a dense crop would reach

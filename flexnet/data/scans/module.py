@@ -12,6 +12,7 @@ import numpy as np
 from ..._terminal import track
 from ...formats.clouds.base import CloudFile
 from ...formats.clouds.reading import open_cloud
+from ..airborne.reminders import WithOtherLand
 from ..splits import Entry, select
 from ..steps import StepData, augmentation_from
 from . import specifying
@@ -21,7 +22,7 @@ from .listing import Listed, Listing, Source, files_in
 from .scene import Scene
 from .settings import ScanSettings
 from .spec import ScanSpec
-from .splitting import carve
+from .splitting import carve, carve_painted
 
 log = logging.getLogger(__name__)
 
@@ -138,11 +139,17 @@ class CloudData(StepData):
         self.samples = self.crops(
             train, spec, settings.crop_points, self.augmentation, *odds, settings.seed
         )
+        self.samples.roams = self.is_partly_labelled
+        if self.is_partly_labelled and spec.checks_surfaces:
+            self.samples = WithOtherLand(self.samples)
 
     def _complete_splits(self, train: list[Scene]) -> list[Scene]:
         wanted = [] if "val" in self.held_out else ["val"] if self.held_out else ["val", "test"]
         how, self.carved = "as given", {}
-        if wanted and self.is_partly_labelled:
+        if wanted and self.is_partly_labelled and self.spec.checks_surfaces:
+            parts = carve_painted(train) or {}
+            how = "a fifth of the painted labels, away from the others, set aside for val"
+        elif wanted and self.is_partly_labelled:  # as the runs that adapt 0.2.0's model are stored
             size = 4 * self.spec.voxel_size
             parts = {
                 split: [s.in_squares(size, split == "val") for s in train]

@@ -42,6 +42,18 @@ def is_withheld(columns: Columns) -> np.ndarray:
     return columns[name] == 1 if name and columns[name].ndim == 1 else np.zeros(1, bool)
 
 
+def _count_echoes(number: np.ndarray, total: np.ndarray) -> list[int]:
+    """Of the pulses with several returns: the returns numbered 0, 1, and as high as their total."""
+    number, total = number[several := total >= 2], total[several]
+    return [int(np.sum(number == each)) for each in (0, 1, total)]
+
+
+def _echo_shifts(zeros: int, ones: int, lasts: int) -> list[float]:
+    """What to add to the return numbers, and to their totals, where a file counts them from 0."""
+    is_from_zero = zeros > 0.2 * ones
+    return [float(is_from_zero), float(is_from_zero and lasts > 0.2 * zeros)]
+
+
 class PointReader:
     """Reads a source once. Its `rows`, `origin` and `scales` are known afterwards."""
 
@@ -59,6 +71,7 @@ class PointReader:
         self.peaks = dict.fromkeys(spec.inputs, 0.0)
         self.float_colors = False
         self.echo_values: set[tuple[str, Any]] = set()
+        self.echo_counts = np.zeros(3, np.int64)  # see `_count_echoes`
 
     def __iter__(self) -> Iterator[np.ndarray]:
         """Chunks of records, without the points that are withheld or have no coordinates."""
@@ -85,6 +98,8 @@ class PointReader:
                     self.echo_values |= {(name, raw.min()), (name, raw.max())}
                 if own and len(raw):
                     self._note(kind, raw)
+            if names and kind == fields.ECHOES:
+                self.echo_counts += _count_echoes(*records["values"][:, first : first + 2].T)
             if names and kind == "normals":
                 normals = records["values"][:, first : first + 3]
                 normals[:] = normals[:, UP_AXES[self.system.up_axis]]
@@ -140,4 +155,6 @@ class PointReader:
                 scales[kind] = [fields.color_scale(self.peaks[kind], dtype) / 2] * 2
             elif kind == "normals":
                 scales[kind] = [0.0, 1.0]
+            elif kind == fields.ECHOES:
+                scales[kind] = _echo_shifts(*self.echo_counts)
         return scales

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...formats.clouds.classes import GROUND, VEGETATION_BY_HEIGHT, Codes, PointClass
+from ...formats.clouds.classes import BRIDGE, GROUND, VEGETATION_BY_HEIGHT, Codes, PointClass
 from ...formats.clouds.fields import ECHOES
 from .labels import LabelMap
 
@@ -73,6 +73,10 @@ class ScanSpec:
         return self.class_with(VEGETATION_BY_HEIGHT) is not None
 
     @property
+    def checks_surfaces(self) -> bool:
+        return self.class_with(BRIDGE) is not None
+
+    @property
     def output_words(self) -> dict[int, str]:
         """By output code, for a model whose every class was labelled by a word."""
         words = {c.output_code: c.codes[0] for c in self.classes if c.codes}
@@ -103,10 +107,11 @@ class ScanSpec:
             raw = values[:, first : (first := first + field_count(kind))].T.copy()
             if kind not in scales:
                 continue
-            center, spread = self.field_scales.get(kind, scales[kind])
             if kind == ECHOES:
+                raw += np.array(scales[kind], np.float32)[:, None]  # so that both count from 1
                 out[span] = (raw[0] >= 1) & (raw[0] < raw[1]), raw[0] > 1
                 continue
+            center, spread = self.field_scales.get(kind, scales[kind])
             if kind == "returns":
                 out[span][:3] = raw[0] <= 1, raw[0] >= raw[1], 1 / np.maximum(raw[1], 1)
             else:

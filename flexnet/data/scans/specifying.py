@@ -9,7 +9,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...formats.clouds import fields
-from ...formats.clouds.classes import PointClass, class_table
+from ...formats.clouds.classes import BRIDGE, BUILDING, WATER, PointClass, class_table
 from . import adapting, defaults, labels
 from .listing import Listed, Source
 from .scene import Scene
@@ -100,7 +100,10 @@ def settled_classes(
     as_written = {name: [code] for name, code in zip(codes, output_codes, strict=True)}
     codes = maps[0].codes if any(maps[0].codes.values()) else as_written
     unused = [found.words.get(code, code) for code in seen if code not in used]
-    return SettledClasses(class_table(codes, output_codes, by_height), unused, is_partly_labelled)
+    checked = whole.data.trains_ready_model or bool(earlier and earlier.checks_surfaces)
+    checked = checked and by_height and {WATER, BUILDING, BRIDGE} <= set(codes)
+    table = class_table(codes, output_codes, by_height, checked)
+    return SettledClasses(table, unused, is_partly_labelled)
 
 
 def note_measures(spec: ScanSpec, scans: list[Listed], scenes: list[Scene]) -> None:

@@ -9,6 +9,7 @@ from .scene import Scene, cells_of, cut
 
 _REGIONS = 30
 _HELD_OUT_SHARE = 0.1
+_APART = 2  # cells between the painted labels that are learnt, and those that are scored
 
 
 def _regions(scene: Scene, pieces: int) -> Iterator[Scene]:
@@ -63,3 +64,41 @@ def carve(scenes: list[Scene], held_out: list[str]) -> dict[str, list[Scene]] | 
     chosen = {"train": np.setdiff1d(np.arange(len(regions)), best)}
     chosen |= dict(zip(held_out, np.sort(best), strict=True))
     return {split: _joined([regions[at] for at in rows]) for split, rows in chosen.items()}
+
+
+def _outside(box: np.ndarray) -> list[list[float]]:
+    (left, bottom, right, top), far = box.tolist(), 1e15
+    sides = [[-far, -far, left, far], [right, -far, far, far]]
+    return [*sides, [-far, -far, far, bottom], [-far, top, far, far]]
+
+
+def carve_painted(scenes: list[Scene]) -> dict[str, list[Scene]] | None:
+    """For scans with a few painted patches: one square for validation, well away from the rest.
+
+    It has about a fifth of the labels, of as many classes as it can, and leaves most of each class
+    for training. None if there is no such square.
+    """
+    places, counts = [], []
+    for scene in scenes:
+        assert scene.labels is not None
+        tallies, store = scene.tallies, scene.store
+        classes = scene.labels.candidates(tallies["code"])
+        is_painted = classes.any(1)
+        places.append(store.ground_places(cells_of(store.spans[tallies["span"][is_painted]]) + 0.5))
+        counts.append((classes * tallies["count"][:, None])[is_painted])
+    xy, painted, cell = np.concatenate(places), np.concatenate(counts), scenes[0].store.cell_size
+    shares = painted[:, painted.any(0)] / painted[:, painted.any(0)].sum(0)
+    best, least = None, math.inf
+    for center in np.random.default_rng(0).choice(xy, 200):
+        away = np.abs(xy - center).max(1)
+        for half in cell * (np.unique(np.geomspace(1, 64, 10).astype(int)) - 0.5):
+            scored, learnt = shares[away < half].sum(0), shares[away > half + _APART * cell].sum(0)
+            cost = np.abs(scored - 0.2).sum() + 0.5 * (1 - scored - learnt).sum()
+            if learnt.min() >= 0.6 and cost < least:
+                best, least = np.concatenate([center - half, center + half]), cost
+    if best is None:
+        return None
+    around = best + _APART * cell * np.array([-1, -1, 1, 1])
+    parts = {"train": _outside(around), "val": [best.tolist()]}
+    cut_up = {split: [scene.within(boxes) for scene in scenes] for split, boxes in parts.items()}
+    return {split: [s for s in each if s.class_counts.any()] for split, each in cut_up.items()}

@@ -19,11 +19,13 @@ ASPRS_GROUND = 2
 GROUND = "ground"  # heights are measured from it
 LOW_NOISE, HIGH_NOISE = "low noise", "high noise"  # stray points get them
 VEGETATION_BY_HEIGHT = "vegetation by height"  # in place of code 5, it is written as 3, 4 or 5
+WATER, BUILDING, BRIDGE = "water", "building", "bridge deck"  # whose surfaces are checked
 
 _PALETTE = "f28e2b b07aa1 76b7b2 edc948 ff9da7 17becf 6b4fbb 8c6d31 bcbd22".split()  # noqa: SIM905
 _BY_NAME = {"ground": "c2a878", "vegetation": "59a14f", "building": "4e79a7", "facade": "4e79a7"}
 _BY_NAME |= {"low vegetation": "a6d96a", "high vegetation": "1a7a3c", "medium vegetation": "59a14f"}
 _BY_NAME |= {"other": "f28e2b", "low noise": "e0218a", "high noise": "6b4fbb", "water": "17becf"}
+_BY_NAME |= {"wire": "222222", "tower": "d62728", "bridge deck": "8a8a8a"}
 
 # For every class, in the model's order, the codes (in text, also words) that may mean it.
 Codes = dict[str, list[Any]]
@@ -48,11 +50,15 @@ def usual_colors(names: Sequence[str]) -> list[str]:
 
 
 def class_table(
-    codes: Codes, output_codes: Sequence[int] | None = None, by_height: bool = False
+    codes: Codes,
+    output_codes: Sequence[int] | None = None,
+    by_height: bool = False,
+    checked: bool = False,
 ) -> list[PointClass]:
     """Gives new classes their roles and colours. Ground is the one of that name, or else of code 2.
 
     With `by_height`, as in the ready model, vegetation is written by its height above the ground.
+    With `checked`, the surfaces of ground, water, roofs and bridges are checked after the network.
     """
     written = dict(zip(codes, output_codes or [each[0] for each in codes.values()], strict=True))
     grounds = [name for name in codes if name.lower() == GROUND]
@@ -60,6 +66,8 @@ def class_table(
     roles = dict.fromkeys(grounds[:1], GROUND) | {LOW_NOISE: LOW_NOISE, HIGH_NOISE: HIGH_NOISE}
     if by_height:
         roles["vegetation"] = VEGETATION_BY_HEIGHT
+    if checked:
+        roles |= {WATER: WATER, BUILDING: BUILDING, BRIDGE: BRIDGE}
     return [
         PointClass(name, codes[name], written[name], roles.get(name), color)
         for name, color in zip(codes, usual_colors(list(codes)), strict=True)

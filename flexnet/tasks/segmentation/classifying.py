@@ -15,6 +15,7 @@ from ...data.scans.store import CELL_VOXELS
 from ...data.scans.strays import HIGH, LOW, find_strays
 from ...formats.clouds.classes import GROUND, HIGH_NOISE, LOW_NOISE
 from .heights import heights_above
+from .surfaces.checking import check_surfaces
 
 _DEEP_VOXELS, _MOST_LOOKS = 3, 3
 
@@ -61,7 +62,7 @@ class Classifier:
         dtype = torch.float32 if self.device.type == "mps" else torch.float64
         points = torch.from_numpy(xyz).to(self.device, dtype)
         features = torch.from_numpy(inputs).to(self.device)
-        if self.votes > 1 or self.confidence:
+        if self.votes > 1 or self.confidence or self.spec.checks_surfaces:
             each = (
                 self._logits(points, features, vote).T / self.spec.temperature
                 for vote in range(self.votes)
@@ -69,9 +70,14 @@ class Classifier:
             scores = functools.reduce(torch.add, (logits.softmax(0) for logits in each)).T
         else:
             scores = self._logits(points, features, 0)
-        best, places = scores.max(1)
-        classes = np.arange(len(self.spec.classes), dtype=np.uint8)[self.allowed]
-        return classes[places.cpu().numpy()], (best / self.votes).cpu().numpy()
+        best, places = (values.cpu().numpy() for values in scores.max(1))
+        classes = np.arange(len(self.spec.classes), dtype=np.uint8)[self.allowed][places]
+        if self.spec.checks_surfaces:
+            odds = scores.cpu().numpy() / self.votes
+            check_surfaces(xyz, odds, classes, self.spec)
+            changed = np.flatnonzero(classes != places)
+            best[changed] = odds[changed, classes[changed]] * self.votes
+        return classes, best / self.votes
 
     def _deep_noise(self, xyz: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """The rows of the points that it took for noise, and that lie well under its ground."""

@@ -91,9 +91,8 @@ class ScanLabeller(Predictor):
 
             # Blocks of ground, each with a margin, go through the network.
             blocks = self.blockwise.blocks_of(scene)
-            classified = self.blockwise.classify(
-                scene, blocks, settings.confidence or bool(overview)
-            )
+            with_confidence = settings.confidence or bool(overview)
+            classified = self.blockwise.classify(scene, blocks, with_confidence)
 
             # Classes become codes, in the order of the file.
             labels = self.coder.labels(scene, classified, settings.confidence, overview)

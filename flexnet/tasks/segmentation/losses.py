@@ -45,6 +45,7 @@ def cross_entropy(
 
 # Held to a surer form of its own answers, the network settles doubtful points as the patches do.
 _SHARPENING = 2.0
+_HOLD_ELSEWHERE, _HOLD_ON_SITE = 2.0, 0.5
 
 
 class Teacher(nn.Module):
@@ -68,5 +69,12 @@ class Teacher(nn.Module):
             logits = network(batch["points"], batch["features"], batch["offsets"]).float()
             own = (_SHARPENING * logits.T).masked_fill(~self.known[:, None], -1e4).log_softmax(0)
         unlabelled = batch["labels"] == IGNORED
+        weights = unlabelled.float()
+        if (elsewhere := batch.get("elsewhere")) is not None:
+            # On the site itself, an unpainted point may well be of a new class, or be a mistake of
+            # the kind that was painted over. Only on other land is the network held in full.
+            among_known = log_probabilities.masked_fill(~self.known[:, None], -1e4).log_softmax(0)
+            log_probabilities = torch.where(elsewhere, log_probabilities, among_known)
+            weights = weights * torch.where(elsewhere, _HOLD_ELSEWHERE, _HOLD_ON_SITE)
         divergence = (own.exp() * (own - log_probabilities)).sum(0)
-        return (divergence * unlabelled).sum() / unlabelled.sum().clamp(min=1)
+        return (divergence * weights).sum() / unlabelled.sum().clamp(min=1)

@@ -1,0 +1,67 @@
+"""Tells water from level land, for whole regions. False water is worse than missed water."""
+
+import numpy as np
+
+from .pieces import Nodes, around, gaps, pieces_of
+
+_FEWEST_NODES = 6  # of 3 by 3 m
+_MOST_TILT = 0.004
+_CALM, _BANK_HEIGHT = 0.03, 0.08  # how far calm water strays from its level, and the lowest bank
+_SPARSE = 0.6  # of the returns that the land around gives
+
+
+def _crowding(nodes: Nodes) -> np.ndarray:
+    """(N): how many points share each point's node."""
+    return np.bincount(nodes.of_point)[nodes.of_point]
+
+
+def _means(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    return np.bincount(groups, values, count) / np.bincount(groups, minlength=count).clip(1)
+
+
+def _is_level(nodes: np.ndarray, waves: float) -> bool:
+    """A river may fall a little, but evenly. A sea with `waves` may have a longer swell too."""
+    design = np.column_stack([nodes[:, :2] - nodes[0, :2], np.ones(len(nodes))])
+    plane = np.linalg.lstsq(design, nodes[:, 2], rcond=None)[0]
+    fitted = design @ plane
+    fall = np.ptp(np.percentile(fitted, [5, 95]))
+    is_even = np.median(np.abs(nodes[:, 2] - fitted)) < _CALM + 2 * waves
+    return bool(is_even and (fall < 0.15 + 2 * waves or np.hypot(*plane[:2]) < _MOST_TILT))
+
+
+def water_among(water: np.ndarray, ground: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which points of supposed `water` (N, 3), and of supposed `ground` (M, 3), are water.
+
+    A region stays if it is level and below its banks. Ground beside it, at its level, joins it.
+    """
+    nodes = Nodes.of(water, 3.0, 20.0)
+    table = around(nodes.xyz, nodes.xyz, 9, 10.0)
+    piece = pieces_of(table, np.abs(nodes.xyz[table, 2] - nodes.xyz[:, 2:]) < 0.3)
+    strays = np.abs(water[:, 2] - nodes.xyz[nodes.of_point, 2]).clip(max=0.3)
+    sizes = np.bincount(piece)
+    waves = _means(piece, nodes.means(strays), len(sizes))
+    passes = sizes >= _FEWEST_NODES
+
+    nearest = around(nodes.xyz, ground, 1, 8.0)[:, 0]
+    near = np.flatnonzero(nearest >= 0)
+    beside, region = nodes.xyz[nearest[near]], piece[nearest[near]]
+    height, gap = ground[near, 2] - beside[:, 2], gaps(ground[near], beside)
+    is_bank = gap > 2.5  # nearer ground may be the shore itself, or a bed under the water
+    if len(near):  # a rough surface that returns every pulse is paving, so it may have no waves
+        on_land = _means(region, _crowding(Nodes.of(ground[near], 3.0, 20.0)), len(sizes))
+        on_water = _means(piece[nodes.of_point], _crowding(nodes), len(sizes))
+        waves[(on_water > _SPARSE * on_land) & (on_land > 0)] = 0
+    step = _BANK_HEIGHT + waves[region]
+    banks, higher, lower = (
+        np.bincount(region, is_bank & each, len(sizes))
+        for each in (True, height > step, height < -step)
+    )
+    passes &= (higher >= 0.35 * banks) & (lower <= 0.1 * higher)
+    order = np.argsort(piece, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(piece[order])) + 1):
+        if passes[first := piece[rows[0]]]:
+            passes[first] = _is_level(nodes.xyz[rows], waves[first])
+
+    joins = np.zeros(len(ground), bool)
+    joins[near] = passes[region] & (np.abs(height) < 0.01 + 2 * waves[region])
+    return passes[piece][nodes.of_point], joins

@@ -1,0 +1,49 @@
+"""The land that the ready model learns from."""
+
+import numpy as np
+import pytest
+
+from flexnet.data.airborne import lands
+from flexnet.data.airborne.instruments import as_surveyed
+from flexnet.data.airborne.power_lines import with_power_line
+from flexnet.data.airborne.pulses import BRIDGE, GROUND, WATER, WIRE, Pulses, footprints, nearest
+from flexnet.data.airborne.relief import Relief
+from flexnet.data.airborne.waters import add_canal, add_lake
+
+
+def test_it_is_finite_and_has_every_class():
+    seen = 0
+    for seed in range(120):
+        random = np.random.default_rng(seed)
+        patch = with_power_line(random, lands.any_land(random, 1500))
+        patch = as_surveyed(random, patch, rough=True)
+        assert len(patch.xyz) and np.isfinite(patch.xyz).all() and patch.candidates.any(1).all()
+        seen += patch.candidates.sum(0)
+    assert seen.all()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_water_is_level_and_lies_on_the_ground(seed):
+    random = np.random.default_rng(seed)
+    xy, reach = footprints(random, 1, 4000)
+    pulses = Pulses(random, xy, Relief(random, 0.05, reach, breaks=0)(xy))
+    if seed % 2:
+        add_lake(pulses)
+    else:
+        add_canal(pulses, reach)
+    wet = pulses.classes == WATER
+    assert wet.any() and pulses.surface[wet].std() < 0.25
+    assert pulses.ground[wet].max() < np.median(pulses.surface[wet]) + 0.1
+
+
+def test_wires_hang_above_the_ground_and_decks_meet_it():
+    clearances, steps = [], []
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        patch = with_power_line(random, lands.crossing(random, 3000))
+        ground, wires, deck = (patch.xyz[patch.surely(kind)] for kind in (GROUND, WIRE, BRIDGE))
+        clearances += list(wires[:, 2] - ground[nearest(ground[:, :2], wires[:, :2], 1)[:, 0], 2])
+        if len(deck):
+            steps.append(np.abs(deck[:, 2] - ground[nearest(ground, deck, 1)[:, 0], 2]).min())
+    assert len(clearances) > 500 and np.percentile(clearances, 1) > 2
+    assert len(steps) > 15 and np.median(steps) < 0.05

@@ -1,0 +1,120 @@
+"""The checks on whole surfaces, on made-up answers of the network."""
+
+import numpy as np
+import pytest
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+import flexnet
+from flexnet.tasks.segmentation.surfaces.checking import check_surfaces
+from flexnet.tasks.segmentation.surfaces.pieces import pieces_of
+
+GROUND, VEGETATION, BUILDING, WATER, BRIDGE = 1, 2, 3, 6, 9
+each_seed = pytest.mark.parametrize("seed", range(3))
+
+
+@pytest.fixture(scope="module")
+def checked():
+    spec = flexnet.load("airborne").spec
+
+    def check(xyz, classes, confidence=0.8):
+        """The network's second choice is vegetation."""
+        scores, classes = np.zeros((len(xyz), 10), np.float32), classes.astype(np.uint8)
+        scores[:, VEGETATION] = 1 - confidence
+        scores[np.arange(len(xyz)), classes] = confidence
+        check_surfaces(xyz + [7e5, 6e6, 300], scores, classes, spec)
+        return classes
+
+    return check
+
+
+def land(seed, width=100, density=2, slope=0.0):
+    random = np.random.default_rng(seed)
+    xyz = random.uniform(-width / 2, width / 2, (int(density * width**2), 3))
+    xyz[:, 2] = slope * xyz[:, 0] + random.normal(0, 0.02, len(xyz))
+    return xyz
+
+
+@each_seed
+def test_pieces_are_scipys_components(seed):
+    random = np.random.default_rng(seed)
+    table, is_joined = random.integers(-1, 2000, (2000, 3)), random.random((2000, 3)) < 0.25
+    rows, columns = np.nonzero(is_joined & (table >= 0))
+    graph = coo_array((np.ones(len(rows)), (rows, table[rows, columns])), (2000, 2000))
+    count, expected = connected_components(graph, directed=False)
+    found = pieces_of(table, is_joined)
+    assert 1 < count == len(set(found)) == len(set(zip(found, expected, strict=True)))
+
+
+@each_seed
+@pytest.mark.parametrize("slope", [0, 0.8])
+def test_ground_in_a_crown_is_dropped_and_nothing_else(checked, seed, slope):
+    xyz = land(seed, slope=slope)
+    away = np.hypot(*xyz[:, :2].T)
+    xyz, away = xyz[(away < 1.7) | (away > 6)], away[(away < 1.7) | (away > 6)]
+    xyz[away < 2, 2] += 7
+    found = checked(xyz, np.full(len(xyz), GROUND), confidence=0.99)
+    np.testing.assert_array_equal(found, np.where(away < 2, VEGETATION, GROUND))
+
+
+@each_seed
+def test_steep_ground_with_few_returns_stays(checked, seed):
+    xyz = land(seed, 200, 0.04, slope=1.0)
+    xyz[:, 2] += 8 * np.sin(xyz[:, 1] / 20)
+    assert np.mean(checked(xyz, np.full(len(xyz), GROUND)) == GROUND) > 0.99
+
+
+def test_the_land_above_a_cliff_stays(checked):
+    xyz = land(0, 120)
+    xyz[xyz[:, 0] > 40, 2] += 30
+    assert (checked(xyz, np.full(len(xyz), GROUND), confidence=0.97) == GROUND).all()
+
+
+def test_the_middle_of_a_wide_roof_is_roof_and_a_courtyard_is_not(checked):
+    xyz = land(0, 300, 0.5)
+    inward = 110 - np.abs(xyz[:, :2]).max(1)
+    classes = np.where((inward > 0) & (inward < 30), BUILDING, GROUND)
+    for top, middle in ((inward > 0, BUILDING), (classes == BUILDING, GROUND)):
+        found = checked(xyz + np.outer(top, [0, 0, 12]), classes, confidence=0.99)
+        np.testing.assert_array_equal(found, np.where(inward > 30, middle, classes))
+
+
+@each_seed
+def test_a_lake_stays_and_a_level_field_or_a_slope_is_no_water(checked, seed):
+    xyz = land(seed)
+    away = np.hypot(*xyz[:, :2].T)
+    classes = np.where(away < 20, WATER, GROUND)
+    lake = xyz + np.outer((0.3 * (away - 20)).clip(0), [0, 0, 1])
+    found = checked(lake, classes)
+    assert (found[away < 20] == WATER).all() and (found[away > 20.5] == GROUND).all()
+    assert (checked(xyz, classes) == GROUND).all()
+    lake[:, 2] += 0.03 * xyz[:, 0]
+    assert (checked(lake, classes) == GROUND).all()
+
+
+def test_a_sea_may_swell_where_paving_that_returns_every_pulse_may_not(checked):
+    xyz, random = land(0, density=4), np.random.default_rng(1)
+    xyz[:, 2] = 0.12 * np.sin(xyz[:, 1] / 4) + (xyz[:, 0] - 10).clip(0)
+    xyz[:, 2] += random.normal(0, 0.05, len(xyz))
+    classes = np.where(xyz[:, 0] < 10, WATER, GROUND)
+    assert np.mean(checked(xyz, classes) == WATER) < 0.05
+    returned = (classes == GROUND) | (random.random(len(xyz)) < 0.3)
+    xyz, classes = xyz[returned], classes[returned]
+    assert np.mean(checked(xyz, classes)[classes == WATER] == WATER) > 0.95
+
+
+def test_a_deck_must_meet_the_ground(checked):
+    xyz = land(0)
+    in_valley, on_road = np.abs(xyz[:, 0]) < 15, np.abs(xyz[:, 1]) < 4
+    classes = np.where(in_valley & on_road, BRIDGE, GROUND)
+    bridged = xyz - np.outer(in_valley & ~on_road, [0, 0, 6])
+    np.testing.assert_array_equal(checked(bridged, classes, confidence=0.99), classes)
+    alone = xyz + np.outer(classes == BRIDGE, [0, 0, 6])
+    assert (checked(alone, classes)[classes == BRIDGE] == BUILDING).all()
+
+
+@pytest.mark.parametrize("kind", [GROUND, WATER, BUILDING, BRIDGE])
+@pytest.mark.parametrize("count", [1, 3, 500])
+def test_a_scan_of_one_class_is_checked_without_an_error(checked, kind, count):
+    found = checked(land(0, 20)[:count], np.full(count, kind))
+    assert set(found) == {GROUND if kind == WATER and count < 500 else kind}
