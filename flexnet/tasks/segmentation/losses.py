@@ -46,6 +46,7 @@ def cross_entropy(
 # Held to a surer form of its own answers, the network settles doubtful points as the patches do.
 _SHARPENING = 2.0
 _HOLD_ELSEWHERE, _HOLD_ON_SITE = 2.0, 0.5
+_DOUBT_OF_NEW = 0.05  # with none, a new class spreads to whatever else nobody painted
 
 
 class Teacher(nn.Module):
@@ -74,7 +75,8 @@ class Teacher(nn.Module):
             # On the site itself, an unpainted point may well be of a new class, or be a mistake of
             # the kind that was painted over. Only on other land is the network held in full.
             among_known = log_probabilities.masked_fill(~self.known[:, None], -1e4).log_softmax(0)
-            log_probabilities = torch.where(elsewhere, log_probabilities, among_known)
+            on_site = among_known.lerp(log_probabilities, _DOUBT_OF_NEW)
+            log_probabilities = torch.where(elsewhere, log_probabilities, on_site)
             weights = weights * torch.where(elsewhere, _HOLD_ELSEWHERE, _HOLD_ON_SITE)
         divergence = (own.exp() * (own - log_probabilities)).sum(0)
         return (divergence * weights).sum() / unlabelled.sum().clamp(min=1)
