@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .pieces import Nodes, around, gaps, pieces_of, planes
+from .pieces import Nodes, around, gaps, means_by, pieces_of, planes
 
 _NEIGHBORS, _FARTHEST_NEIGHBOR = 9, 12.0
 # In nodes. A piece is held against the larger ones that have passed. The largest pass unchecked.
@@ -37,7 +37,7 @@ class Ground:
         return some / all_.clip(1)
 
     def _means(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.piece, values) / self.sizes.clip(1)
+        return means_by(self.piece, values, len(self.sizes))
 
     def _are_flat(self) -> np.ndarray:
         """For each piece. Unlike a crag or the land above a cliff, a wide roof is."""

@@ -22,7 +22,12 @@ class Nodes(NamedTuple):
         return cls(boxes.points.numpy() * size, boxes.parents.table[:, 0].numpy())
 
     def means(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.of_point, values) / np.bincount(self.of_point)
+        return means_by(self.of_point, values, len(self.xyz))
+
+
+def means_by(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """(count): the mean of the `values` (N) in each of the `groups` (N); 0 for an empty one."""
+    return np.bincount(groups, values, count) / np.bincount(groups, minlength=count).clip(1)
 
 
 def around(

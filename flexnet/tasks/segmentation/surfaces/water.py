@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .pieces import Nodes, around, gaps, pieces_of
+from .pieces import Nodes, around, gaps, means_by, pieces_of
 
 _FEWEST_NODES = 6  # of 3 by 3 m
 _MOST_TILT = 0.004
@@ -13,10 +13,6 @@ _SPARSE = 0.6  # of the returns that the land around gives
 def _crowding(nodes: Nodes) -> np.ndarray:
     """(N): how many points share each point's node."""
     return np.bincount(nodes.of_point)[nodes.of_point]
-
-
-def _means(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    return np.bincount(groups, values, count) / np.bincount(groups, minlength=count).clip(1)
 
 
 def _is_level(nodes: np.ndarray, waves: float) -> bool:
@@ -39,7 +35,7 @@ def water_among(water: np.ndarray, ground: np.ndarray) -> tuple[np.ndarray, np.n
     piece = pieces_of(table, np.abs(nodes.xyz[table, 2] - nodes.xyz[:, 2:]) < 0.3)
     strays = np.abs(water[:, 2] - nodes.xyz[nodes.of_point, 2]).clip(max=0.3)
     sizes = np.bincount(piece)
-    waves = _means(piece, nodes.means(strays), len(sizes))
+    waves = means_by(piece, nodes.means(strays), len(sizes))
     passes = sizes >= _FEWEST_NODES
 
     nearest = around(nodes.xyz, ground, 1, 8.0)[:, 0]
@@ -48,8 +44,8 @@ def water_among(water: np.ndarray, ground: np.ndarray) -> tuple[np.ndarray, np.n
     height, gap = ground[near, 2] - beside[:, 2], gaps(ground[near], beside)
     is_bank = gap > 2.5  # nearer ground may be the shore itself, or a bed under the water
     if len(near):  # a rough surface that returns every pulse is paving, so it may have no waves
-        on_land = _means(region, _crowding(Nodes.of(ground[near], 3.0, 20.0)), len(sizes))
-        on_water = _means(piece[nodes.of_point], _crowding(nodes), len(sizes))
+        on_land = means_by(region, _crowding(Nodes.of(ground[near], 3.0, 20.0)), len(sizes))
+        on_water = means_by(piece[nodes.of_point], _crowding(nodes), len(sizes))
         waves[(on_water > _SPARSE * on_land) & (on_land > 0)] = 0
     step = _BANK_HEIGHT + waves[region]
     banks, higher, lower = (
