@@ -1,6 +1,7 @@
 """What instruments, weather and deliveries do to a scan."""
 
 import numpy as np
+from scipy import ndimage
 
 from .pulses import GROUND, HIGH_NOISE, LOW_NOISE, VEGETATION, Patch, nearest, with_gaps
 from .relief import Random, heading, log_uniform
@@ -50,11 +51,14 @@ def _with_noisy_sky(random: Random, patch: Patch) -> Patch:
 def _with_cloud(random: Random, patch: Patch) -> Patch:
     center, radius = random.choice(patch.xyz)[:2], log_uniform(random, 4, 60)
     share = np.exp(-np.square(patch.xyz[:, :2] - center).sum(1) / radius**2)
-    xyz = patch.xyz[random.random(len(share)) < share * random.uniform(0.05, 0.6)]
+    is_stopped = random.random(len(share)) < share * random.uniform(0.05, 0.6)
+    is_opaque = share > random.uniform(0.5, 1.3)  # there, nothing is seen of the land
+    xyz = patch.xyz[is_stopped | (is_opaque & (random.random(len(share)) < 0.5))]
     base = patch.xyz[:, 2].max() + log_uniform(random, 45, 900)
     xyz[:, 2] = random.normal(base, log_uniform(random, 0.5, 10), len(xyz))
     xyz[:, 2] += (xyz[:, :2] - center) @ random.normal(0, 0.2, 2)
-    return patch.joined(Patch.of(xyz, HIGH_NOISE, random.random((len(xyz), 2)) < [0.6, 0.1]))
+    cloud = Patch.of(xyz, HIGH_NOISE, random.random((len(xyz), 2)) < [0.6, 0.1])
+    return (patch.take(~is_opaque) if is_opaque.mean() < 0.6 else patch).joined(cloud)
 
 
 def _from_photos(random: Random, patch: Patch) -> Patch:
@@ -81,6 +85,34 @@ def _from_photos(random: Random, patch: Patch) -> Patch:
     return Patch(xyz, candidates, np.zeros_like(places.echoes))
 
 
+def _with_soft_crowns(random: Random, patch: Patch) -> Patch:
+    """Coarse matching of photos melts trees into smooth mounds, which rise from the ground."""
+    cell = max(log_uniform(random, 0.2, 0.7), np.ptp(patch.xyz[:, :2], axis=0).max() / 300)
+    x, y = ((patch.xyz[:, :2] - patch.xyz[:, :2].min(0)) / cell).astype(int).T
+    order = np.argsort(patch.xyz[:, 2])
+    highest = np.full((x.max() + 1, y.max() + 1), -1)
+    highest[x[order], y[order]] = order
+    ground = patch.xyz[patch.surely(GROUND)]
+    if len(ground) < 100 or (highest >= 0).sum() < 1000:
+        return patch
+    top, is_seen = patch.take(highest[highest >= 0]), highest >= 0
+    floor = ground[nearest(ground[:, :2], top.xyz[:, :2], 4), 2].mean(1)
+    is_plant = top.candidates[:, VEGETATION] & (top.xyz[:, 2] > floor + 0.3)
+    is_soft = is_plant | top.candidates[:, GROUND]
+    crowns, weights = np.zeros((2, *highest.shape), np.float32)
+    crowns[is_seen], weights[is_seen] = is_plant * (top.xyz[:, 2] - floor), is_soft
+    crowns = ndimage.maximum_filter(crowns, random.integers(1, 4))
+    blur = log_uniform(random, 0.4, 1.6) / cell
+    total, weight = (ndimage.gaussian_filter(each, blur) for each in (crowns * weights, weights))
+    lift = (total / weight.clip(1e-6))[is_seen]
+    top.xyz[is_soft, 2] = (np.where(is_plant, floor, top.xyz[:, 2]) + lift)[is_soft]
+    top.candidates[is_soft] = False
+    top.candidates[is_soft, GROUND] = lift[is_soft] < 0.5
+    top.candidates[is_soft, VEGETATION] = lift[is_soft] > 0.2
+    top.echoes[:] = False
+    return top
+
+
 def _with_strip_offset(random: Random, patch: Patch) -> None:
     """Where two flight lines overlap, one lies above the other."""
     across = patch.xyz[:, :2] @ heading(random)[0] + random.normal(0, 8)
@@ -98,8 +130,10 @@ def as_surveyed(random: Random, patch: Patch, rough: bool) -> Patch:
     if kind < 0.2:  # only last returns; only first ones, as in photogrammetry; or those two
         unwanted = [patch.echoes[:, 0], patch.echoes[:, 1], patch.echoes.all(1)][int(kind * 15)]
         patch = patch.take(~np.asarray(unwanted)) if not unwanted.all() else patch
-    elif kind < 0.32:
+    elif kind < 0.28:
         patch = _from_photos(random, patch)
+    elif kind < 0.36:
+        patch = _with_soft_crowns(random, patch)
     if random.random() < 0.12:
         patch = with_gaps(random, patch)
     if random.random() < 0.3:  # the edge of the survey
@@ -116,7 +150,7 @@ def as_surveyed(random: Random, patch: Patch, rough: bool) -> Patch:
         scatter = random.normal(0, [shift, shift, 0.03], (len(again.xyz), 3))
         again.xyz[:] += scatter + [0, 0, random.normal(0, 0.04)]
         patch = patch.joined(again)
-    if random.random() < 0.08:
+    if random.random() < 0.12:
         _with_strip_offset(random, patch)
     error = log_uniform(random, 0.006, 0.09) if rough else 0.05 * random.random() ** 3
     noise = error * random.standard_normal(patch.xyz.shape, np.float32)

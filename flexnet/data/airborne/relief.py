@@ -123,7 +123,8 @@ class Rocks(Relief):
             out = (
                 np.hypot(*(xy - center).T) + winding * min(1, 0.25 * radius / self.wind)
             ) / radius
-            z += steepness * radius * ramp(1 - out**2) ** 0.6
+            # Rough, unlike a crown that photogrammetry has smoothed.
+            z += ramp(1 - out**2) ** 0.6 * (steepness * radius + min(0.1 * radius, 0.7) * rough)
         for center, radius, width, height in self.faces:
             inward = (radius - np.hypot(*(xy - center).T) + winding) / width
             z += height * (0.85 * ramp(inward) + 0.15 * ramp(inward / 6 + 0.3))  # scree and a brow
