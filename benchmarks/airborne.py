@@ -176,7 +176,7 @@ def main() -> None:
     print(machine())
     for name in arguments.only:
         with tempfile.TemporaryDirectory() as folder:
-            checks.get(name, scores_alone)(flexnet.load(arguments.model), Path(folder))
+            checks.get(name, scores_alone)(flexnet.load(arguments.model, keep=[]), Path(folder))
 
 
 if __name__ == "__main__":

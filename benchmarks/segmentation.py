@@ -14,9 +14,6 @@ import numpy as np
 from pytorch_lightning import Trainer
 
 from flexnet.data.scans.crops import pack
-from flexnet.data.scans.scene import Scene
-from flexnet.data.scans.store import build_store
-from flexnet.formats.clouds.reading import open_cloud
 from flexnet.store.building import build
 from flexnet.store.checkpoint import Checkpoint, load_checkpoint
 from flexnet.tasks import Segmentation
@@ -99,12 +96,9 @@ def tiling(checkpoint: Checkpoint, folder: Path) -> None:
     labels = []
     for tile_points in (2_000_000, 150_000):
         labeller = ScanLabeller.from_checkpoint(checkpoint, tile_points=tile_points)
-        blocks = labeller.blockwise.blocks_of(
-            Scene("scan", build_store(open_cloud(scan), labeller.spec, folder))
-        )
         labeller.predict_file(scan, folder / "out.laz")
         labels.append(np.asarray(laspy.read(folder / "out.laz").classification))
-        print(f"{len(blocks)} blocks: {100 * np.mean(labels[-1] == labels[0]):.2f}% as in one")
+        print(f"Blocks of {tile_points:,}: {np.mean(labels[-1] == labels[0]):.2%} as in one")
 
 
 def step(checkpoint: Checkpoint, _folder: Path) -> None:

@@ -7,6 +7,7 @@ defaults:
 input: ???
 color: null # prediction, truth, error, confidence, rgb or height; else the first that the file has
 output: null # a PNG to draw, in place of a window
+overwrite: false # replace a file that this same command did not make
 truth: null # a file with the same points and their true labels
 label_field: null
 ckpt: null # for class names and merged classes

@@ -7,8 +7,9 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterator
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextvars import ContextVar
+from pathlib import Path, PurePath, PureWindowsPath
 from typing import Any
 
 from .errors import InputError
@@ -17,6 +18,8 @@ PathLike = str | os.PathLike[str]
 
 
 _PARTIAL = ".partial-"
+# If set, `atomic` calls it with a complete file and the name that this is about to take.
+before_renaming: ContextVar[Callable[[Path, Path], None] | None] = ContextVar("hook", default=None)
 
 
 def _claim(path: Path) -> int | None:
@@ -57,12 +60,12 @@ def _partial(folder: Path, make: Callable[[Path], None]) -> Iterator[Path]:
 
 def scratch_folder(beside: Path) -> contextlib.AbstractContextManager[Path]:
     """Hidden beside an output, because the temporary folder is often small, or in memory."""
-    return _partial(beside.parent, Path.mkdir)
+    return _partial(beside.parent, lambda path: path.mkdir(0o700))
 
 
 def remove_leftovers(folder: Path) -> None:
     """Those of `atomic` and `scratch_folder` whose process was killed."""
-    for path in folder.glob(f"{_PARTIAL}*") if os.name == "posix" else ():
+    for path in folder.glob(_PARTIAL + "[0-9a-f]" * 12) if os.name == "posix" else ():
         with contextlib.suppress(OSError):
             is_new = abs(time.time() - path.stat().st_mtime) < 0.2  # and about to be claimed
             if not is_new and (claim := _claim(path)) is not None:
@@ -79,6 +82,8 @@ def atomic(path: PathLike) -> Iterator[Path]:
             yield partial
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
+            if hook := before_renaming.get():
+                hook(partial, path)
             partial.replace(path)
     except OSError as error:
         if error.filename is None or Path(error.filename).name.startswith(_PARTIAL):
@@ -97,7 +102,7 @@ def watching_for_change(path: Path) -> Callable[[], None]:
     before = stamp(path) if path.exists() else None
 
     def check() -> None:
-        if stamp(path) != before:
+        if before and stamp(path) != before:
             raise InputError(f"{path} changed while it was being read. Run this again.")
 
     return check
@@ -125,8 +130,25 @@ def write_json(path: PathLike, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, allow_nan=False) + "\n")
 
 
+def user_path(path: PathLike) -> Path:
+    """With ~ as the home folder. A name such as ~$draft, which is no user's, stays as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def without_paths(value: Any) -> Any:
+    """Settings or facts that are fit to be passed on: each path in them is cut to its last name."""
+    if isinstance(value, Mapping):
+        return {key: without_paths(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_paths(item) for item in value]
+    if not isinstance(value, str | PurePath):
+        return value
+    path = PureWindowsPath(value)  # which knows both separators
+    return path.name if path.root or str(value).startswith(("~", "..")) else str(value)
+
+
 def existing_file(path: PathLike) -> Path:
-    path = Path(path).expanduser()
+    path = user_path(path)
     if not path.is_file():
         cause = "is a folder, but a file is needed" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {cause}. Check the path.")
@@ -136,7 +158,7 @@ def existing_file(path: PathLike) -> Path:
 def data_folder(root: PathLike | None) -> Path:
     if root is None:
         raise InputError("No data was named. Pass data.root=DIR.")
-    path = Path(root).expanduser()
+    path = user_path(root)
     if not path.exists():
         raise InputError(f"{path} does not exist. Pass data.root=DIR, the folder of your data.")
     return path
@@ -202,7 +224,7 @@ def sha256(path: Path) -> str:
 
 def cache_path(chosen: PathLike | None = None) -> Path:
     if chosen := chosen or os.environ.get("FLEXNET_CACHE"):
-        return Path(chosen).expanduser()
+        return user_path(chosen)
     import platformdirs
 
     return platformdirs.user_cache_path("flexnet")

@@ -42,7 +42,7 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[objec
 
 @contextlib.contextmanager
 def progress_bar(description: str, total: int | None) -> Iterator[Callable[..., None]]:
-    """Yields `advance(note="")`. The bar shows on a terminal only, and goes when it is done."""
+    """Yields `advance(note="", steps=1)`. It shows on a terminal only, until it is done."""
     is_main = threading.current_thread() is threading.main_thread()
     bar = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
@@ -56,7 +56,7 @@ def progress_bar(description: str, total: int | None) -> Iterator[Callable[..., 
     )
     with bar:
         task = bar.add_task(printable(description), total=total, note="")
-        yield lambda note="": bar.update(task, advance=1, note=note)
+        yield lambda note="", steps=1: bar.update(task, advance=steps, note=note)
 
 
 def track(items: Sequence[T], description: str) -> Iterator[T]:

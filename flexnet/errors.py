@@ -3,7 +3,7 @@
 import difflib
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 __all__ = ["InputError"]
 
@@ -22,6 +22,14 @@ def suggestion(typed: object, choices: Iterable[object]) -> str:
     names = [str(choice) for choice in choices]
     nearest = difflib.get_close_matches(str(typed), names, n=1)
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def refuse_loss(source: object, target: object, lost: Sequence[str]) -> None:
+    if lost:
+        raise InputError(
+            f"{target} would lack the {' and '.join(lost)} of {source}. "
+            "To write it all the same, pass discard=true."
+        )
 
 
 def is_out_of_memory(error: BaseException) -> bool:

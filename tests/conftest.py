@@ -192,3 +192,14 @@ def scan_model(scan_run):
 @pytest.fixture
 def photo_model(photo_run):
     return photo_run / "checkpoints/best.ckpt"
+
+
+@pytest.fixture
+def clip(ffmpeg, tmp_path):
+    picture = "testsrc2=size=96x64:rate=30000/1001:duration=0.7,eq=saturation=0.4,gblur"
+
+    def made(name, options=""):
+        ffmpeg(f"-f lavfi -i {picture} -f lavfi -i sine=duration=0.7 {options}", tmp_path / name)
+        return tmp_path / name
+
+    return made

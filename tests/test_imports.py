@@ -8,7 +8,7 @@ def test_surveys_and_batches_import_without_torch():
     paths = [path for part in ("survey", "batch") for path in ROOT.glob(f"flexnet/{part}/**/*.py")]
     names = {".".join(path.relative_to(ROOT).with_suffix("").parts) for path in paths}
     names = {name.removesuffix(".__init__") for name in names}
-    assert {"flexnet.survey.products.qa", "flexnet.batch.runner"} < names
+    assert {"flexnet.survey.products.report", "flexnet.batch.runner"} < names
     code = f"import sys, {', '.join(sorted(names))}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "torch" not in loaded

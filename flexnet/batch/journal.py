@@ -36,13 +36,3 @@ class Journal:
             yield
         finally:
             self.note("ended", source)
-
-    @contextlib.contextmanager
-    def handing_over(self, source: Path, other: Path) -> Iterator[None]:
-        """While `other` is read on behalf of `source`, a crash is not that one's fault."""
-        self.note("ended", source)
-        try:
-            with self.working_on(other):
-                yield
-        finally:
-            self.note("began", source)

@@ -1,8 +1,9 @@
 """Threads that read and write while another one computes."""
 
 import threading
-from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -13,13 +14,10 @@ class Turns:
     """Lets one thread at a time into the network, so that a second one adds little memory."""
 
     def __init__(self) -> None:
-        self.lock, self.is_stopping = threading.Lock(), False
+        self.lock = threading.Lock()
 
     def __enter__(self) -> None:
         self.lock.acquire()
-        if self.is_stopping:
-            self.lock.release()
-            raise CancelledError
 
     def __exit__(self, *_: object) -> None:
         self.lock.release()
@@ -29,16 +27,19 @@ class Turns:
 
 
 def overlapped(
-    work: Callable[[T], R], items: Sequence[T], workers: int, turns: Turns | None = None
+    work: Callable[[T], R], items: Iterable[T], workers: int, ahead: int | None = None
 ) -> Generator[R, None, None]:
-    """`map`, on threads. If the caller stops, work that asks for one of the `turns` ends early."""
-    if workers == 1 or len(items) <= 1:
+    """`map`, on threads. Up to `ahead` items are taken before the first one's result is."""
+    if workers == 1:
         yield from map(work, items)
         return
-    pool, turns = ThreadPoolExecutor(workers), turns or Turns()
+    pool, waiting = ThreadPoolExecutor(workers), deque[Future[R]]()
     try:
-        yield from pool.map(work, items)
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) >= (ahead or workers):
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
     finally:
-        turns.is_stopping = True
         pool.shutdown(cancel_futures=True)
-        turns.is_stopping = False

@@ -4,20 +4,23 @@ import contextlib
 import functools
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from .._files import remove_leftovers, stamp
-from .._process import world
+from .._process import is_first_rank, world
 from .._terminal import progress_bar
 from ..errors import InputError, describe, is_debugging, is_out_of_memory
+from ..formats.sidecars import sidecar_contents
 from . import ledger
 from .journal import Journal
 from .ledger import Job
-from .overlap import Turns, overlapped
+from .overlap import overlapped
 from .worklist import Worklist
+
+T = TypeVar("T")
+Context = Mapping[str, str]  # the digests of the other inputs that bear on an output, by name
 
 log = logging.getLogger(__name__)
 
@@ -36,81 +39,124 @@ class Summary:
         return f"{counts} failed, in {self.seconds:.1f} s"
 
 
-def stamps_of(*paths: Path) -> list[Any]:
-    return [stamp(path) for path in paths if path.exists()]
-
-
-@dataclass(frozen=True)
-class Work:
-    """What a runner does with each job."""
-
-    do: Callable[[Job], Any]
-    workers: int = 1  # jobs in flight at once
-    turns: Turns | None = None  # at the network, if those jobs take them
-    # These change whenever the job's output would.
-    stamps: Callable[[Job], list[Any]] = lambda job: stamps_of(job.source)
-    # Whether a job whose output is finished must be done again all the same.
-    is_lacking: Callable[[Job], bool] = lambda job: False
-
-
 class Runner:
-    """`recipe` stands for the model and its settings."""
+    """`recipe` stands for the model and its settings. Without one, no record is read or kept.
 
-    def __init__(self, worklist: Worklist, recipe: str, overwrite: bool) -> None:
+    `run` does one job after another. Work that spans several files calls the other methods.
+    """
+
+    def __init__(self, worklist: Worklist, recipe: str | None, overwrite: bool) -> None:
         self.worklist, self.recipe, self.overwrite = worklist, recipe, overwrite
-        self.summary, self.journal = Summary(), Journal()
-
-    def _do(self, work: Work, job: Job) -> None:
-        made_from = [self.recipe, *work.stamps(job)]
-        state = "new" if self.overwrite else ledger.state_of(job, made_from)
-        if state == "foreign":
-            message = f"{job.target} already exists. Pass overwrite=true to replace it."
-            if self.worklist.is_single:
-                raise InputError(message)
-            log.warning(message)
-            self.summary.skipped[job.source] = message
-        elif state == "done" and not work.is_lacking(job):
-            self.summary.skipped[job.source] = "finished before"
-        else:
-            with ledger.recording(job, made_from), self.journal.working_on(job.source):
-                work.do(job)
-            self.journal.note("written", job.source)
-            self.summary.written.append(job.target)
-
-    def _attempt(self, work: Work, job: Job) -> None:
-        try:
-            if job.source in self.journal.written:
-                self.summary.written.append(job.target)
-            elif self.journal.is_fatal(job.source):
-                raise InputError(f"{job.source} crashes its decoder. Copy or export it again.")
-            else:
-                self._do(work, job)
-        except (KeyboardInterrupt, SystemExit):
-            raise
-        except BaseException as error:  # a panic in Rust is no Exception
-            is_expected = isinstance(error, InputError | OSError) or is_out_of_memory(error)
-            if self.worklist.is_single or (not is_expected and is_debugging()):
-                raise
-            cause = describe(error) if is_expected else f"{type(error).__name__}: {error}"
-            is_named = job.source.name in cause
-            self.summary.failed[job.source] = cause if is_named else f"{job.source}: {cause}"
-
-    def run(self, work: Work) -> Summary:
-        began, (rank, count) = time.perf_counter(), world()
-        own = self.worklist.jobs[rank::count]
-        if rank == 0:
-            self.summary = Summary([], dict(self.worklist.passed_over), dict(self.worklist.failed))
-            for line in self.worklist.reasons():
+        self.summary, self.journal, self.began = Summary(), Journal(), time.perf_counter()
+        self.records = {job.source: ledger.Record(job) for job in worklist.jobs}
+        if is_first_rank():
+            self.summary = Summary([], dict(worklist.passed_over), dict(worklist.failed))
+            for line in worklist.reasons():
                 log.warning(line)
-        for folder in {job.target.parent for job in own}:
-            remove_leftovers(folder)
+        for folder in {job.target.parent for job in worklist.jobs}:
+            ledger.tidy(folder)
+
+    def own_jobs(self) -> list[Job]:
+        """This rank's. They follow each other, as the tiles of a neighbourhood tend to."""
+        (rank, count), jobs = world(), self.worklist.jobs
+        return [job for place, job in enumerate(jobs) if place * count // len(jobs) == rank]
+
+    def digest(self, source: Path) -> str:
+        """Of an input's content, with its sidecars. Empty if that is of no use, or unreadable."""
+        with contextlib.suppress(OSError):
+            if self.recipe:
+                own = self.records[source].source["digest"]
+                return ledger.short_hash([own, sidecar_contents(source)])
+        return ""
+
+    def fail(self, source: Path, error: BaseException) -> None:
+        is_expected = isinstance(error, InputError | OSError) or is_out_of_memory(error)
+        is_stop = isinstance(error, KeyboardInterrupt | SystemExit)
+        if is_stop or self.worklist.is_single or (not is_expected and is_debugging()):
+            raise error
+        cause = describe(error) if is_expected else f"{type(error).__name__}: {error}"
+        self.summary.failed.setdefault(
+            source, cause if source.name in cause else f"{source}: {cause}"
+        )
+
+    def watched(self, source: Path, work: Callable[[], T]) -> T:
+        """If the process dies during `work`, the one that takes over knows which file it was."""
+        if self.journal.is_fatal(source):
+            raise InputError(f"{source} crashes its decoder. Copy or export it again.")
+        with self.journal.working_on(source):
+            return work()
+
+    def attempt(self, source: Path, work: Callable[[], T]) -> T | None:
+        """None if it fails, which is then entered in the summary."""
+        try:
+            return self.watched(source, work)
+        except BaseException as error:  # a panic in Rust is no Exception
+            self.fail(source, error)
+            return None
+
+    def attempt_each(self, jobs: list[Job], work: Callable[[Job], T]) -> dict[Path, T]:
+        """The results of those that do not fail, by source."""
+        results = {
+            job.source: self.attempt(job.source, functools.partial(work, job)) for job in jobs
+        }
+        return {source: result for source, result in results.items() if result is not None}
+
+    def check_replaceable(self, job: Job) -> None:
+        if not self.overwrite:
+            self.records[job.source].check_replaceable()
+
+    def _made_from(self, job: Job) -> list[str | None]:
+        return [self.recipe, self.digest(job.source)]
+
+    def is_due(self, job: Job, context: Context) -> bool:
+        """Whether its output is still to be made. If not, the summary says so."""
+        if job.source in self.journal.written:
+            self.summary.written.append(job.target)
+            return False
+        self.check_replaceable(job)
+        record = self.records[job.source]
+        if self.overwrite or record.state(self._made_from(job), context) != "done":
+            return True
+        self.summary.skipped[job.source] = "finished before"
+        return False
+
+    def write(self, job: Job, context: Context, work: Callable[[], Any]) -> None:
+        """`work` writes the job's output."""
+        record = self.records[job.source]
+        with (
+            record.writing(self._made_from(job), context)
+            if self.recipe
+            else contextlib.nullcontext()
+        ):
+            work()
+        self.journal.note("written", job.source)
+        self.summary.written.append(job.target)
+
+    def finish(self) -> Summary:
+        places = {job.target: place for place, job in enumerate(self.worklist.jobs)}
+        self.summary.written.sort(key=places.__getitem__)
+        self.summary.seconds = time.perf_counter() - self.began
+        return self.summary
+
+    def run(
+        self,
+        do: Callable[[Job], Any],
+        workers: int = 1,
+        context_of: Callable[[Job], Context] = lambda job: {},
+    ) -> Summary:
+        """`workers` jobs are in flight at once."""
+
+        def one(job: Job) -> None:
+            if self.is_due(job, context := context_of(job)):
+                self.write(job, context, lambda: do(job))
+
+        own = self.own_jobs()
         # After a crash, one file at a time, so that a second one shows which file it was.
-        workers = 1 if self.journal.crashes else work.workers
-        attempts = overlapped(functools.partial(self._attempt, work), own, workers, work.turns)
+        workers = 1 if self.journal.crashes or len(own) == 1 else workers
+        attempts = overlapped(
+            lambda job: self.attempt(job.source, lambda: one(job)), own, workers, len(own)
+        )
         with contextlib.closing(attempts), progress_bar("Files", len(own)) as advance:
             for _ in attempts:
                 advance()
-        places = {job.target: place for place, job in enumerate(own)}
-        self.summary.written.sort(key=places.__getitem__)
-        self.summary.seconds = time.perf_counter() - began
-        return self.summary
+        return self.finish()

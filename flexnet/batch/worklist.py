@@ -11,9 +11,10 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .._files import files_below
+from .._files import files_below, user_path
 from ..errors import InputError, describe
-from .ledger import Job, was_made_from
+from ..formats.sidecars import sidecars_of
+from .ledger import Job, Record
 
 _IN_OUTPUT = "in the output folder"
 
@@ -30,6 +31,7 @@ class FileRules:
 @dataclass
 class Worklist:
     jobs: list[Job]
+    output: Path  # the folder, or the one file
     is_single: bool = False  # the user named one file
     passed_over: dict[Path, str] = field(default_factory=dict)  # each with the reason
     failed: dict[Path, str] = field(default_factory=dict)
@@ -54,6 +56,15 @@ def _matches(pattern: str) -> tuple[Path, list[Path]]:
     if not all(path.is_relative_to(base) for path in paths):
         base = Path(os.path.commonpath([path.parent for path in paths]))
     return base, paths
+
+
+def files_of(source: str) -> list[Path]:
+    """Of a file, a folder or a pattern."""
+    if (path := user_path(source)).is_file():
+        return [path]
+    if not (path.is_dir() or re.search(r"[*?[]", source)):
+        raise InputError(f"{path} does not exist. Check input=.")
+    return files_below(path, None) if path.is_dir() else _matches(str(path))[1]
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
@@ -89,17 +100,20 @@ def _sort_out(paths: list[Path], rules: FileRules, worklist: Worklist) -> list[P
             worklist.passed_over[path] = reason
         else:
             inputs.append(path)
+    for path in inputs if worklist.passed_over else ():
+        for sidecar in sidecars_of(path).values():
+            worklist.passed_over.pop(sidecar, None)
     return inputs
 
 
-def make_worklist(source: str, output: Path, rules: FileRules, overwrite: bool) -> Worklist:
-    """Subfolders are mirrored."""
-    path, worklist = Path(source).expanduser(), Worklist([])
+def make_worklist(source: str, named: str, rules: FileRules, overwrite: bool) -> Worklist:
+    """For the output that is `named`. Subfolders are mirrored."""
+    path, output, worklist = user_path(source), user_path(named), Worklist([], user_path(named))
     if path.is_file():
-        to_folder = output.is_dir() or not output.suffix
+        to_folder = output.is_dir() or not output.suffix or named.endswith(("/", os.sep))
         job = Job(path, output / rules.output_name(path) if to_folder else output)
         _refuse_clashes([job], [path])
-        return Worklist([job], is_single=True)
+        return Worklist([job], job.target, is_single=True)
     if not (path.is_dir() or re.search(r"[*?[]", source)):
         raise InputError(f"{path} does not exist. Check input=.")
 
@@ -127,7 +141,8 @@ def make_worklist(source: str, output: Path, rules: FileRules, overwrite: bool) 
         Job(p, output / p.parent.relative_to(base) / rules.output_name(p)) for p in inputs
     ]
     # What lies in an output folder inside the input is an earlier result only if that is on record.
-    results = {job.target.resolve() for job in worklist.jobs if was_made_from(job)}
+    made = [job.target for job in worklist.jobs if inside and Record(job).was_made_here()]
+    results = {path.resolve() for each in made for path in (each, *sidecars_of(each).values())}
     strangers = sorted(each for each in inside if each.resolve() not in results)
     spared = {job.target.resolve() for job in worklist.jobs}
     worklist.passed_over |= {p: _IN_OUTPUT for p in strangers if p.resolve() not in spared}

@@ -3,13 +3,16 @@
 import functools
 import gc
 import os
+import pkgutil
 import sys
 from collections.abc import Callable
 
 from .supervision import supervised
 from .usage import USAGE
 
-__all__ = ["download", "evaluate", "export", "info", "predict", "train", "view"]
+__all__ = ["download", "evaluate", "export", "info", "predict", "products", "train", "view"]
+
+_MODULES = {"products": "delivering"}  # of the commands that need no torch
 
 
 def _share_the_cores() -> None:
@@ -24,7 +27,7 @@ def _share_the_cores() -> None:
 def _work(name: str) -> None:
     is_first = "torch" not in sys.modules
     gc.disable()  # importing torch leaves no garbage, and looking for it takes a tenth of the time
-    from .commands import COMMANDS
+    command = pkgutil.resolve_name(f"{__name__}.{_MODULES.get(name, 'commands')}:COMMANDS")[name]
     from .failures import reported
     from .settings import run_with_config
 
@@ -32,7 +35,7 @@ def _work(name: str) -> None:
         gc.freeze()
     gc.enable()
     with reported():
-        run_with_config(name, COMMANDS[name])
+        run_with_config(name, command)
 
 
 def _command(name: str) -> Callable[[], None]:
@@ -51,6 +54,7 @@ def _command(name: str) -> Callable[[], None]:
 train = _command("train")
 evaluate = _command("eval")
 predict = _command("predict")
+products = _command("products")
 export = _command("export")
 view = _command("view")
 info = _command("info")

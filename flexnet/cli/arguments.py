@@ -8,10 +8,11 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
+from .._files import user_path
 from ..errors import InputError
 
 _PATH_KEYS = {"ckpt", "input", "output", "output_dir", "resume", "init", "truth", "report"}
-_PATH_KEYS |= {"data.root", "data.cache_dir"}
+_PATH_KEYS |= {"data.root", "data.cache_dir", "products", "control"}
 # These keys of `data` go as text so that names may have accents, and to replace, not merge.
 YAML_KEYS = {
     "classes": "{name:[code,code],...}",
@@ -22,6 +23,9 @@ YAML_KEYS = {
 _TEXT_KEYS = {"data.label_field", "label_field", "category", "mirror"}
 _TEXT_KEYS |= {f"data.{key}" for key in YAML_KEYS}
 _TEXT_KEYS |= {"data.input_folder", "data.target_folder", "data.color_space"}
+# Outside a sweep, these may be typed without their brackets.
+_LIST_KEYS = {"keep", "units", "columns", "vegetation_heights", "plugins", "only"}
+_LIST_KEYS |= {"trainer.devices", "data.units", "data.columns", "data.ignore", "data.inputs"}
 _FLAGS_WITH_VALUE = {"--config-name", "-cn", "--config-path", "-cp"}
 _FLAGS_WITH_VALUE |= {"--cfg", "-c", "--package", "-p", "--info", "-i", "--experimental-rerun"}
 
@@ -35,9 +39,7 @@ def _path(value: str, sweeps: bool) -> str:
     if re.fullmatch(r"'.*'|\".*\"", value) and not Path(value).exists():
         value = value[1:-1]  # already quoted for Hydra
     choices = value.split(",") if sweeps and not Path(value).exists() else [value]
-    return ",".join(
-        _literal(str(Path(c).expanduser()) if c.startswith("~/") else c) for c in choices
-    )
+    return ",".join(_literal(f"{Path.home()}{c[1:]}" if c.startswith("~/") else c) for c in choices)
 
 
 def _override(argument: str, multirun: bool) -> str:
@@ -51,6 +53,8 @@ def _override(argument: str, multirun: bool) -> str:
         if not value:
             raise InputError(f"{name} is empty. Pass {name}=PATH.")
         return f"{key}={_path(value, multirun and name in ('ckpt', 'init', 'data.root'))}"
+    if name in _LIST_KEYS and "," in value and not (multirun or value.startswith(("[", "'", '"'))):
+        return _override(f"{key}=[{value}]", multirun)
     if name in _TEXT_KEYS:
         return f"{key}={_literal(value)}"
     try:
@@ -71,7 +75,7 @@ def parse(arguments: list[str]) -> CommandLine:
     multirun = bool({"-m", "--multirun"} & set(arguments))
     for before, argument in zip(["", *arguments], arguments, strict=False):
         if before in ("--config-dir", "-cd") or argument.startswith("--config-dir="):
-            folders.append(Path(argument.removeprefix("--config-dir=")).expanduser().absolute())
+            folders.append(user_path(argument.removeprefix("--config-dir=")).absolute())
             if not folders[-1].is_dir():
                 raise InputError(f"--config-dir: {folders[-1]} is not a folder. Check the path.")
         elif argument in ("--config-dir", "-cd"):

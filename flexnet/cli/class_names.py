@@ -1,8 +1,13 @@
 """Keeps class names as they were typed. YAML would read no, on and 010 as False, True and 8."""
 
+import json
+import re
+
 import yaml
 
 _TEXT = "tag:yaml.org,2002:str"
+# In a setting as it is typed: a quoted name, or else what lies between brackets and commas.
+_PIECE = re.compile(r"""\s*(?:"[^"]*"|'[^']*')|(?:[^][{},:]|:(?!\s*["']))+:?|:""")
 
 
 def _as_text(node: yaml.Node, or_null: bool = False) -> None:
@@ -47,3 +52,26 @@ def with_names_quoted(text: str, key: str = "") -> str:
         return text
     _mend(root, key, set())
     return yaml.serialize(root, Dumper=yaml.SafeDumper, allow_unicode=True)
+
+
+def _name(text: str) -> str:
+    return json.dumps(text.strip(), ensure_ascii=False) if ":" in text else text
+
+
+def with_blanks(text: str, key: str) -> str:
+    """After each key's colon, where YAML wants one. A name may have colons too, as 1:2 has."""
+
+    def mended(piece: re.Match[str]) -> str:
+        word, before = piece[0].strip(), text[: piece.start()]
+        if ":" not in word or word[0] in "\"'":
+            return piece[0]
+        if word.endswith(":"):
+            return f"{_name(word[:-1])}: "
+        if before.count("[") > before.count("]"):
+            return _name(word)
+        # A code comes after its class's name, but for a label map, and a source's path, before.
+        is_name_first = key in ("classes", "output_codes")
+        first, _, second = word.rpartition(":") if is_name_first else word.partition(":")
+        return f"{_name(first)}: {_name(second)}"
+
+    return _PIECE.sub(mended, text)

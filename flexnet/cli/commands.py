@@ -75,7 +75,7 @@ def _predict(config: Config, given: list[str]) -> list[str]:
 def predict(config: Config) -> None:
     # Failures are returned, not raised, so that one rank's do not stop the others.
     by_rank = _on_every_rank(_predict, config, given_keys())
-    if failures := [cause for causes in by_rank for cause in causes]:
+    if failures := {cause for causes in by_rank for cause in causes}:
         raise InputError("\n  ".join(["These files failed:", *sorted(failures)]))
 
 
@@ -83,7 +83,9 @@ def export(config: Config) -> None:
     import_plugins(config["plugins"])
     names = "input", "size", "strength", "brightness", "exposure"
     settings = {name: config[name] for name in names if config.get(name) is not None}
-    tasks.export_model(config["ckpt"], config["output"], config["trust"], **settings)
+    tasks.export_model(
+        config["ckpt"], config["output"], config["trust"], config["overwrite"], **settings
+    )
 
 
 def view(config: Config) -> None:

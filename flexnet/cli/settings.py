@@ -26,7 +26,7 @@ from .._process import is_under_submitit
 from ..errors import InputError, suggestion
 from . import config_source
 from .arguments import YAML_KEYS, CommandLine, parse
-from .class_names import with_names_quoted
+from .class_names import with_blanks, with_names_quoted
 from .failures import reported
 from .sweeps import note_overrides
 
@@ -83,7 +83,7 @@ def _explain(error: Exception, command: str, typed: list[str]) -> str:
 
 def _parse_yaml(key: str, text: str) -> Any:
     try:
-        return yaml.safe_load(with_names_quoted(text.strip("'").replace(":", ": "), key))
+        return yaml.safe_load(with_names_quoted(with_blanks(text.strip("'"), key), key))
     except yaml.YAMLError as error:
         raise InputError(f"data.{key}: expected {YAML_KEYS[key]}, got {text}.") from error
 

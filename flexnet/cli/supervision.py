@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+from .._files import remove_leftovers, scratch_folder
 from ..batch import journal
 
 _CRASHES = {"SIGABRT", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"}
@@ -52,9 +53,10 @@ def supervised(command: Callable[[], None]) -> None:
         command()
         return
     crashes = {-each for each in signal.Signals if each.name in _CRASHES}
-    with tempfile.TemporaryDirectory(prefix="flexnet-") as folder:
-        Path(folder, "journal").touch()
-        os.environ[journal.VARIABLE], unfinished = str(Path(folder, "journal")), 0
+    remove_leftovers(temporary := Path(tempfile.gettempdir()))
+    with scratch_folder(temporary / "journal") as folder:
+        (folder / "journal").touch()
+        os.environ[journal.VARIABLE], unfinished = str(folder / "journal"), 0
         while True:
             code = _exit_code(command)
             before, unfinished = unfinished, journal.Journal().crashes.total()

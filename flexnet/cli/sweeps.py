@@ -10,7 +10,6 @@ from omegaconf import DictConfig, OmegaConf
 from .._files import write_json
 from .._terminal import print_table
 from ..report.evaluation import as_table
-from ..training.entries import TASKS
 from .failures import log
 
 SETTINGS_FILE = "overrides.json"
@@ -22,6 +21,8 @@ def note_overrides(folder: Path, overrides: list[str]) -> None:
 
 def _rows(sweep: Path) -> tuple[list[dict[str, Any]], bool]:
     """One row per run, with the settings that differ; and whether every run finished."""
+    from ..training.entries import TASKS  # which imports torch
+
     folders = sorted(
         (p.parent for p in sweep.glob(f"*/{SETTINGS_FILE}")), key=lambda p: p.name.zfill(9)
     )

@@ -36,20 +36,34 @@ It scores the test split, also one that the run set aside, or else the whole fol
     "predict": f"""
 Label scans or enhance photos and video. The input is a file, a folder or a quoted pattern.
 
-  flexnet-predict ckpt=airborne input=tiles output=classified report=qa.html
+  flexnet-predict ckpt=airborne input=tiles output=classified products=delivery
   flexnet-predict ckpt=run input='tiles/*.laz' output=labelled confidence=true keep=[2,9]
   flexnet-predict ckpt=run input=photos output=enhanced strength=0.8
   flexnet-predict ckpt=run input=clip.mp4 output=graded.mp4 exposure=0.5
 
   ckpt=   airborne (the ready model), a run's folder, its model.safetensors, or a .ckpt file
-  Scans   report=FILE.html keep=[] height=false confidence=false vegetation_heights=[0.5,2]
+  Scans   products=FOLDER (see flexnet-products --help) report=FILE.html
+          keep=[2,9] height=false confidence=false vegetation_heights=[0.5,2]
           units=m|ft|us-ft|degrees up_axis=z columns=[id,x,y,z] survey=true|false
           votes=1 memory_gb=2 tile_points=1500000 overlap=32
   Photos  strength=1 quality=95 brightness=0.45 (the mean of sRGB) or exposure=0 (in stops)
-  Video   the same, and smoothing=1 crf=18 preset=medium codec=libx264 sequence=false
+          discard=false (true allows a copy that lacks something, such as a depth map)
+  Video   the same, and smoothing=1 crf=18 preset=medium codec=NAME sequence=false
   All     overwrite=false trust=false trainer=cpu|gpu|ddp|ddp_cpu
 
 A rerun skips finished files. {_EVERY_KEY}
+""",
+    "products": f"""
+Make rasters, footprints, water, contours and a report, from classified points.
+
+  flexnet-products input=classified output=delivery
+  flexnet-products input=classified output=delivery resolution=1 contours=0.5 control=points.csv
+
+  resolution=, contours=  in metres, or with a unit, as in 2ft
+  control=  a CSV file of check points: id,x,y,z and optionally cover
+  only=     some of [dtm,dsm,chm,features,report]
+
+A rerun makes only what is missing or out of date. {_EVERY_KEY}
 """,
     "export": """
 Write a slim model file, or a photo model as ONNX or as the nearest 3D LUT.

@@ -129,6 +129,8 @@ class StepData(LightningDataModule, Rebuildable, abc.ABC):
     def cache(self) -> Path:
         return cache_folder(self.settings.cache_dir)
 
+    resumed: dict[str, Any] | None = None  # the preprocessing of a run that is going on
+
     @property
     def location(self) -> str:
         """For reports."""

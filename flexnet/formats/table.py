@@ -18,7 +18,7 @@ class Format:
         handler: for a cloud, a subclass of `CloudFile`. For an image, anything that has
             `read(path) -> Image` and `write(target, image, quality)`. Or its importable name.
         signature: a regular expression for an image's first bytes, since photos are often misnamed.
-        needs: an optional package, without which a folder's files of this format are passed over.
+        needs: an optional package, which a file of this format is refused without.
         folder: the name of the folder that is one scan, for a format that has no suffix.
     """
 

@@ -45,9 +45,10 @@ class SetAbstraction(nn.Module):
     def forward(self, level: _Level) -> _Level:
         picks = cluster.fps(level.points, level.batch, self.ratio, random_start=self.training)
         centers, batch = level.points[picks], level.batch[picks]
-        balls, members = cluster.radius(
-            level.points, centers, self.radius, level.batch, batch, self.neighbors
-        )
+        # The nearest in each ball. The first by index would all lie to one side of it.
+        edges = cluster.knn(level.points, centers, self.neighbors, level.batch, batch)
+        squares = (level.points[edges[1]] - centers[edges[0]]).square().sum(1)
+        balls, members = edges[:, squares < self.radius**2]
         offsets = (level.points[members] - centers[balls]).div_(self.radius).to(level.features)
         first = _rows(self.of_features(level.features), members).add_(self.of_offset(offsets))
         edges_of_balls = ops.Neighborhood(balls[:, None], len(centers)).transpose()

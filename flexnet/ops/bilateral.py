@@ -86,7 +86,7 @@ def _enhance(
     model = grid, units, guide_bias, sigmoid, denoise, gain, strength, look
     if denoise and out.untyped_storage().data_ptr() == pixels.untyped_storage().data_ptr():
         pixels = pixels.clone()  # each pixel's neighbours are read after it is written
-    if not has_kernels(pixels.device.type):
+    if not has_kernels(pixels.device):
         out.copy_(reference.enhance_pixels(pixels, *model))
     elif pixels.numel():
         backend_for(pixels).run("enhance_pixels", pixels, *model, out)
@@ -153,7 +153,7 @@ def bilateral_slice(grid: Tensor, guide: Tensor, align_corners: bool = False) ->
     """
     grid, guide = checks.floats(grid=grid, guide=guide)
     _check_grid(grid, guide)
-    if not has_kernels(grid.device.type):
+    if not has_kernels(grid.device):
         return reference.bilateral_slice(grid, guide, align_corners)
     nothing = guide.new_empty(*guide.shape, 0)
     out = _slice_op(grid.flatten(4)[..., None], guide, nothing, align_corners)
@@ -185,6 +185,6 @@ def bilateral_slice_apply(
         )
     if grid.dim() == 5:
         grid = grid.unflatten(4, (grid.shape[4] // terms, terms))
-    if not has_kernels(grid.device.type):
+    if not has_kernels(grid.device):
         return reference.bilateral_slice_apply(grid, guide, pixels, has_offset, align_corners)
     return _slice_op(grid, guide, pixels, align_corners)

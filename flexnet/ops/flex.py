@@ -180,7 +180,7 @@ def _flex(
     checks.shape("bias", bias, *theta.shape[1:])
     if transposed:
         graph, positions, centers, theta = graph.transpose(), centers, positions, -theta
-    if has_kernels(features.device.type):
+    if has_kernels(features.device):
         weights = torch.cat([theta, bias[None]])
         graphs = graph_arguments(graph, features, positions)
         return _conv_op(features, positions, centers, weights, *graphs)

@@ -46,7 +46,7 @@ def number_cells(points: Tensor, size: float, offsets: Tensor) -> tuple[Tensor, 
 
 def _cells(points: Tensor, size: float, offsets: Tensor, padded: bool) -> tuple[Tensor, ...]:
     """The count comes back as the length of an empty tensor."""
-    if has_kernels(points.device.type):
+    if has_kernels(points.device):
         clusters, offsets, count = number_cells(points, size, offsets)
     else:
         clusters, offsets = reference.voxel_clusters(points, size, offsets)
@@ -65,7 +65,7 @@ def _cells_fake(points: Tensor, _size: float, offsets: Tensor, _: bool) -> tuple
 
 
 def _blocks(points: Tensor, size: float, offsets: Tensor) -> Tensor:
-    if has_kernels(points.device.type):
+    if has_kernels(points.device):
         return _leaders(points, size, offsets, 3)
     grid = (points / size).floor()
     return reference.knn(grid, grid, 9, 1.5, offsets, offsets)[1]
@@ -74,7 +74,7 @@ def _blocks(points: Tensor, size: float, offsets: Tensor) -> Tensor:
 def _own_neighbors(
     points: Tensor, offsets: Tensor, k: int, radius: float, in_voxels: bool
 ) -> Tensor:
-    if not has_kernels(points.device.type):
+    if not has_kernels(points.device):
         return reference.knn(points, points, k, radius, offsets, offsets)[1]
     size, gpu = len(points) // max(len(offsets) - 1, 1), backend_for(points).gpu
     has_tree = searching.prefers_tree(size, points.shape[1], gpu)

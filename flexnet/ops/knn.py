@@ -171,7 +171,7 @@ class KnnIndex:
             size = points.shape[0] // max(self._clouds, 1)
             gpu = points.device.type != "cpu"
             method = "tree" if searching.prefers_tree(size, points.shape[1], gpu) else "brute"
-        if method == "tree" and has_kernels(points.device.type):
+        if method == "tree" and has_kernels(points.device):
             self._tree = _build_op(self._points.detach(), self._offsets)
         elif not (torch.compiler.is_compiling() or points.is_meta or offsets is None):
             checks.offset_values("offsets", offsets, points)
@@ -204,7 +204,7 @@ class KnnIndex:
         k = checks.count("k", k)
         radius = math.inf if radius is None else checks.distance("radius", radius)
         offsets = checks.sizes("offsets", offsets, queries, self._clouds + 1)
-        if has_kernels(points.device.type):
+        if has_kernels(points.device):
             return _query_op(queries, points, offsets, self._offsets, *self._tree, k, radius, norm)
         both = _both_offsets(queries, points, offsets, self._offsets)
         return reference.knn(queries, points, k, radius, *both, norm=norm)

@@ -84,7 +84,7 @@ def flex_mix(
     rows, positions, theta, bias = checks.floats(
         rows=rows, positions=positions, theta=theta, bias=bias
     )
-    if needs_grad(positions) or not has_kernels(rows.device.type):
+    if needs_grad(positions) or not has_kernels(rows.device):
         return flex_conv(rows, positions, neighbors, theta, bias) + max_pool(rows, neighbors) - rows
     checks.shape("positions", positions, rows.shape[0], 3)
     checks.shape("neighbors", neighbors.table, rows.shape[0], "K")

@@ -147,7 +147,7 @@ def _arguments(features: Tensor, neighbors: Neighbors) -> tuple[Tensor, Neighbor
 
 def _maxima(features: Tensor, neighbors: Neighbors, with_argmax: bool) -> tuple[Tensor, Tensor]:
     features, graph = _arguments(features, neighbors)
-    if not has_kernels(features.device.type):
+    if not has_kernels(features.device):
         return reference.max_pool(features, graph.table, _transposed_rows(graph))
     with_argmax = with_argmax or needs_grad(features)
     return _max_op(features, *graph_arguments(graph, features), with_argmax)
@@ -170,7 +170,7 @@ def max_pool_with_indices(features: Tensor, neighbors: Neighbors) -> tuple[Tenso
 def sum_pool(features: Tensor, neighbors: Neighbors, mean: bool = False) -> Tensor:
     """The sum, or the mean, of `features` (N, C) over `neighbors` (M, K), as (M, C)."""
     features, graph = _arguments(features, neighbors)
-    if not has_kernels(features.device.type):
+    if not has_kernels(features.device):
         return reference.sum_pool(features, graph.table, mean, _transposed_rows(graph))
     return sum_op(features, *graph_arguments(graph, features), mean)
 
@@ -180,6 +180,6 @@ def local_geometry(positions: Tensor, table: Tensor) -> Tensor:
 
     An input feature of the segmentation network, without a gradient, and not a public op.
     """
-    if not has_kernels(positions.device.type):
+    if not has_kernels(positions.device):
         return reference.local_geometry(positions.detach(), table)
     return _geometry_op(positions.detach(), table)

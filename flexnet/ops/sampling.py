@@ -19,7 +19,7 @@ from .pooling import sum_pool
 
 def _clusters(points: Tensor, size: float, offsets: Tensor | None) -> tuple[Tensor, Tensor]:
     offsets = checks.offset_values("offsets", offsets, points)
-    if not has_kernels(points.device.type):
+    if not has_kernels(points.device):
         return reference.voxel_clusters(points, size, offsets)
     return number_cells(points, size, offsets)[:2]
 
@@ -49,7 +49,7 @@ def voxel_clusters(points: Tensor, size: float, offsets: Any = None) -> tuple[Te
     points, offsets = _packed(points, offsets)
     if not 0 < size < math.inf:
         raise ValueError(f"size: expected a positive length, got {size}.")
-    clusters = _clusters_op if has_kernels(points.device.type) else _clusters
+    clusters = _clusters_op if has_kernels(points.device) else _clusters
     return clusters(points.detach(), float(size), offsets)
 
 

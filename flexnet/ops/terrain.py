@@ -19,7 +19,7 @@ def _lowest(points: Tensor, indices: Tensor, starts: Tensor) -> Tensor:
 def _planes(
     points: Tensor, table: Tensor, centers: Tensor, size: float, from_below: bool
 ) -> Tensor:
-    if not has_kernels(points.device.type):
+    if not has_kernels(points.device):
         return reference.fit_planes(points, table, centers, size, from_below).float()
     backend = backend_for(points)
     planes = backend.empty(points, (len(table), 3), torch.float32)
@@ -30,7 +30,7 @@ def _planes(
 def _heights(
     points: Tensor, cells: Tensor, lowest: Tensor, surfaces: Tensor, voxel: float
 ) -> Tensor:
-    if not has_kernels(points.device.type):
+    if not has_kernels(points.device):
         return reference.terrain_heights(points, cells, lowest, surfaces, voxel).float()
     backend = backend_for(points)
     out = backend.empty(surfaces, (len(points), surfaces.shape[1] // 6 * 4))
@@ -60,6 +60,6 @@ terrain_heights = define(
 
 
 def lowest_points(points: Tensor, cells: Neighborhood) -> Tensor:
-    if not has_kernels(points.device.type):
+    if not has_kernels(points.device):
         return reference.lowest_points(points, cells.table, cells.num_points)
     return _lowest_op(points, *graph_arguments(cells.transpose())[:2])

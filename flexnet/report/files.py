@@ -6,7 +6,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from .._files import write_bytes, write_json, write_text
+from .._files import without_paths, write_bytes, write_json, write_text
 from .._terminal import print_table
 from .evaluation import Evaluation, History, as_table
 
@@ -32,6 +32,7 @@ def write_results(
     from .page import render
     from .pictures import curves_picture, encoded, example_picture
 
+    evaluation.protocol = without_paths(evaluation.protocol)
     pictures = [example_picture(example) for example in evaluation.examples]
     for number, picture in enumerate(pictures, 1):
         write_bytes(folder / "pictures" / f"worst_{number}.png", encoded(picture))

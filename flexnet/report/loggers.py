@@ -32,8 +32,8 @@ class Dashboard(loggers.Logger):
         """With the settings and the final scores."""
         self.log_metrics(scores, step)
 
-    def log_checkpoint(self, path: Path) -> None:
-        """With the best checkpoint."""
+    def log_model(self, path: Path) -> None:
+        """With the model file of the best epoch."""
 
     def flush(self) -> None:
         """After each epoch."""

@@ -7,10 +7,11 @@ import jinja2
 import numpy as np
 
 from .evaluation import as_table, formatted, title_of
-from .pictures import encoded
 
 
 def _data_uri(picture: np.ndarray, kind: str = "PNG") -> str:
+    from .pictures import encoded  # which imports matplotlib
+
     return f"data:image/{kind.lower()};base64,{base64.b64encode(encoded(picture, kind)).decode()}"
 
 

@@ -17,6 +17,10 @@ from .evaluation import Evaluation
 from .loggers import Dashboard
 from .pictures import confusion_picture
 
+# wandb would send the command line, the working folder, the program's path and the machine's name.
+_NOTHING_LOCAL: dict[str, Any] = {"x_disable_meta": True, "disable_git": True, "host": "flexnet"}
+_NOTHING_LOCAL |= {"disable_code": True, "x_save_requirements": False, "disable_job_creation": True}
+
 log = logging.getLogger(__name__)
 
 
@@ -72,7 +76,9 @@ class WandbLogger(loggers.WandbLogger, Dashboard):
         settings: dict[str, Any] = {
             **{"project": self.project, "entity": self.entity, "name": self.run_name},
             **{"id": record.read_text().strip(), "dir": self.folder, "config": config},
-            "settings": wandb.Settings(init_timeout=30, console="off", quiet=True),
+            "settings": wandb.Settings(
+                init_timeout=30, console="off", quiet=True, **_NOTHING_LOCAL
+            ),
         }
         try:
             self.run = wandb.init(
@@ -119,7 +125,7 @@ class WandbLogger(loggers.WandbLogger, Dashboard):
                 media.setdefault(key, []).append(view)
         self.run.log({f"{split}/{key}": value for key, value in media.items()} | {"step": step})
 
-    def log_checkpoint(self, path: Path) -> None:
+    def log_model(self, path: Path) -> None:
         self.run.log_artifact(str(path), f"model-{self.run.id}", "model", aliases=["best"])
 
     def close(self, failed: bool) -> None:

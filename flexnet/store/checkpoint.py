@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._files import PathLike, existing_file, write_bytes
+from .._files import PathLike, existing_file, user_path, write_bytes
 from .._version import __version__
 from ..errors import InputError
 from ..pretrained import ready_model
@@ -133,7 +133,7 @@ def _model_in(path: PathLike) -> Path:
     """A run's folder stands for its best model."""
     if ready := ready_model(path):
         return ready.file
-    folder = Path(path).expanduser()
+    folder = user_path(path)
     if not folder.is_dir():
         return existing_file(folder)
     for name in ("checkpoints/best.ckpt", MODEL_FILE, "checkpoints/last.ckpt"):

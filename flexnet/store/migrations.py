@@ -19,6 +19,7 @@ def _from_2(content: Content) -> None:
         return
     spec = content["preprocessing"]
     spec.pop("class_names", None)
+    spec["true_metres"] = spec.get("fixed_grid", False)  # the ready model met no world map
     output_codes, by_height = spec.pop("output_codes", None), spec.pop("asprs", False)
     spec["classes"] = list(map(asdict, class_table(spec["classes"], output_codes, by_height)))
 

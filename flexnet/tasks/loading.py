@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from .._files import PathLike, refuse_overwrite
+from ..batch.ledger import guarded
 from ..errors import InputError
 from ..store.building import parameters_of
 from ..store.checkpoint import Checkpoint, load_checkpoint
@@ -36,10 +37,13 @@ def load(
     return resolved(entry_of(checkpoint).predictor).from_checkpoint(checkpoint, device, **settings)
 
 
-def export_model(model: PathLike, output: PathLike, trust: bool = False, **settings: Any) -> None:
+def export_model(
+    model: PathLike, output: PathLike, trust: bool = False, overwrite: bool = False, **settings: Any
+) -> None:
     """Write a model in the form that the suffix of `output` names.
 
     A .cube takes `input`, a photo, and may take `size`, `strength`, `brightness` or `exposure`.
+    Without `overwrite`, it replaces only an earlier export of the same model.
     """
     checkpoint, output = load_checkpoint(model, trust), Path(output)
     exports = {".safetensors": Checkpoint.save_model, **entry_of(checkpoint).exports}
@@ -54,5 +58,6 @@ def export_model(model: PathLike, output: PathLike, trust: bool = False, **setti
     taken, open_ended = parameters_of(export)
     if not open_ended and (unused := sorted(settings.keys() - taken)):
         raise InputError(f"{unused[0]} does not apply to a {suffix} file. Leave it out.")
-    export(checkpoint, output, **settings)
+    with guarded(checkpoint.path, output, overwrite):
+        export(checkpoint, output, **settings)
     log.info(f"Wrote {output}")

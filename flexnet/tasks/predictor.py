@@ -5,20 +5,23 @@ import contextlib
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import nn
 
 from .._files import PathLike
-from ..batch.runner import Runner, Summary, Work
+from ..batch.runner import Runner, Summary
 from ..batch.worklist import FileRules, make_worklist
 from ..formats.table import by_suffix
 from ..models.protocols import Foldable
 from ..store.building import Rebuildable, check_settings, parameters_of, plain_values
 from ..store.checkpoint import Checkpoint
 from ..training import hardware
+
+# Settings that say how the work is done, or what else is made. They make no output stale.
+_NO_BEARING = {"workers", "memory_gb", "tile_points", "discard", "report", "products"}
+_NO_BEARING |= {"resolution", "contours", "control", "only"}
 
 
 @dataclass(frozen=True)
@@ -84,11 +87,11 @@ class Predictor(abc.ABC):
         return FileRules(by_suffix(self.file_kind), lambda path: None, lambda path: path.name)
 
     def _run(self, runner: Runner) -> Summary:
-        return runner.run(Work(lambda job: self.predict_file(*job)))
+        return runner.run(lambda job: self.predict_file(*job))
 
     def _recipe(self) -> str:
         """Changes with anything that could change an output."""
-        names = [name for name in self.setting_names() if name not in ("workers", "report")]
+        names = [name for name in self.setting_names() if name not in _NO_BEARING]
         values = vars(self) | vars(self.settings)
         settings = plain_values({name: values.get(name) for name in names})
         digest = hashlib.sha256(repr([settings, self.spec, self.model]).encode())
@@ -103,6 +106,5 @@ class Predictor(abc.ABC):
 
         A single file's failure is raised. Failures in a folder are listed in the summary.
         """
-        folder = Path(output).expanduser()
-        worklist = make_worklist(str(input), folder, self._file_rules(), overwrite)
+        worklist = make_worklist(str(input), str(output), self._file_rules(), overwrite)
         return self._run(Runner(worklist, self._recipe(), overwrite))

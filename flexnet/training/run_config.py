@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from .._files import user_path
 from .._process import is_first_rank
 from ..errors import InputError
 from ..models import FlexConvNet, HDRNet
@@ -118,7 +119,7 @@ def settled(config: Config, given: Sequence[str]) -> Config:
     for section, key in paths:
         if section.get(key) and (key != "color_space" or section[key].lower() != "srgb"):
             # So that the run resumes from any folder.
-            section[key] = str(Path(section[key]).expanduser().absolute())
+            section[key] = str(user_path(section[key]).absolute())
     group = _FOR_OWN_DATA.get(data["_target_"])
     if group and (data.get("root") or data.get("sources")) and is_first_rank():
         log.warning(f"This is the demo's short schedule. For a full one, add data={group}.")

@@ -14,7 +14,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment, TorchEl
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
-from .._files import write_json
+from .._files import without_paths, write_json
 from .._process import is_first_rank, is_under_submitit, world
 from ..errors import InputError, is_out_of_memory
 from ..report.evaluation import Evaluation
@@ -92,6 +92,7 @@ def _task(config: Config, start: Checkpoint | None, resumed: Checkpoint | None) 
     # A run from before scans were converted to metres goes on without that.
     is_old = resumed and resumed.reader is None
     earlier = resumed if is_old else start
+    data.resumed = resumed.preprocessing if resumed else None
     data.prepare(earlier.preprocessing if earlier else None)
     torch.manual_seed(config["seed"])
     taken, open_ended = parameters_of(locate("model", config["model"].get("_target_", "")))
@@ -155,11 +156,11 @@ def _report(trainer: Trainer, task: Task, config: Config, seconds: float) -> Eva
     scores = {f"best/{split}_{key}": value for key, value in evaluation.scores.items()}
     for logger in trainer.loggers:
         if isinstance(logger, Dashboard):
-            logger.log_outcome(config, scores, trainer.global_step)
+            logger.log_outcome(without_paths(config), scores, trainer.global_step)
             logger.log_evaluation(split, evaluation, trainer.global_step)
-            logger.log_checkpoint(best)
+            logger.log_model(folder / MODEL_FILE)
         else:
-            logger.log_hyperparams(config)
+            logger.log_hyperparams(without_paths(config))
             logger.log_metrics(scores, trainer.global_step)
     log.info(f"Checkpoint: {best}")
     log.info(f"Model: {folder / MODEL_FILE}")
@@ -199,7 +200,7 @@ def run_settled(config: Config) -> Evaluation:
         for what, value, override in task.data.choices:
             log.info(f"{what}: {value}  (to change: {override})")
         log.info(f"Model: {sum(p.numel() for p in task.model.parameters()):,} parameters")
-        stack.enter_context(opened(trainer.loggers, config))
+        stack.enter_context(opened(trainer.loggers, without_paths(config)))
         began = time.perf_counter()
         _fit(trainer, task, folder, last if last.exists() else None)
         return _report(trainer, task, config, round(time.perf_counter() - began, 1))

@@ -3,7 +3,8 @@
 // Results go to `distances` (M, K), `indices` (M, K) and `counts` (M), ascending by distance and
 // then by index. With int32 indices they are rows of the points, padded with -1 and infinity.
 // With int64 indices they count from the start of their cloud, padded with zeros, as in PyTorch3D.
-// `limit` is the largest distance that counts: squared for norm 2.
+// `limit` is the largest distance that counts: squared for norm 2. The norm kBall is norm 2 with
+// every distance that counts taken as 0, so that the points within the limit come by index.
 //
 // A tree is four arrays: `coords` (D, N), the points in tree order with NaN for a non-finite one;
 // `order` (N), their original rows; `boxes` (nodes, 2 D), each node's low and high corner; and
@@ -13,6 +14,8 @@
 #include "common/array.h"
 
 namespace flexnet {
+
+constexpr int kBall = 0;
 
 // `query_order` (M) lists the queries so that neighbours in the list are near in space.
 void knn_tree_search(Context, In coords, In order, In boxes, In firsts, In offsets, In queries,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/launch.cuh"
+#include "knn/knn.h"
 #include "knn/layout.h"
 
 namespace flexnet {
@@ -21,21 +22,26 @@ struct Scanner {
   const T* query;
   bool live;  // false in a lane without a finite query
   int dims, norm, lane;
-  T own[3];
+  T own[3], reach;
 
-  __device__ Scanner(const T* query, bool exists, int dims, int norm)
+  __device__ Scanner(const T* query, bool exists, int dims, int norm, T reach)
       : staged(shared_memory<Staged>()[threadIdx.x / kWarp]),
         query(query),
         live(exists && all_finite(query, dims)),
         dims(dims),
         norm(norm),
-        lane(threadIdx.x % kWarp) {
+        lane(threadIdx.x % kWarp),
+        reach(reach) {
 #pragma unroll
     for (int d = 0; d < 3; ++d) own[d] = kSmall && d < dims ? query[d] : T(0);
   }
 
   __device__ __forceinline__ T cost(T difference) const {
     return norm == 1 ? axis_cost<1>(difference) : axis_cost<2>(difference);
+  }
+
+  __device__ __forceinline__ T counted(T distance) const {
+    return norm == kBall && distance <= reach ? T(0) : distance;
   }
 
   // The distance to a box, and, to choose between boxes that both hold the query, to its centre.
@@ -54,6 +60,7 @@ struct Scanner {
     } else {
       for (int d = 0; d < dims; ++d) add(d, query[d]);
     }
+    gap = counted(gap);
   }
 
   // Axis d of point i < n is points[i * step + d * axis_step]. Lane i brings that point's `row`.
@@ -80,7 +87,7 @@ struct Scanner {
       } else {
         distance = staged.sums[i][lane];
       }
-      best.offer(distance, staged.rows[i]);
+      best.offer(counted(distance), staged.rows[i]);
     }
   }
 

@@ -97,7 +97,7 @@ __global__ void __launch_bounds__(kThreads, 1) nearest_kernel(const Search<T> s)
   FLEXNET_EACH_BLOCK(block, s.blocks()) {
     const Lane lane(s, block);
     if (!lane.in_used_warp) continue;
-    Scanner<T, kSmall> scanner(s.queries + lane.row * s.dims, lane.exists, s.dims, s.norm);
+    Scanner<T, kSmall> scanner(s.queries + lane.row * s.dims, lane.exists, s.dims, s.norm, s.limit);
     SortedList<T, K> best;
     best.floor = {T(-1), 0};
     int32_t count = 0;
@@ -129,7 +129,8 @@ __global__ void __launch_bounds__(kThreads) ball_kernel(const Search<T> s) {
   FLEXNET_EACH_BLOCK(block, s.blocks()) {
     const Lane lane(s, block);
     if (!lane.in_used_warp) continue;
-    const Scanner<T, kSmall> scanner(s.queries + lane.row * s.dims, lane.exists, s.dims, 2);
+    const Scanner<T, kSmall> scanner(s.queries + lane.row * s.dims, lane.exists, s.dims, 2,
+                                     s.limit);
     FirstComers<T> found{s.results, lane.row * s.results.k, s.leaves.offsets[lane.cloud], s.limit,
                          0};
     walk_all(s, lane.cloud, scanner, found, [&] { return found.count < s.results.k; });

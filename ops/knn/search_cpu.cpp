@@ -17,6 +17,7 @@ struct Group {
   Buffer<Vec<T>> query;              // per axis; NaN in a lane without a finite query
   int64_t query_rows[W], first = 0;  // `first` is the group's place in the order of queries
   int lanes = 0;
+  Vec<T> reach{};
 
   Group(int64_t k, int dims) : best(k), query(dims) {}
   int dims() const { return kDims ? kDims : int(query.size()); }
@@ -34,7 +35,13 @@ struct Group {
       for (int d = 0; d < dims(); ++d) query[d][lane] = point[d];
     }
     best.reset(limit);
+    reach = splat(limit);
     return any;
+  }
+
+  FLEXNET_INLINE Vec<T> counted(Vec<T> distance) const {
+    if constexpr (kNorm == kBall) return distance <= reach ? Vec<T>{} : distance;
+    return distance;
   }
 
   // Offers up to kCpuLeaf points. Coordinate d of point i is points[i * step + d * axis_step].
@@ -55,6 +62,7 @@ struct Group {
         }
       }
       FLEXNET_UNROLL for (int i = 0; i < together.value; ++i) {
+        sums[i] = counted(sums[i]);
         distances[kept] = sums[i], rows[kept] = row_of(from + i);
         kept += at_most(sums[i], worst) != 0;
       }
@@ -71,7 +79,7 @@ struct Group {
       const Vec<T> nearest = lesser(splat(box[dims() + d]), greater(splat(box[d]), query[d]));
       sum += axis_cost<kNorm>(query[d] - nearest);
     }
-    return sum;
+    return counted(sum);
   }
 
   // A box at exactly the worst distance matters only if it holds a lower row. Without this test,
@@ -112,8 +120,9 @@ struct Group {
         Node near = node.left(), far = node.right();
         Vec<T> near_gap = box_distance(boxes + near.id() * 2 * dims());
         Vec<T> far_gap = box_distance(boxes + far.id() * 2 * dims());
-        if (__builtin_popcount(below(far_gap, near_gap)) >
-            __builtin_popcount(below(near_gap, far_gap))) {
+        if (kNorm == kBall ? firsts[far.id()] < firsts[near.id()]
+                           : __builtin_popcount(below(far_gap, near_gap)) >
+                                 __builtin_popcount(below(near_gap, far_gap))) {
           std::swap(near, far), std::swap(near_gap, far_gap);
         }
         nodes[depth] = far, gaps[depth] = far_gap;
@@ -124,7 +133,12 @@ struct Group {
   }
 
   void search_all(const T* points, int64_t begin, int64_t end) {
-    for (; begin < end && at_most(Vec<T>{}, best.worst); begin += kCpuLeaf) {
+    // In storage order, a ball whose list is full has all that it will get.
+    const auto is_hungry = [&] {
+      return kNorm == kBall ? below(Vec<T>{}, best.worst) | at_most(reach, Vec<T>{})
+                            : at_most(Vec<T>{}, best.worst);
+    };
+    for (; begin < end && is_hungry(); begin += kCpuLeaf) {
       scan(points + begin * dims(), dims(), 1, int(lesser<int64_t>(kCpuLeaf, end - begin)),
            [&](int i) { return int32_t(begin + i); });
     }
@@ -209,6 +223,10 @@ struct Search {
   template <class Visit>
   void nearest(int norm, Visit visit) const {
     using Lists = std::conditional_t<std::is_same_v<T, float>, PackedLists, PairedLists>;
+    if (norm == kBall) {
+      if (slots() > kLongestSortedList) return run<kBall, 0, Heaps<T>>(visit);
+      return queries.shape[1] == 3 ? run<kBall, 3, Lists>(visit) : run<kBall, 0, Lists>(visit);
+    }
     if (slots() > kLongestSortedList) {
       return norm == 1 ? run<1, 0, Heaps<T>>(visit) : run<2, 0, Heaps<T>>(visit);
     }

@@ -1,9 +1,11 @@
 import shutil
+from pathlib import Path
 
 import pytest
 import yaml
 
 import flexnet
+from flexnet.cli.settings import _parse_yaml
 from flexnet.cli.usage import USAGE
 from tests.commands import SCANS, run, run_installed
 
@@ -134,3 +136,30 @@ def test_help_is_short_has_an_example_and_loads_no_library(command, monkeypatch)
     assert f"  flexnet-{command}" in printed and "flexnet.cli" in imported
     assert "torch" not in imported and "hydra" not in printed
     assert len(USAGE[command].splitlines()) < 25
+
+
+def test_what_people_type_means_what_they_meant(scans, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("~$tmp").mkdir(), Path("~$tmp/a.ply").write_bytes((scans / "val/2.ply").read_bytes())
+    assert "1 written" in run("predict", "ckpt=airborne", "input=~$tmp", "output=out")
+    printed = run("predict", "ckpt=airborne", "input=~$tmp/a.ply", "output=v1.3/", "keep=2,9")
+    assert Path("v1.3/a.ply").exists() and "of class 2" in printed and "of class 9" in printed
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "meant"),
+    [
+        ("classes", "{1:2:[2],b:6}", {"1:2": [2], "b": 6}),
+        ("classes", '{"1:2":[2], low plants: [3,4]}', {"1:2": [2], "low plants": [3, 4]}),
+        ("classes", "[1:2,b]", ["1:2", "b"]),
+        ("label_map", "{2:1:2,3:[1:2,b],4:'c'}", {2: "1:2", 3: ["1:2", "b"], 4: "c"}),
+        ("output_codes", "{1:2:5}", {"1:2": 5}),
+        (
+            "sources",
+            "{a:{root:D:/x,label_map:{2:g}}}",
+            {"a": {"root": "D:/x", "label_map": {2: "g"}}},
+        ),
+    ],
+)
+def test_a_name_may_have_a_colon(key, typed, meant):
+    assert _parse_yaml(key, typed) == meant

@@ -44,7 +44,7 @@ def test_no_output_replaces_an_original(site, tmp_path):
         (site, tmp_path / "linked"),
     ]:
         assert "never overwritten" in predict(source, target, "overwrite=true", status=1)
-    assert "already exists" in predict(site, site / "north")
+    assert "already exists" in predict(site, site / "north", status=1)
     assert contents(site) == before
 
 
@@ -66,7 +66,7 @@ def test_an_input_that_is_replaced_meanwhile_is_noticed(site, tmp_path, monkeypa
     with monkeypatch.context() as patch:
         patch.setattr(Blockwise, "blocks_of", replacing)
         assert "changed while it was being read" in predict(path, tmp_path / "out/a.ply", status=1)
-    assert not list((tmp_path / "out").iterdir())
+    assert [path.name for path in (tmp_path / "out").iterdir()] == [".flexnet"]
     assert "1 written" in predict(path, tmp_path / "out/a.ply")
 
 
@@ -152,11 +152,8 @@ def test_a_batch_goes_on_after_an_abort(site, tmp_path):
     assert (
         "2 written, 0 skipped, 1 failed" in printed and "aborts.ply crashes its decoder" in printed
     )
-    assert sorted(path.name for path in (tmp_path / "out").rglob("*")) == [
-        "a.ply",
-        "a.ply",
-        "north",
-    ]
+    assert sorted(path.name for path in (tmp_path / "out").rglob("*.ply")) == ["a.ply"] * 2
+    assert not list((tmp_path / "out").rglob(".partial*"))
 
 
 def test_a_rerun_removes_what_a_killed_job_left_but_not_a_running_ones(site, tmp_path):
@@ -177,11 +174,11 @@ def test_a_rerun_removes_what_a_killed_job_left_but_not_a_running_ones(site, tmp
             time.sleep(0.3)
         time.sleep(0.3)
         predict(site / "a.ply", tmp_path / "out")
-        held = list((tmp_path / "out").glob(".*"))
+        held = list((tmp_path / "out").glob(".partial*"))
         job.kill()
         job.communicate(timeout=30)  # which waits for its child too
     predict(site / "a.ply", tmp_path / "out")
-    assert len(held) == 1 and not list((tmp_path / "out").glob(".*"))
+    assert len(held) == 1 and not list((tmp_path / "out").glob(".partial*"))
 
 
 def test_truncated_cache_files_are_rebuilt(scans, pairs, site, tmp_path, monkeypatch):
@@ -199,7 +196,7 @@ def test_truncated_cache_files_are_rebuilt(scans, pairs, site, tmp_path, monkeyp
             os.truncate(path, path.stat().st_size // 2)
         assert first_samples() == expected
     predict(site / "a.ply", tmp_path / "a.ply")
-    os.truncate(next(cache.glob("outputs/*")), 9)
+    os.truncate(next(tmp_path.glob(".flexnet/*.output.json")), 9)
     assert "already exists" in predict(site / "a.ply", tmp_path / "a.ply", status=1)
 
 

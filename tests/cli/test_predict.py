@@ -12,7 +12,9 @@ def photos(pairs, tmp_path):
 
 
 def names(folder):
-    return sorted(path.name for path in folder.rglob("*") if path.is_file())
+    return sorted(
+        path.name for path in folder.rglob("*") if path.is_file() and path.suffix != ".json"
+    )
 
 
 def test_a_bad_file_is_listed_and_the_rest_are_done(photo_model, photos, tmp_path):
@@ -30,8 +32,8 @@ def test_a_rerun_does_only_what_is_missing_or_stale(photo_model, photos):
     run("predict", *arguments)
     (photos / "out/trip [1]/0.png").unlink()
     (edited := photos / "out/trip [1]/1.png").write_bytes(b"edited by hand")
-    assert "1 written, 5 skipped" in run("predict", *arguments)
-    assert "5 written, 1 skipped" in run("predict", *arguments, "strength=0.5")
+    assert "1 written, 4 skipped, 1 failed" in run("predict", *arguments, status=1)
+    assert "5 written, 0 skipped" in run("predict", *arguments, "strength=0.5", status=1)
     assert edited.read_bytes() == b"edited by hand"
     assert "6 written" in run("predict", *arguments, "overwrite=true")
 
@@ -41,7 +43,7 @@ def test_patterns(photo_model, photos, tmp_path):
         "predict", f"ckpt={photo_model}", f"input={photos}/trip [1]/*.png", f"output={tmp_path}/all"
     )
     run("predict", f"ckpt={photo_model}", f"input={photos}/*/[01].png", f"output={tmp_path}/two")
-    assert len(list((tmp_path / "all").iterdir())) == 6 and names(tmp_path / "two") == [
+    assert len(names(tmp_path / "all")) == 6 and names(tmp_path / "two") == [
         "0.png",
         "1.png",
     ]

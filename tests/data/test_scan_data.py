@@ -4,9 +4,9 @@ import torch
 
 from flexnet.data import Cloud, CloudData, write_cloud
 from flexnet.data.scans import store
-from flexnet.data.scans.blocks import plan_blocks
 from flexnet.data.scans.streets import street_scene
 from flexnet.errors import InputError
+from flexnet.survey.blocks import Limits, plan_blocks
 
 
 def field(path, count=20_000, side=100, **extra):
@@ -23,11 +23,15 @@ def prepared(root, **settings):
 
 
 def own_rows(scenes):
-    tiles = [(scene, tile) for scene in scenes for tile in plan_blocks(scene, 3000, 16, 10**6)]
+    tiles = [
+        (scene, tile)
+        for scene in scenes
+        for tile in plan_blocks(scene.store, Limits(3000, 10**6, 16), scene.own)
+    ]
     return [
         row
         for scene, tile in tiles
-        for records, own in [tile.read(scene)]
+        for records, own in [tile.read(scene.store, scene.own)]
         for row in records["row"][:own]
     ]
 
@@ -94,7 +98,7 @@ def test_tiles_fit_the_memory_budget_even_in_one_dense_spot(tmp_path):
     field(tmp_path / "a.ply", side=3)
     scene = prepared(tmp_path, voxel_size=1).samples.scenes[0]
     scene.own = None
-    reads = [tile.read(scene) for tile in plan_blocks(scene, 10**6, 48, 3000)]
+    reads = [tile.read(scene.store) for tile in plan_blocks(scene.store, Limits(10**6, 3000, 48))]
     assert max(len(records) for records, _ in reads) <= 3000
     assert sorted(np.concatenate([records["row"][:own] for records, own in reads])) == list(
         range(20_000)

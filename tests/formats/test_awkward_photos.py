@@ -79,11 +79,11 @@ def test_extra_bands_stay_what_they_are(enhanced, tmp_path):
 @pytest.mark.parametrize(
     ("name", "lost"), [("ultra_hdr.jpg", "gain map"), ("motion.MP.jpg", "video")]
 )
-def test_an_attachment_that_is_left_out_is_named_and_unlisted(
-    enhanced, warnings_logged, name, lost
-):
-    xmp = PIL.Image.open(enhanced(AWKWARD / name)).info["xmp"]
-    assert f"without the {lost} that" in warnings_logged[0]
+def test_an_attachment_that_is_discarded_is_unlisted(tmp_path, name, lost):
+    image = read_image(AWKWARD / name)
+    assert image.companions.names == [lost]
+    write_image(tmp_path / "a.webp", image, discard=True)
+    xmp = PIL.Image.open(tmp_path / "a.webp").info["xmp"]
     assert minidom.parseString(xmp).getElementsByTagName("rdf:Description")
     assert not [
         word for word in (b"GainMap", b"hdrgm", b"MotionPhoto", b"Container") if word in xmp
@@ -210,9 +210,13 @@ def test_edits_find_their_originals():
     ]
 
 
-def test_misaligned_pairs_are_named_and_real_ones_are_not(real_data, pairs, warnings_logged):
+def test_misaligned_pairs_are_left_out_and_real_ones_are_not(real_data, pairs, warnings_logged):
     for root in (pairs, real_data / "lol"):
         ImagePairs(root).prepare()
     assert not warnings_logged
-    ImagePairs(AWKWARD / "misaligned").prepare()
+    (data := ImagePairs(AWKWARD / "misaligned")).prepare()
+    assert len(data.reduced) == 2
+    data.resumed = {}  # a run of 0.2.0 goes on with its own pairs
+    data.prepare()
+    assert len(data.reduced) + len(data.held_out["val"]) == 4
     assert [f"IMG_{n}" in warnings_logged[0] for n in range(4)] == [True, True, False, False]

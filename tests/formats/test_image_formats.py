@@ -1,5 +1,6 @@
 import io
 import struct
+from dataclasses import replace
 
 import imagecodecs
 import numpy as np
@@ -45,7 +46,7 @@ def test_real_files_read_as_pillow_shows_them_and_write_back(images, tmp_path):
         assert (image.alpha is not None) == ("alpha" in path.name), path
         image.data = image.data[:400, :400].copy()
         for suffix in {path.suffix, ".png", ".tif"}:
-            write_image(tmp_path / f"out{suffix}", image)
+            write_image(tmp_path / f"out{suffix}", image, discard="cmyk" in path.name)
             again = read_image(tmp_path / f"out{suffix}")
             exact = suffix in (".png", ".tif", ".tiff")
             assert np.abs(again.pixels - image.pixels).mean() <= (0 if exact else 0.012), (
@@ -140,7 +141,13 @@ def test_modes(tmp_path, mode, suffix):
     source.convert(mode).save(tmp_path / f"a{suffix}")
     image = read_image(tmp_path / f"a{suffix}")
     expected = np.asarray(PIL.Image.open(tmp_path / f"a{suffix}").convert("RGBA"))
-    assert np.abs(image.with_alpha().astype(int) - expected[..., : 3 + ("A" in mode)]).max() <= 1
+    assert (
+        np.abs(
+            replace(image, is_grey=False).with_alpha().astype(int)
+            - expected[..., : 3 + ("A" in mode)]
+        ).max()
+        <= 1
+    )
 
 
 @pytest.mark.parametrize(
@@ -165,7 +172,9 @@ def test_a_grey_profile_is_not_written_on_rgb_pixels(tmp_path):
     linear = imagecodecs.cms_profile("gray", whitepoint=(0.3457, 0.3585), gamma=1.0)
     PIL.Image.new("L", (4, 4), 55).save(tmp_path / "a.png", icc_profile=linear)
     write_image(tmp_path / "b.png", read_image(tmp_path / "a.png"))
-    written = PIL.Image.open(tmp_path / "b.png")
+    assert PIL.Image.open(tmp_path / "b.png").info["icc_profile"] == linear
+    write_image(tmp_path / "b.webp", read_image(tmp_path / "a.png"))
+    written = PIL.Image.open(tmp_path / "b.webp")
     assert written.getpixel((0, 0)) == (128, 128, 128) and "icc_profile" not in written.info
 
 

@@ -189,13 +189,15 @@ def test_reading_and_writing_keeps_the_crs_the_scale_and_every_field(real_data, 
     np.testing.assert_allclose(read_cloud(tmp_path / "moved.las").xyz, cloud.xyz, rtol=0, atol=1e-5)
 
 
-def test_feet_stay_feet_in_ply_and_other_formats_warn(tmp_path, warnings_logged):
+@pytest.mark.parametrize("name", ["a.ply", "a.csv"])
+@pytest.mark.parametrize("is_registered", [True, False])
+def test_feet_stay_feet_in_other_formats(tmp_path, monkeypatch, name, is_registered):
     source = AWKWARD / "feet_geokeys.las"
-    assert open_cloud(labelled(source, tmp_path / "a.ply")).units() == pytest.approx(
+    if not is_registered:
+        monkeypatch.setattr("flexnet.formats.clouds.las.wkt_of_geokeys", lambda _: None)
+    assert open_cloud(labelled(source, tmp_path / name)).units() == pytest.approx(
         open_cloud(source).units()
     )
-    check_labelling(open_cloud(source), tmp_path / "a.csv", [2])
-    assert "not in metres" in warnings_logged[0]
 
 
 def test_a_no_data_height_is_refused_for_las(tmp_path):

@@ -113,3 +113,10 @@ def test_other_cells_tell_thousands_from_decimals(rows, tmp_path):
     (tmp_path / "a.csv").write_text(rows)
     cloud = read_cloud(tmp_path / "a.csv")
     assert cloud.xyz.tolist() == [[652001.25, 2, 3.5]] and cloud["intensity"].tolist() == [1200]
+
+
+def test_a_column_that_starts_empty_and_a_first_row_with_a_line_break(tmp_path):
+    rows = ['0,0,0,"two\nlines",', *["1,2,3,,"] * 5000, "4,5,6,,pole"]
+    (tmp_path / "a.csv").write_text("\n".join(["x,y,z,note,remark", *rows]))
+    cloud = read_cloud(tmp_path / "a.csv")
+    assert (len(cloud), cloud.note[0], cloud.remark[-1]) == (5002, "two\nlines", "pole")

@@ -25,6 +25,7 @@ def brute(x, y, batch_x, batch_y, most, radius=math.inf, loops=True):
     edges = []
     for query, row in enumerate(squares.tolist()):
         near = sorted((d, j) for j, d in enumerate(row) if d < radius**2 and (loops or j != query))
+        near = near if radius == math.inf else sorted(near, key=lambda pair: pair[1])
         edges += [[query, j] for _, j in near[:most]]
     return edges
 
@@ -40,6 +41,8 @@ def test_searches(device, dtype, method, seed, dims, k):
     assert cluster.knn(x, y, k, batch, batch_y).T.tolist() == brute(x, y, batch, batch_y, k)
     found = cluster.radius(x, y, 0.5, batch, batch_y, k, batch_size=9)
     assert found.dtype == torch.int64 and found.T.tolist() == brute(x, y, batch, batch_y, k, 0.5)
+    found = cluster.radius(x, y, 0.9, batch, batch_y, k, ignore_same_index=True)
+    assert found.T.tolist() == brute(x, y, batch, batch_y, k, 0.9, loops=False)
     loop = seed == 1
     expected = brute(x, x, batch, batch, k, loops=loop)
     assert cluster.knn_graph(x, k, batch, loop).flip(0).T.tolist() == expected

@@ -73,7 +73,9 @@ def test_devices_without_kernels_run_the_references(monkeypatch):
 
 def test_such_a_device_gets_one_warning():
     with pytest.warns(UserWarning, match="no native kernels for xla") as caught:
-        assert not backends.has_kernels("xla") and not backends.has_kernels("xla")
+        assert not backends.has_kernels(torch.device("xla")) and not backends.has_kernels(
+            torch.device("xla")
+        )
     assert len(caught) == 1
 
 

@@ -2,6 +2,7 @@ import json
 import shlex
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 import wandb
@@ -58,7 +59,13 @@ def test_wandb_gets_everything_offline_and_resumes_its_run(scans, tmp_path, monk
     runs = [record.run for record in records if record.HasField("run")]
     assert len(runs) >= 2 and len({each.run_id for each in runs}) == 1
     config = {item.key: json.loads(item.value_json) for item in runs[0].config.update}
-    assert config["data"]["root"] == str(scans)
+    assert config["data"]["root"] == "scans"
+    uploaded = [r for r in records if not (r.HasField("artifact") or r.HasField("files"))]
+    passed_on = [
+        *map(str, uploaded),
+        *((tmp_path / n).read_text() for n in ("report.html", "metrics.json")),
+    ]
+    assert not [text for text in passed_on if str(scans.parent) in text or str(Path.cwd()) in text]
     assert sorted({row["step"] for row in rows if "train/loss" in row}) == list(range(12))
     assert [row["step"] for row in rows if "val/miou" in row] == [2, 5, 8, 11]
     logged = {key: value for row in rows for key, value in row.items()}
@@ -70,7 +77,7 @@ def test_wandb_gets_everything_offline_and_resumes_its_run(scans, tmp_path, monk
         assert f"test/{key}._type" in logged
     assert logged["test/errors._type"] == "object3D"
     (model,) = [r.artifact for r in records if r.artifact.type == "model"]
-    assert [entry.path for entry in model.manifest.contents] == ["best.ckpt"]
+    assert [entry.path for entry in model.manifest.contents] == ["model.safetensors"]
     assert (tmp_path / "history.csv").exists()
 
 

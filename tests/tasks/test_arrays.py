@@ -39,7 +39,10 @@ def test_a_real_tile_gets_the_same_labels_as_arrays_and_as_a_file(real_data, tmp
         f"data.root={root}",
         f"output_dir={tmp_path}",
     )
-    model, tile = flexnet.load(tmp_path, confidence=True), root / "test/south_77060_627755.laz"
+    model, tile = (
+        flexnet.load(tmp_path, confidence=True, keep=[]),
+        root / "test/south_77060_627755.laz",
+    )
     model.predict_file(tile, tmp_path / "out.laz")
     cloud, written = read_cloud(tile), read_cloud(tmp_path / "out.laz")
     inputs = {n: frozen(cloud[n]) for n in ("intensity", "return_number", "number_of_returns")}

@@ -64,7 +64,7 @@ def test_scoring_what_predict_wrote_gives_evals_psnr(photo_model, photo_run, pai
     run("predict", f"ckpt={photo_model}", f"input={pairs}/test/input", f"output={tmp_path}")
     sides = [
         [np.asarray(PIL.Image.open(f / p.name)) for f in (pairs / "test/target", tmp_path)]
-        for p in tmp_path.iterdir()
+        for p in tmp_path.glob("*.png")
     ]
     assert np.mean(
         [skimage.metrics.peak_signal_noise_ratio(*pair) for pair in sides]
@@ -96,7 +96,7 @@ def test_a_photo_in_another_colour_space_gets_the_same_look(enhancer, real_data)
 
 def test_every_real_file_is_enhanced_into_its_own_format(photo_model, real_data, tmp_path):
     folder = real_data / "formats/images"
-    run("predict", f"ckpt={photo_model}", f"input={folder}", f"output={tmp_path}")
+    run("predict", f"ckpt={photo_model}", f"input={folder}", f"output={tmp_path}", "discard=true")
     for path in folder.iterdir():
         before, after = read_image(path), read_image(tmp_path / path.name)
         assert (after.data.shape, after.bit_depth, after.icc_profile) == (

@@ -68,7 +68,10 @@ def test_a_third_task_trains_scores_and_predicts(tmp_path):
     assert "Hits, %<b>100</b>" in (tmp_path / "eval/report.html").read_text()
     paths = f"input={tmp_path}/data/test", f"output={tmp_path}/out"
     run("predict", *MINE, *model, *paths, "plugins=[toy]", "+words=[falls,rises]")
-    assert [path.read_text() for path in sorted(tmp_path.glob("out/*"))] == ["rises", "falls"] * 4
+    assert [path.read_text() for path in sorted(tmp_path.glob("out/[!.]*"))] == [
+        "rises",
+        "falls",
+    ] * 4
     assert flexnet.load(tmp_path / "run", trust=True)(np.arange(6, dtype="f4") - 3) == "up"
 
 

@@ -50,9 +50,11 @@ def gpu(monkeypatch):
     monkeypatch.setattr(
         backends, "cuda_backend", lambda: state.kernel and backends.Backend("cuda", state.kernel)
     )
-    backends._warn_once.cache_clear()
+    monkeypatch.setattr(backends, "_launch_problems", {})
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
+    backends._warn_once.cache_clear(), backends._build_problem.cache_clear()
     yield state
-    backends.cuda_problem.cache_clear(), hardware._warn_once.cache_clear()
+    backends._build_problem.cache_clear(), hardware._warn_once.cache_clear()
 
 
 def failing(error):
@@ -76,7 +78,7 @@ def test_auto_falls_back_and_a_request_fails(gpu, cause, remedy, scan_model, war
     assert remedy in run("train", "trainer=gpu", status=1)
     assert remedy in selfcheck.check_backends()[-1].state
     with pytest.warns(UserWarning, match=remedy):
-        assert not backends.has_kernels("cuda")
+        assert not backends.has_kernels(torch.device("cuda"))
 
 
 def test_a_kernel_that_does_nothing_is_noticed(gpu):
@@ -86,7 +88,7 @@ def test_a_kernel_that_does_nothing_is_noticed(gpu):
 
 def test_a_working_gpu_is_taken_and_fed(gpu, monkeypatch):
     assert hardware.chosen_device("auto") == torch.device("cuda", 0) and backends.has_kernels(
-        "cuda"
+        torch.device("cuda")
     )
     with pytest.raises(InputError, match="no cuda:1"):
         hardware.chosen_device("cuda:1")
@@ -230,3 +232,16 @@ def test_both_tasks_train_without_the_libraries_of_commands_and_formats():
     code += "from benchmarks.training import main; main('cpu', 20)"
     ended = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
     assert ended.returncode == 0 and "enhancement: validation" in ended.stdout, ended.stderr
+
+
+def test_the_tensors_own_gpu_is_probed_and_never_during_a_capture(gpu, monkeypatch):
+    probed = []
+
+    def launch(_, device):
+        probed.append(device.index)
+        return "out of memory" if device.index == 0 else None
+
+    monkeypatch.setattr(backends, "launch_problem", launch)
+    assert backends.has_kernels(torch.device("cuda", 1)) and probed == [1]
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+    assert backends.has_kernels(torch.device("cuda", 2)) and probed == [1]

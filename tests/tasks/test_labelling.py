@@ -91,7 +91,7 @@ def test_a_scan_without_the_colour_that_the_model_knows(
 def test_scoring_what_predict_wrote_gives_evals_matrix(scan_model, scans, scan_run, tmp_path):
     run("evaluate", f"ckpt={scan_model}", f"data.root={scans}", f"output_dir={tmp_path}/eval")
     run("predict", f"ckpt={scan_model}", f"input={scans}/test", f"output={tmp_path}/out")
-    clouds, codes = [read_cloud(path) for path in (tmp_path / "out").iterdir()], [2, 6, 9, 65]
+    clouds, codes = [read_cloud(path) for path in (tmp_path / "out").glob("*.ply")], [2, 6, 9, 65]
     counted = [
         [sum(int(((c.label == t) & (c.prediction == p)).sum()) for c in clouds) for p in codes]
         for t in codes
@@ -127,9 +127,9 @@ def test_ignored_points_are_absent_from_the_loss():
 
 def test_threads_and_the_place_of_the_store_change_no_label(label, monkeypatch):
     cloud, results = street(9), []
-    for workers, most_in_memory in [(1, 0), (2, 10**9), (3, 0)]:
+    for workers, share in [(1, 0), (2, 1), (3, 0)]:
         monkeypatch.setattr(Blockwise, "workers", workers)
-        monkeypatch.setattr(labeller_module, "_MOST_IN_MEMORY", most_in_memory)
+        monkeypatch.setattr(labeller_module, "_SHELF_SHARE", share)
         results.append(label(cloud, tile_points=2000).prediction)
     assert len(set(results[0])) == 4
     np.testing.assert_array_equal(results[1:], [results[0]] * 2)
@@ -144,6 +144,6 @@ def test_a_failure_in_one_tile_stops_the_others():
             done.append(1 / item)
 
     with pytest.raises(ZeroDivisionError):
-        list(overlapped(work, range(100), 2, turns))
+        list(overlapped(work, range(100), 2))
     assert len(done) < 50
-    assert len(list(overlapped(work, [1, 2], 2, turns))) == 2
+    assert len(list(overlapped(work, [1, 2], 2))) == 2

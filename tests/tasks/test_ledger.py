@@ -24,4 +24,5 @@ def test_a_stopped_job_owns_what_it_wrote_and_nothing_else(tmp_path, monkeypatch
         enhancer.predict_files(tmp_path / "in", tmp_path / "out")
     if not is_written:
         write_image(tmp_path / "out/a.png", Image(np.ones((4, 4, 3), np.uint8)))
-    assert len(enhancer.predict_files(tmp_path / "in", tmp_path / "out").written) == is_written
+    summary = enhancer.predict_files(tmp_path / "in", tmp_path / "out")
+    assert (len(summary.skipped), len(summary.failed)) == (is_written, not is_written)

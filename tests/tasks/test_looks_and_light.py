@@ -247,7 +247,7 @@ def test_raw_files_are_developed_to_16_bits(photo_run, tmp_path):
         f"output={tmp_path}/out",
         "strength=0",
     )
-    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == [
+    assert sorted(path.name for path in (tmp_path / "out").glob("[!.]*")) == [
         "a.tif",
         "b.dng.tif",
         "b.tif",

@@ -20,20 +20,9 @@ from flexnet.tasks.enhancement.steadying import Steadying
 from tests.commands import run
 from tests.models.test_hdrnet import disturbed
 
-PICTURE = "-f lavfi -i testsrc2=size=96x64:rate=30000/1001:duration=0.7,eq=saturation=0.4,gblur"
-SOUND = "-f lavfi -i sine=duration=0.7"
 KEPT = "codec_type width height pix_fmt color_range color_space color_transfer color_primaries"
 KEPT += " sample_aspect_ratio side_data_list nb_read_frames"
 PLAIN = PhotoEnhancer(HDRNet(grid_size=4, thumbnail_size=8), PhotoSpec())
-
-
-@pytest.fixture
-def clip(ffmpeg, tmp_path):
-    def made(name, options=""):
-        ffmpeg(f"{PICTURE} {SOUND} {options}", tmp_path / name)
-        return tmp_path / name
-
-    return made
 
 
 def probed(path, entries="-show_streams -count_frames"):
@@ -124,7 +113,10 @@ def test_a_transport_stream_has_its_sound_or_is_refused(clip, tmp_path, sound):
         return
     for name in ("out.mts", "out.m2ts"):
         PLAIN.predict_file(source, tmp_path / name)
-        assert [track["codec_name"] for track in probed(tmp_path / name)] == ["h264", sound]
+        assert [track["codec_name"] for track in probed(tmp_path / name)] == [
+            probed(source)[0]["codec_name"],
+            sound,
+        ]
 
 
 @pytest.mark.parametrize("options", ["", "-vf select='lt(n,9)+not(mod(n,4))' -vsync vfr"])
@@ -150,14 +142,6 @@ def test_sound_that_was_trimmed_off_stays_off(ffmpeg, clip, tmp_path):
     assert times(tmp_path / "out.mkv")[0] < 0.15
 
 
-def test_what_cannot_be_kept_is_said(clip, tmp_path, caplog):
-    PLAIN.predict_file(source := clip("a.mp4"), tmp_path / "out.mp4")
-    assert not caplog.text
-    PLAIN.changed(codec="mpeg4").predict_file(source, tmp_path / "out.mp4")
-    PLAIN.predict_file(clip("b.mp4", "-vf lutyuv=y=250"), tmp_path / "out.mp4")
-    assert "has no crf" in caplog.text and caplog.text.count("above its nominal white") == 1
-
-
 def test_a_missing_extra_is_named(clip, photo_run, tmp_path, monkeypatch):
     source = clip("a.mp4")
     shutil.copy(source, tmp_path / "b.nef"), write_image(tmp_path / "c.png", Image(SCENE))
@@ -166,8 +150,11 @@ def test_a_missing_extra_is_named(clip, photo_run, tmp_path, monkeypatch):
     common = f"ckpt={photo_run}", f"output={tmp_path}/out"
     assert "pip install av" in run("predict", *common, f"input={source}", status=1)
     assert "pip install rawpy" in run("predict", *common, f"input={tmp_path}/b.nef", status=1)
-    printed = run("predict", *common, f"input={tmp_path}")
-    assert all(text in printed for text in ("1 written, 2 skipped", "install av", "install rawpy"))
+    printed = run("predict", *common, f"input={tmp_path}", status=1)
+    assert all(
+        text in printed
+        for text in ("1 written, 0 skipped, 2 failed", "install av", "install rawpy")
+    )
 
 
 SCENE = skimage.data.astronaut()[::4, ::4] // 4

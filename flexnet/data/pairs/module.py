@@ -112,17 +112,14 @@ class ImagePairs(StepData):
         every = [*pairs, *(pair for split in self.held_out.values() for pair in split)]
         with FileLock(cache / "pairs.lock"):
             paths = [cached_pair(pair, profile, cache) for pair in track(every, "Reading photos")]
-        faults = {
-            p.name: misalignment(*cached_sides(path)) for p, path in zip(every, paths, strict=True)
-        }
-        if wrong := [f"{name} ({fault})" for name, fault in faults.items() if fault]:
-            log.warning(
-                f"The two sides of {len(wrong)} pairs do not line up, which blurs what is learnt: "
-                f"{', '.join(wrong[:20])}{', ...' * (len(wrong) > 20)}. Export them again, "
-                f"or remove them."
-            )
-        pair_of = dict(zip(paths, every, strict=True))
-        self.reduced = paths = self._complete_splits(pairs, paths[: len(pairs)])
+        pair_of, path_of = (
+            dict(zip(paths, every, strict=True)),
+            dict(zip(every, paths, strict=True)),
+        )
+        self.spec.aligned_only = self.resumed is None or self.resumed.get("aligned_only", False)
+        if self.spec.aligned_only:
+            pairs = self._leave_out_misaligned(pairs, path_of)
+        self.reduced = paths = self._complete_splits(pairs, [path_of[pair] for pair in pairs])
         settings = self.settings
         drawing = settings.sample_size, settings.thumbnail_size, self.augmentation, settings.seed
         if self.settings.patches:
@@ -133,6 +130,19 @@ class ImagePairs(StepData):
             self.samples = PairSamples(paths, *drawing)
         space = profile_name(profile)
         self.choices.append(("Colour space", space, "data.color_space=srgb, or an .icc file"))
+
+    def _leave_out_misaligned(self, pairs: list[Pair], path_of: dict[Pair, Path]) -> list[Pair]:
+        """Of the held-out splits too. Returns the training pairs that are left."""
+        faults = {pair: misalignment(*cached_sides(path)) for pair, path in path_of.items()}
+        if not (wrong := [f"{pair.name} ({fault})" for pair, fault in faults.items() if fault]):
+            return pairs
+        listed = f"{', '.join(wrong[:20])}{', ...' * (len(wrong) > 20)}. Export them again."
+        if not (pairs := [pair for pair in pairs if not faults[pair]]):
+            raise InputError(f"{self.folder} has no pair whose two sides line up: {listed}")
+        log.warning(f"Leaving out {len(wrong)} pairs whose two sides do not line up: {listed}")
+        left = {split: [p for p in each if not faults[p]] for split, each in self.held_out.items()}
+        self.held_out = {split: each for split, each in left.items() if each}
+        return pairs
 
     def reduced_sides(self, pair: Pair) -> tuple[np.ndarray, np.ndarray]:
         """Input and target in the model's colour space, at every n-th pixel."""

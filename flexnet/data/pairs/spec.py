@@ -9,6 +9,7 @@ class PhotoSpec:
     icc_profile: str | None = None  # the model's colour space, in base64; None stands for sRGB
     # One cubic (3, 20), fitted to the training pairs, which reports score beside the model.
     color_fit: list[list[float]] | None = field(default=None, compare=False)
+    aligned_only: bool = field(default=False, compare=False)  # its run left misaligned pairs out
 
     @classmethod
     def of_profile(cls, profile: bytes | None) -> "PhotoSpec":

@@ -15,9 +15,9 @@ from ...formats.clouds.coordinates import CoordinateSystem
 from ...store.names import stored_name
 from . import store
 from .spec import ScanSpec
-from .store import DiskStore, Store
+from .store import LabelledStore
 
-_LAYOUT_VERSION = 6
+_LAYOUT_VERSION = 7
 
 
 def fingerprint(file: CloudFile, cache: Path) -> str:
@@ -26,12 +26,12 @@ def fingerprint(file: CloudFile, cache: Path) -> str:
     return hashes[0] if len(hashes) == 1 else hashlib.sha256(" ".join(hashes).encode()).hexdigest()
 
 
-def _intact(folder: Path) -> Store | None:
+def _intact(folder: Path) -> LabelledStore | None:
     try:
-        found = DiskStore(folder)
+        found = LabelledStore(folder)
         for table in ("spans", "tallies"):
             np.load(folder / f"{table}.npy", mmap_mode="r")
-        is_whole = (folder / "points.bin").stat().st_size == found.own_points * found.dtype.itemsize
+        is_whole = (folder / "points.bin").stat().st_size == found.points * found.dtype.itemsize
     except (OSError, ValueError, KeyError, EOFError):
         return None
     return found if is_whole else None
@@ -45,7 +45,7 @@ def cached_store(
     thin: bool,
     system: CoordinateSystem,
     reader: Any = None,
-) -> Store:
+) -> LabelledStore:
     """Built once for this content and these settings, however many processes ask for it.
 
     `reader` is whatever else decides what `file` yields, as plain values.
@@ -53,7 +53,7 @@ def cached_store(
     names = [path.name for path in file.sources] if len(file.sources) > 1 else file.path.suffix
     source = [fingerprint(file, cache), names, stored_name(type(file)), file.fields, reader]
     settings = [_LAYOUT_VERSION, spec.voxel_size, spec.inputs, spec.fixed_grid, label, thin]
-    settings += [system.units, system.up_axis]
+    settings += [system.units, system.up_axis, system.stretched_crs]
     key = hashlib.sha256(json.dumps([source, settings]).encode()).hexdigest()[:32]
     folder, partial = cache / "scans" / key, cache / "scans" / f"{key}.partial"
     if found := _intact(folder):
@@ -68,4 +68,4 @@ def cached_store(
                 partial.rename(folder)
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
-    return DiskStore(folder)
+    return LabelledStore(folder)

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from ...survey.records import take_records
+from ...survey.store import cells_of
 from .labels import LabelMap
-from .points import take_records
-from .scene import Scene, cells_of
+from .scene import Scene
 from .spec import ScanSpec
 from .strays import find_strays
 
@@ -161,7 +162,7 @@ class Crops(Dataset[dict[str, Tensor]]):
         odds = random.random(total, np.float32)
         kept = np.append(odds[:within] < share, odds[within:] < rim_share)
         kept[0] = True
-        return store.read(spans[:outer], part=np.flatnonzero(kept))
+        return store.pick(spans[:outer], np.flatnonzero(kept))
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         random, change = np.random.default_rng([self.seed, index]), self.augmentation

@@ -14,7 +14,7 @@ from ...errors import InputError
 from ...formats.clouds import fields
 from ...formats.clouds.base import CloudFile, xyz_of
 from ...formats.clouds.coordinates import CoordinateSystem
-from .points import is_withheld
+from ...survey.records import is_withheld
 
 T = TypeVar("T")
 _NEIGHBORS = 24

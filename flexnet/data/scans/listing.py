@@ -14,6 +14,7 @@ from ...formats.clouds.reading import clouds_among
 from ...formats.table import by_suffix
 from .labels import LabelMap, mapped_classes
 from .settings import ScanSettings
+from .spec import ScanSpec
 
 
 class Source(NamedTuple):
@@ -59,9 +60,10 @@ class Listed(NamedTuple):
     def open(self) -> CloudFile:
         return self.source.data.open(self.path)
 
-    def system(self, file: CloudFile, metric: bool) -> CoordinateSystem:
+    def system(self, file: CloudFile, spec: ScanSpec | None = None) -> CoordinateSystem:
         settings = self.source.data.settings
-        return CoordinateSystem.of(file, settings.units, settings.up, metric)
+        metric = (spec.metric, spec.true_metres) if spec else (True, True)
+        return CoordinateSystem.of(file, settings.units, settings.up, *metric)
 
 
 def _matching(root: Path, splits: Mapping[str, Sequence[str]]) -> dict[str, list[Path]]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._terminal import track
-from ...formats.clouds.base import CloudFile
+from ...formats.clouds.base import CloudFile, Traits
 from ...formats.clouds.reading import open_cloud
 from ..airborne.reminders import WithOtherLand
 from ..splits import Entry, select
@@ -87,11 +87,12 @@ class CloudData(StepData):
         folders = {entry["folder"]: name for name, entry in spec.categories.items()}
         reader, scenes = self.as_config() if self.reader else None, []
         for at, scan in enumerate(track(scans, "Reading scans")):
-            file, system = files[at], scan.system(files[at], spec.metric)
+            file, system = files[at], scan.system(files[at], spec)
             store = cached_store(file, spec, self.cache, named[at], thin, system, reader)
             scene = Scene(scan.name, store, category=folders.get(file.path.parent.name))
             scene.weight, scene.sha256 = scan.source.weight, fingerprint(file, self.cache)
-            scene.check_inputs(spec, warn=False)
+            if store.rows:
+                spec.check_inputs(scene.name, store.scales, warn=False)
             scenes.append(scene)
         return scenes
 
@@ -104,6 +105,11 @@ class CloudData(StepData):
         spec = specifying.spec_without_classes(scans, self.settings, earlier)
         return replace(spec, categories=self.categories)
 
+    def _overlap_codes(self, traits: list[Traits]) -> set[int]:
+        """A run that began to learn one as a class goes on with it."""
+        learnt = ScanSpec(**self.resumed).output_codes if self.resumed else []
+        return {each.overlap_code for each in traits if each.overlap_code} - set(learnt)
+
     def prepare(self, earlier: dict[str, Any] | None = None) -> None:
         listing, settings = Listing(self._sources()), self.settings
         scans = listing.scans("all" if "all" in listing.found else "train")
@@ -111,12 +117,15 @@ class CloudData(StepData):
         self._suffixes = sorted({scan.path.suffix.lower() for scan in scans} - {""})
         before = ScanSpec(**earlier) if earlier else None
         self.spec = spec = self._new_spec(scans, before)
+        spec.true_metres = (self.resumed or earlier or {}).get("true_metres", True)
         train = self._scenes(scans, spec, thin=True)
+        traits = [scan.open().traits for scan in scans]
         found = specifying.Labelling(
             spec.label_field,
             counts=sum((scene.code_counts for scene in train), Counter[int]()),
             words={code: word for scene in train for code, word in scene.store.words.items()},
-            has_asprs_codes=all(scan.open().traits.has_asprs_codes for scan in scans),
+            has_asprs_codes=all(each.has_asprs_codes for each in traits),
+            no_classes=self._overlap_codes(traits),
         )
         spec.classes, ignored, self.is_partly_labelled = specifying.settled_classes(
             Source(self), listing.sources, found, before
@@ -126,7 +135,7 @@ class CloudData(StepData):
         self.choices = [
             ("Label field", str(spec.label_field), "data.label_field=NAME"),
             ("Inputs", ", ".join(["xyz", *spec.inputs]), "data.inputs=[intensity,returns]"),
-            ("Units", str(scans[0].system(scans[0].open(), spec.metric)), "data.units=us-ft"),
+            ("Units", str(scans[0].system(scans[0].open(), spec)), "data.units=us-ft"),
             ("Voxel size", f"{spec.voxel_size:g}", "data.voxel_size=0.3"),
             ("Classes", listed, "data.classes={ground:[2],trees:[4,5]}"),
             ("Written as", str(spec.output_codes), "data.output_codes={ground:2}"),

@@ -1,25 +1,22 @@
 """A stored scan, or a part of one."""
 
-import logging
 from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...errors import InputError
-from ...formats.clouds.fields import ECHOES, UNLABELLED
+from ...formats.clouds.fields import UNLABELLED
+from ...survey.store import cells_of
 from ..splits import Entry
 from .labels import LabelMap
 from .spec import ScanSpec
-from .store import Store, count_codes
-
-log = logging.getLogger(__name__)
+from .store import LabelledStore, count_codes
 
 
 @dataclass
 class Scene:
     name: str
-    store: Store
+    store: LabelledStore
     own: np.ndarray | None = None  # for each span, whether it belongs to this part of the scan
     category: str | None = None
     labels: LabelMap | None = None  # what its codes mean, if it is labelled
@@ -80,30 +77,4 @@ class Scene:
         return self.within(entry.get("boxes"))
 
     def features(self, spec: ScanSpec, records: np.ndarray) -> np.ndarray:
-        return spec.features(records["values"], self.store.scales, self.category)
-
-    def check_inputs(self, spec: ScanSpec, warn: bool = True) -> None:
-        missing = [kind for kind in spec.inputs if kind not in (*self.store.scales, ECHOES)]
-        if not missing or not self.store.rows:
-            return
-        lacking = ", ".join(missing).replace("color", "color (red, green, blue)")
-        if not spec.inputs_optional:
-            raise InputError(
-                f"{self.name} has no usable {lacking}, which the model needs. Add the field, or "
-                "train with data.input_dropout above 0, or without it in data.inputs."
-            )
-        if warn:
-            log.warning(f"{self.name} has no {lacking}. The model was trained to do without.")
-
-
-def cut(cells: np.ndarray, weights: np.ndarray, share: float) -> np.ndarray:
-    """Which of `cells` (R, 2), not all equal, lie before a cut across their longer side."""
-    along = cells[:, np.ptp(cells, axis=0).argmax()]
-    order = np.argsort(along, kind="stable")
-    reached = weights[order].cumsum()
-    last = along[order[np.searchsorted(reached, share * reached[-1])]]
-    return along <= min(last, along.max() - 1)
-
-
-def cells_of(spans: np.ndarray) -> np.ndarray:
-    return np.stack([spans["x"], spans["y"]], axis=1, dtype=np.int64)
+        return spec.features_of(self.store, records, self.category)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ..._files import user_path
 from ...errors import InputError
 from ...formats.clouds.coordinates import UnitsSetting, check_units, checked_axis
 from ...formats.clouds.fields import code_of
@@ -77,7 +78,7 @@ class ScanSettings(DataSettings):
     def for_source(self, source: SourceSettings) -> "ScanSettings":
         names = "splits", "label_field", "label_map", "units", "up_axis"
         own = {name: value for name in names if (value := getattr(source, name))}
-        root = Path(self.root or "", Path(source.root or "").expanduser())
+        root = Path(self.root or "", user_path(source.root or ""))
         return replace(self, root=str(root), sources=None, **own)
 
 

@@ -8,11 +8,9 @@ import numpy as np
 import torch
 
 from ... import ops
-from .scene import cells_of
 from .spec import ScanSpec
-from .store import Store
 
-_SAMPLE, _FEWEST, _NEIGHBORS = 5000, 200, 8
+_FEWEST, _NEIGHBORS = 200, 8
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +18,8 @@ log = logging.getLogger(__name__)
 class Shape(NamedTuple):
     spacing: float  # of the points, seen from above
     extent: float  # its greater width
+    relief: float  # from its lowest point to its highest
+    tallest: float  # what stands upright in a sparse scan, such as trees, is about this tall
     flattest: int  # the axis along which it is clearly thinnest; else 2, for z
 
 
@@ -31,25 +31,20 @@ def _flattest_axis(xyz: np.ndarray, extent: float) -> int:
     return best if columns[best] > 2.2 * columns[2] else 2
 
 
-def shape_of(store: Store) -> Shape | None:
-    """None for a scan that is too small to tell."""
-    xyz = store.sample(_SAMPLE)["xyz"]
+def shape_of(xyz: np.ndarray, points: int) -> Shape | None:
+    """From an even sample `xyz` of a scan's `points`. None for one that is too small to tell."""
     if len(xyz) < _FEWEST:
         return None
     sizes = np.ptp(np.percentile(xyz, [0.5, 99.5], axis=0), axis=0)
     flat = torch.from_numpy(xyz[:, :2].copy())
-    area = math.pi * float(ops.KnnIndex(flat).query(flat, _NEIGHBORS + 1)[0][:, -1].median())
-    spacing = math.sqrt(area / _NEIGHBORS * len(xyz) / store.own_points)
-    return Shape(spacing, float(sizes[:2].max()), _flattest_axis(xyz, sizes.max() or 1))
-
-
-def map_extent(store: Store) -> tuple[np.ndarray, float]:
-    """The box (2, 2) that a scan's map should show, and the finest pixel that its points fill."""
-    spans = store.spans[store.spans["start"] < store.own_points]
-    corners = np.percentile(cells_of(spans), [0.5, 99.5], axis=0)  # without a stray point far away
-    spare, shape = 0.02 * np.ptp(corners, axis=0), shape_of(store)
-    box = store.ground_places(corners + np.stack([-spare, spare + 1]))
-    return box, 1.4 * shape.spacing if shape else store.cell_size / 8
+    squares, table = (t.numpy() for t in ops.KnnIndex(flat).query(flat, _NEIGHBORS + 1)[:2])
+    reach = math.sqrt(np.median(squares[:, -1]))
+    spacing = reach * math.sqrt(math.pi / _NEIGHBORS * len(xyz) / points)
+    # The quartiles leave out strays, and the reach leaves out slopes.
+    rise = np.percentile(np.ptp(np.percentile(xyz[table, 2], [25, 75], axis=1), axis=0), 80)
+    tallest = float(rise) if rise > reach and spacing > 1 else 0
+    flattest = _flattest_axis(xyz, sizes.max() or 1)
+    return Shape(spacing, float(sizes[:2].max()), float(sizes[2]), tallest, flattest)
 
 
 def check_up_axis(name: str, shape: Shape, up_axis: str, key: str) -> bool:

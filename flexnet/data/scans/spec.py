@@ -1,20 +1,21 @@
 """How scans become a model's input, and its output class codes. Checkpoints store this."""
 
+import logging
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from ...errors import InputError
 from ...formats.clouds.classes import BRIDGE, GROUND, VEGETATION_BY_HEIGHT, Codes, PointClass
-from ...formats.clouds.fields import ECHOES
+from ...formats.clouds.fields import ECHOES, field_count
+from ...survey.records import Reading
+from ...survey.store import Scales, Store
 from .labels import LabelMap
 
-_FIELD_COUNTS = {"color": 3, "intensity": 1, "returns": 2, "normals": 3, ECHOES: 2}
-_CHANNEL_COUNTS = {**_FIELD_COUNTS, "returns": 3, ECHOES: 1}
+_CHANNEL_COUNTS = {"color": 3, "returns": 3, "normals": 3}
 
-
-def field_count(kind: str) -> int:
-    return _FIELD_COUNTS.get(kind, 1)
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -31,6 +32,8 @@ class ScanSpec:
     # Kinds of object, as in ShapeNetPart: name -> {"folder": str, "classes": [index, ...]}.
     categories: dict[str, dict[str, Any]] = field(default_factory=dict)
     metric: bool = False  # whether it learnt from scans that were converted to metres
+    # Whether a .prj file and the stretch of a world map counted in that conversion.
+    true_metres: bool = True
     # Voxels lie where the map's coordinates put them, so a tile is labelled as in the whole survey.
     fixed_grid: bool = False
     context: float = 0  # the least margin around a block, in voxels
@@ -41,6 +44,10 @@ class ScanSpec:
 
     def __post_init__(self) -> None:
         self.classes = [PointClass(**c) if isinstance(c, dict) else c for c in self.classes]
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.voxel_size, self.inputs, self.fixed_grid)
 
     @property
     def class_names(self) -> list[str]:
@@ -98,9 +105,7 @@ class ScanSpec:
     def in_channels(self) -> int:
         return max((span.stop for span in self.channels.values()), default=0) + len(self.categories)
 
-    def features(
-        self, values: np.ndarray, scales: dict[str, list[float]], category: str | None
-    ) -> np.ndarray:
+    def features(self, values: np.ndarray, scales: Scales, category: str | None) -> np.ndarray:
         """(N, in_channels) from raw `values`. `scales` has an entry for each input the file has."""
         out, first = np.zeros((self.in_channels, len(values)), np.float32), 0
         for kind, span in self.channels.items():
@@ -120,3 +125,26 @@ class ScanSpec:
         if category:
             out[list(self.categories).index(category) - len(self.categories)] = 1
         return np.ascontiguousarray(out.T)
+
+    def features_of(self, store: Store, records: np.ndarray, category: str | None) -> np.ndarray:
+        """The same for some of a store's records, which may come from several files."""
+        groups = list(store.scale_groups(records))
+        if len(groups) == 1:
+            return self.features(records["values"], groups[0][1], category)
+        out = np.empty((len(records), self.in_channels), np.float32)
+        for rows, scales in groups:
+            out[rows] = self.features(records["values"][rows], scales, category)
+        return out
+
+    def check_inputs(self, name: str, scales: Scales, warn: bool = True) -> None:
+        """For the scan of that `name`."""
+        if not (missing := [kind for kind in self.inputs if kind not in (*scales, ECHOES)]):
+            return
+        lacking = ", ".join(missing).replace("color", "color (red, green, blue)")
+        if not self.inputs_optional:
+            raise InputError(
+                f"{name} has no usable {lacking}, which the model needs. Add the field, or "
+                "train with data.input_dropout above 0, or without it in data.inputs."
+            )
+        if warn:
+            log.warning(f"{name} has no {lacking}. The model was trained to do without.")

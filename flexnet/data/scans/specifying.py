@@ -10,6 +10,7 @@ import numpy as np
 from ...errors import InputError
 from ...formats.clouds import fields
 from ...formats.clouds.classes import BRIDGE, BUILDING, WATER, PointClass, class_table
+from ...survey.outline import SAMPLE
 from . import adapting, defaults, labels
 from .listing import Listed, Source
 from .scene import Scene
@@ -38,7 +39,7 @@ def spec_without_classes(
     size = settings.voxel_size or (earlier and earlier.voxel_size)
     if not size:
         sample = defaults.some(list(zip(scans, files, strict=True)), 5)
-        size = defaults.voxel_size([(file, scan.system(file, True)) for scan, file in sample])
+        size = defaults.voxel_size([(file, scan.system(file)) for scan, file in sample])
     spec = ScanSpec(float(size), [], named[0], list(inputs), up_axis=settings.up, metric=True)
     spec.inputs_optional = settings.input_dropout > 0
     if earlier:
@@ -56,6 +57,7 @@ class Labelling(NamedTuple):
     counts: Counter[int]
     words: Mapping[int, str]  # the labels that are words, by their codes
     has_asprs_codes: bool
+    no_classes: set[int]  # the codes that its format gives another meaning
 
 
 class SettledClasses(NamedTuple):
@@ -84,8 +86,14 @@ def settled_classes(
             written = {each.name: each.output_code for each in earlier.classes} | written
     else:
         ignored = settings.ignored_codes
+        counts = Counter({c: n for c, n in found.counts.items() if c not in found.no_classes})
         codes = labels.settled_classes(
-            settings.classes, given, found.counts, ignored, found.has_asprs_codes, found.words
+            settings.classes,
+            given,
+            counts if ignored is None else found.counts,
+            ignored,
+            found.has_asprs_codes,
+            found.words,
         )
     maps = [source.label_map(codes) for source in (whole, *sources)]
     used = {fields.code_of(c) for each in maps for group in each.codes.values() for c in group}
@@ -110,7 +118,7 @@ def note_measures(spec: ScanSpec, scans: list[Listed], scenes: list[Scene]) -> N
     """Adds the scans' spacings and extents, and the scale of each input that is a plain field."""
     spacings, extents = list(spec.spacings), list(spec.extents)
     for scan, scene in defaults.some(list(zip(scans, scenes, strict=True)), 24):
-        if (shape := shape_of(scene.store)) is None:
+        if (shape := shape_of(scene.store.sample(SAMPLE)["xyz"], scene.store.points)) is None:
             continue
         if not spec.categories:  # an object is no sheet
             check_up_axis(scene.name, shape, scan.source.data.settings.up, "data.up_axis")

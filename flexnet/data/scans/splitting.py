@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .scene import Scene, cells_of, cut
+from ...survey.blocks import cut
+from ...survey.store import cells_of
+from .scene import Scene
 
 _REGIONS = 30
 _HELD_OUT_SHARE = 0.1

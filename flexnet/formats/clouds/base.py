@@ -25,6 +25,7 @@ class Traits:
     prediction_field: str = "prediction"
     confidence_field: str = "confidence"
     has_asprs_codes: bool = False
+    overlap_code: int | None = None  # which marks points between flight lines, and is no class
     has_faces: bool = False
     holds_crs: bool = False
     holds_words: bool = False  # a copy's labels may be words
@@ -43,8 +44,13 @@ class CloudFile(abc.ABC):
     traits = Traits()
     fields: list[str]  # with the coordinates as x, y and z, and the rest as the file names them
     crs: str | None = None  # as WKT
+    has_crs_beside = False  # it comes from a .prj file
+    has_standard_gps_time = False  # or else its times count from the start of their week
     las_origin: LasOrigin | None = None
-    scratch: Path | None = None  # a folder where a first pass may leave what speeds up a second
+    # Where a first pass may leave what speeds up a second: in memory, or else in this file.
+    spare_memory: float = 0  # in bytes
+    scratch: Path | None = None
+    held_bytes = 0  # how much of that memory it uses
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -62,21 +68,7 @@ class CloudFile(abc.ABC):
 
     def units(self) -> Units | None:
         """None if the file does not say."""
-        units = units_of_wkt(self.crs) if self.crs else None
-        if self.crs and units is None:
-            log.warning(
-                f"The CRS of {self.path} cannot be read. If it is not in metres, pass units=."
-            )
-        return units
-
-    def bounds(self) -> np.ndarray | None:
-        """(2, 3): the lowest and highest coordinates. None without any."""
-        corners = []
-        for columns in self.chunks():
-            xyz = xyz_of(self, columns)
-            xyz = xyz[np.isfinite(xyz).all(1)]
-            corners += [xyz.min(0), xyz.max(0)] if len(xyz) else []
-        return np.stack([np.min(corners, 0), np.max(corners, 0)]) if corners else None
+        return units_of_wkt(self.crs) if self.crs else None
 
     def write_with(self, target: IO[bytes], added: Columns, suffix: str) -> None:
         """Copy the file in its own format, with the `added` fields set for every point."""
@@ -90,9 +82,9 @@ class CloudFile(abc.ABC):
     def check_copy(self, codes: list[int]) -> None:  # noqa: B027
         """Raise if `write_with` could not store these class codes."""
 
-    def is_our_confidence(self) -> bool:
-        """Whether its confidence field came from an earlier prediction, and so may be replaced."""
-        return self.traits.prediction_field in self.fields
+    def is_ours(self, field: str) -> bool:
+        """Whether it has this field from an earlier prediction, which the next one replaces."""
+        return field in self.fields and self.traits.prediction_field in self.fields
 
     @classmethod
     def write_new(cls, target: IO[bytes], cloud: NewCloud) -> None:

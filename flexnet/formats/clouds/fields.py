@@ -34,6 +34,12 @@ INPUT_KINDS = tuple(_INPUT_FIELDS)
 # The same fields as "returns", for a model to which a scan without them is one of single returns.
 ECHOES = "echoes"
 _INPUT_FIELDS[ECHOES] = _INPUT_FIELDS["returns"]
+_FIELD_COUNTS = {kind: len(sets[0]) for kind, sets in _INPUT_FIELDS.items()}
+
+
+def field_count(kind: str) -> int:
+    """How many fields supply an input."""
+    return _FIELD_COUNTS.get(kind, 1)
 
 
 def plain(name: str) -> str:

@@ -4,6 +4,7 @@ import functools
 import logging
 import struct
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,9 +19,8 @@ from .decoding import damaged, parsing, with_fields
 from .las_copy import LasCopy
 from .las_layout import COPC_INFO, GEOKEYS, WKT, read_layout
 from .new_cloud import LasOrigin, NewCloud
-from .units import Units, height_unit_of_geokeys, units_of_geokeys, units_of_wkt, wkt_of_geokeys
+from .units import Units, units_of_geokeys, with_heights_of, wkt_of_geokeys
 
-_KEPT_BYTES = 1 << 27  # decoded records wait in memory for a second pass; more wait on disk
 _OURS = "flexnet class probability"  # describes the confidence field
 _DESCRIPTIONS = {"confidence": _OURS, HEIGHT_FIELD: "flexnet height above ground"}
 
@@ -51,6 +51,7 @@ class LasFile(CloudFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._kept: list[np.ndarray] = []
+        self._is_unpacked = False
         with parsing(self.path), path.open("rb") as file:
             self.layout = layout = read_layout(file)
             self.header = header = layout.parsed()
@@ -74,6 +75,9 @@ class LasFile(CloudFile):
         if not ((np.abs(frame) < 1e30).all() and frame[0].all()):
             raise damaged(self.path, "its header has no usable scale and offset")
         self.fields = [*AXES, *list(header.point_format.dimension_names)[3:]]
+        self.has_standard_gps_time = bool(header.global_encoding.gps_time_type)
+        if header.point_format.id < 6:  # later formats have a flag for it
+            self.traits = replace(self.traits, overlap_code=12)
 
     def _plain_count(self, file: IO[bytes]) -> int:
         """The header and the file's length must agree, apart from padding."""
@@ -106,15 +110,14 @@ class LasFile(CloudFile):
 
     @functools.cached_property
     def crs(self) -> str | None:  # type: ignore[override]
-        return self.wkt or (wkt_of_geokeys(self._geokeys) if self._geokeys else None)
+        if not self._geokeys:
+            return self.wkt
+        return (
+            with_heights_of(self.wkt, self._geokeys) if self.wkt else wkt_of_geokeys(self._geokeys)
+        )
 
     def units(self) -> Units | None:
-        if not self._geokeys:
-            return super().units()
-        if self.wkt and (units := units_of_wkt(self.wkt)):
-            up = None if "VERT" in self.wkt.upper() else height_unit_of_geokeys(self._geokeys)
-            return Units(units.across, up or units.up, units.kind)
-        return units_of_geokeys(self._geokeys)
+        return super().units() or (units_of_geokeys(self._geokeys) if self._geokeys else None)
 
     @property
     def las_origin(self) -> LasOrigin:  # type: ignore[override]
@@ -127,11 +130,6 @@ class LasFile(CloudFile):
             laspy.VLR(user.decode(), number, "", body) for (user, number), body in records
         )
         return LasOrigin(header, self.crs)
-
-    def bounds(self) -> np.ndarray | None:
-        stated = np.stack([self.header.mins, self.header.maxs])
-        usable = np.isfinite(stated).all() and (stated[0, :2] < stated[1, :2]).all()
-        return stated if usable and self.count == self.stated_count else super().bounds()
 
     def _read(self, path: Path, start: int) -> Iterator[np.ndarray]:
         with parsing(self.path), path.open("rb") as file:
@@ -150,19 +148,19 @@ class LasFile(CloudFile):
     def _records(self) -> Iterator[np.ndarray]:
         if self.packing is None:
             yield from self._read(self.path, self.layout["points_start"])
+        elif (size := self.count * self.dtype.itemsize) <= self.spare_memory:
+            self._kept, self.held_bytes = self._kept or list(self._decoded(self.packing)), size
+            yield from self._kept
         elif self.scratch is None:
             yield from self._decoded(self.packing)
-        elif self.count * self.dtype.itemsize <= _KEPT_BYTES:
-            self._kept = self._kept or list(self._decoded(self.packing))
-            yield from self._kept
-        elif (unpacked := self.scratch / "unpacked").exists():
-            yield from self._read(unpacked, 0)
+        elif self._is_unpacked:
+            yield from self._read(self.scratch, 0)
         else:
-            with unpacked.with_suffix(".partial").open("wb") as copied:
+            with self.scratch.open("wb") as copied:
                 for records in self._decoded(self.packing):
                     copied.write(records.view(np.uint8).data)
                     yield records
-            unpacked.with_suffix(".partial").rename(unpacked)
+            self._is_unpacked = True
 
     def _points(self, records: np.ndarray) -> Any:
         header = self.header
@@ -179,8 +177,9 @@ class LasFile(CloudFile):
             )
         return (_Fields(self._points(records), self.fields) for records in self._records())
 
-    def is_our_confidence(self) -> bool:
-        return any(d.description == _OURS for d in self.header.point_format.extra_dimensions)
+    def is_ours(self, field: str) -> bool:
+        extra = self.header.point_format.extra_dimensions
+        return any((d.name, d.description) == (field, _DESCRIPTIONS.get(field)) for d in extra)
 
     def check_copy(self, codes: list[int]) -> None:
         self._check_range(self.path, codes)

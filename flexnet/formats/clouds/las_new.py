@@ -11,9 +11,12 @@ from laspy.vlrs.known import WktCoordinateSystemVlr
 
 from ...errors import InputError
 from .chunks import AXES, Columns
-from .fields import COLORS
+from .fields import COLORS, find
+from .laz import laspy_backend
 from .new_cloud import NewCloud
+from .units import as_wkt1
 
+_RETURNS = "return_number", "number_of_returns"
 _MOST_ROUNDING = 0.00051
 _MOST_STEPS = 2e9  # from the offset
 
@@ -47,14 +50,18 @@ def _new_header(cloud: NewCloud) -> Any:
         header = laspy.LasHeader(version="1.4", point_format=7 if cloud.colors else 6)
     if source and cloud.ranges.get("classification", (0, 0))[1] > 31 and header.point_format.id < 6:
         header = laspy.LasHeader(version="1.4", point_format=7 if cloud.colors else 6)
-    if source:
-        header.global_encoding.gps_time_type = source.global_encoding.gps_time_type
-    has_same_crs = cloud.las and cloud.crs == cloud.las.crs
+    earliest, latest = cloud.ranges.get("gps_time", (0, 0))
+    is_beyond_a_week = not source and (earliest < 0 or latest > 8 * 86_400)
+    is_standard = cloud.has_standard_gps_time or is_beyond_a_week
+    header.global_encoding.gps_time_type = laspy.header.GpsTimeType(int(is_standard))
+    has_same_crs = (
+        source and cloud.las and cloud.crs == cloud.las.crs and (source.vlrs or not cloud.crs)
+    )
     if source and has_same_crs and source.point_format.id == header.point_format.id:
         header.vlrs.extend(copy.deepcopy(source.vlrs))
         header.global_encoding.wkt = source.global_encoding.wkt
     elif cloud.crs:
-        header.vlrs.append(WktCoordinateSystemVlr(cloud.crs))
+        header.vlrs.append(WktCoordinateSystemVlr(as_wkt1(cloud.crs)))
     if header.point_format.id >= 6:
         header.global_encoding.wkt = True  # which these formats require, even without a CRS
     _frame(cloud, header)
@@ -68,9 +75,9 @@ def _whole_fields(header: Any) -> dict[str, Any]:
 
 def _as_las_fields(cloud: NewCloud, whole: dict[str, Any]) -> Iterator[Columns]:
     """With 16-bit colours. A field that has a standard name but does not fit it is renamed."""
-    misfits = set()
-    for name in whole.keys() & cloud.ranges.keys() - set(cloud.colors):
-        (low, high), standard = cloud.ranges[name], whole[name]
+    misfits, names = set(), {find(cloud.ranges, name) or name: name for name in _RETURNS}
+    for name in (whole.keys() | names.keys()) & cloud.ranges.keys() - set(cloud.colors):
+        (low, high), standard = cloud.ranges[name], whole[names.get(name, name)]
         is_in_range = standard.min <= low <= high <= standard.max
         if name in cloud.fractional or name in "XYZ" or not is_in_range:
             misfits.add(name)
@@ -78,7 +85,10 @@ def _as_las_fields(cloud: NewCloud, whole: dict[str, Any]) -> Iterator[Columns]:
     factor = 1 if cloud.las and cloud.color_scale > 1 else 65535 / cloud.color_scale
     for columns in cloud.chunks():
         colors = [np.nan_to_num(columns.pop(name) * float(factor)) for name in cloud.colors]
-        renamed = {f"source_{n}" if n in misfits else n: v for n, v in columns.items()}
+        renamed = dict.fromkeys(_RETURNS, np.ones(len(columns["x"]), np.uint8))  # 0 is not allowed
+        renamed |= {
+            f"source_{n}" if n in misfits else names.get(n, n): v for n, v in columns.items()
+        }
         yield renamed | {
             n: v.round().astype(np.uint16) for n, v in zip(COLORS, colors, strict=False)
         }
@@ -93,9 +103,9 @@ def write_new(target: IO[bytes], cloud: NewCloud) -> None:
         laspy.ExtraBytesParams(n[:32], v.dtype) for n, v in first.items() if n not in known
     ]:
         header.add_extra_dims(extra)
-    with laspy.LasWriter(
-        target, header, cloud.path.suffix.lower() == ".laz", closefd=False
-    ) as writer:
+    is_packed = cloud.path.suffix.lower() == ".laz"
+    backend = laspy_backend() if is_packed else None
+    with laspy.LasWriter(target, header, is_packed, backend, closefd=False) as writer:
         for columns in chain([first], chunks):
             points = laspy.ScaleAwarePointRecord.zeros(len(columns["x"]), header=header)
             for name, values in columns.items() if len(points) else ():

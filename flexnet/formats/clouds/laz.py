@@ -1,10 +1,12 @@
 """LAZ compression, through lazrs. Sizes are checked first: lazrs aborts if it cannot allocate."""
 
 import io
+import os
 import struct
 from collections.abc import Iterator
 from typing import IO, Any
 
+import laspy
 import lazrs
 import numpy as np
 
@@ -14,6 +16,17 @@ _UNCHUNKED, _LAYERED = 1, 3
 _LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}  # of each kind of item. Extra bytes have one layer each.
 _PARALLEL_BYTES = 1 << 28  # the parallel decoder holds a whole chunk
 _MOST_POINTS_PER_BYTE = 1000  # a run of equal points packs very well, but not better than this
+
+
+class _Threads:
+    """lazrs starts its threads once. A forked child has none of them, and would wait for ever."""
+
+    owner: int | None = None  # the process that has them
+
+    @classmethod
+    def are_usable(cls) -> bool:
+        cls.owner = cls.owner or os.getpid()
+        return cls.owner == os.getpid()
 
 
 class Chunks:
@@ -100,10 +113,10 @@ class Chunks:
         else:
             largest = max((n for n, _ in self.table), default=0)
         in_parallel = self.table and largest * dtype.itemsize < _PARALLEL_BYTES
+        in_parallel = in_parallel and _Threads.are_usable()
         file.seek(self.start)
-        decoder = (lazrs.ParLasZipDecompressor if in_parallel else lazrs.LasZipDecompressor)(
-            file, self.record
-        )
+        kind = lazrs.ParLasZipDecompressor if in_parallel else lazrs.LasZipDecompressor
+        decoder = kind(file, self.record)
         for size in sizes:
             records = np.empty(size, dtype)
             decoder.decompress_many(records.view(np.uint8))
@@ -133,6 +146,10 @@ class Chunks:
         return packed.tell() + 16 < size
 
 
+def laspy_backend() -> laspy.LazBackend:
+    return laspy.LazBackend.LazrsParallel if _Threads.are_usable() else laspy.LazBackend.Lazrs
+
+
 def compression(point_format: int, extra_bytes: int, variable_chunks: bool) -> Any:
     return lazrs.LazVlr.new_for_compression(point_format, extra_bytes, variable_chunks)
 
@@ -141,7 +158,8 @@ def compress(
     target: IO[bytes], vlr: Any, parts: Iterator[np.ndarray], sizes: list[int] | None
 ) -> list[int]:
     """Writes records, in chunks of `sizes` points if given. Returns each chunk's bytes."""
-    start, encoder = target.tell(), lazrs.ParLasZipCompressor(target, vlr)
+    kind = lazrs.ParLasZipCompressor if _Threads.are_usable() else lazrs.LasZipCompressor
+    start, encoder = target.tell(), kind(target, vlr)
     encoder.reserve_offset_to_chunk_table()
     ends, written = np.cumsum(sizes or [], dtype=np.int64) * vlr.item_size(), 0
     waiting = np.empty(0, np.uint8)

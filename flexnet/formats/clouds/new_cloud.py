@@ -42,9 +42,10 @@ class NewCloud:
         chunks: Callable[[], Iterator[Columns]],
         crs: str | None,
         las: LasOrigin | None = None,
+        has_standard_gps_time: bool = False,
     ) -> None:
         self.path, self._chunks, self.crs, self.las = path, chunks, crs, las
-        self.count = 0
+        self.has_standard_gps_time, self.count = has_standard_gps_time, 0
         self.ranges: dict[str, tuple[float, float]] = {}  # NaN where a field holds a NaN
         self.fractional: set[str] = set()  # the fields with values that are not whole
         peak = 0.0

@@ -24,7 +24,7 @@ from .decoding import (
     with_fields,
 )
 from .new_cloud import NewCloud
-from .ply_header import CRS_COMMENT, TYPE_NAMES, Element, read_header
+from .ply_header import CRS_COMMENT, GPS_TIME_COMMENT, TYPE_NAMES, Element, read_header
 
 Record = list[bytes]  # one piece per property
 
@@ -69,6 +69,7 @@ class PlyFile(CloudFile):
         with parsing(self.path), path.open("rb") as file:
             self.header = read_header(file)
             self.ascii, self.crs = self.header.order == "=", self.header.crs
+            self.has_standard_gps_time = self.header.has_standard_gps_time
             self._check_size(path.stat().st_size - file.tell())
             self.vertices = self._find_vertices()
             for element in self.header.elements[: self.header.elements.index(self.vertices)]:
@@ -249,6 +250,7 @@ class PlyFile(CloudFile):
             if number == 0:
                 header = ["ply", "format binary_little_endian 1.0"]
                 header += [CRS_COMMENT + " ".join(cloud.crs.split())] if cloud.crs else []
+                header += [GPS_TIME_COMMENT] if cloud.has_standard_gps_time else []
                 header += [f"element vertex {cloud.count}"]
                 header += [
                     f"property {TYPE_NAMES[c]} {n}" for n, c in zip(columns, codes, strict=True)

@@ -19,7 +19,7 @@ _TYPES = {name: code for code, name in TYPE_NAMES.items()}
 _TYPES |= {np.dtype(code).name: code for code in [*TYPE_NAMES, "i8", "u8"]}
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _REMARKS = ("comment", "obj_info", "end_header")
-CRS_COMMENT = "comment crs_wkt "
+CRS_COMMENT, GPS_TIME_COMMENT = "comment crs_wkt ", "comment gps_time_type standard"
 
 
 @dataclass
@@ -58,6 +58,7 @@ class Header:
     order: str = ""  # "=" for ASCII
     elements: list[Element] = field(default_factory=list)
     crs: str | None = None
+    has_standard_gps_time: bool = False
 
 
 def _dtype(name: str, order: str) -> np.dtype:
@@ -82,6 +83,8 @@ def _add_line(header: Header, text: str) -> None:
             raise ValueError(f"its header has the line {text.strip()!r}")
         case _ if text.startswith(CRS_COMMENT):
             header.crs = text.removeprefix(CRS_COMMENT).strip()
+        case _ if text.strip() == GPS_TIME_COMMENT:
+            header.has_standard_gps_time = True
         case [word, *_] if header.elements and not word.lower().startswith(_REMARKS):
             # Before the first element, a stray line cannot have changed the layout.
             raise ValueError(f"its header has the unknown keyword {word[:40]!r}")

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..._files import PathLike, existing_file
+from ..._files import PathLike, decoded, existing_file
 from ...errors import InputError
+from ..sidecars import PROJECTION, sidecars_of
 from ..table import by_suffix, formats_of, handler_for
 from .base import CloudFile, xyz_of
 from .chunks import AXES
@@ -27,7 +28,10 @@ def open_cloud(path: PathLike, columns: Sequence[str] | None = None) -> CloudFil
     if (kind := handler_for("cloud", path)) is None:
         known = ", ".join(by_suffix("cloud"))
         raise InputError(f"{path} is no point cloud that flexnet reads. Use {known}.")
-    return kind(path, columns) if columns and kind.traits.takes_columns else kind(path)
+    file = kind(path, columns) if columns and kind.traits.takes_columns else kind(path)
+    if (beside := sidecars_of(path).get(PROJECTION)) and not file.crs:
+        file.crs, file.has_crs_beside = decoded(beside.read_bytes())[0].strip() or None, True
+    return file
 
 
 def is_scan(path: Path, columns: Sequence[str] | None = None) -> bool:
@@ -62,6 +66,7 @@ class Cloud:
     fields: dict[str, np.ndarray]  # all but the coordinates, as the file names and stores them
     crs: str | None = None  # as WKT
     las: LasOrigin | None = field(default=None, repr=False, compare=False)
+    has_standard_gps_time: bool = field(default=False, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.xyz)
@@ -95,4 +100,4 @@ def read_cloud(path: PathLike, columns: Sequence[str] | None = None) -> Cloud:
         raw = np.stack([fields[name] for name in channels], axis=1)
         scale = color_scale(float(np.nanmax(raw, initial=0)), raw.dtype)
         rgb = (raw.astype(np.float32) / np.float32(scale)).clip(0, 1)
-    return Cloud(xyz, rgb, fields, file.crs, file.las_origin)
+    return Cloud(xyz, rgb, fields, file.crs, file.las_origin, file.has_standard_gps_time)

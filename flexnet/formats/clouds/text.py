@@ -43,6 +43,7 @@ class TextFile(CloudFile):
         with path.open("rb") as file:
             self.encoding = decoded(file.read(4))[1]
         self.words: set[int] = set()  # the columns that hold text
+        self.blank: set[int] = set()  # those that the first rows leave empty
         self.is_guessed = False
         with parsing(self.path), self._open() as file:
             first = list(islice(self._rows(file), _FIRST_LINES + _SAMPLE_ROWS))
@@ -112,6 +113,8 @@ class TextFile(CloudFile):
         )
         for at in range(width):
             cells = [row[at] for row in rows if at < len(row) and row[at]]
+            if not cells:
+                self.blank.add(at)
             # A stray word among numbers is a fault, to be named.
             words = sum(map(text_layout.is_word, cells[:200]))
             is_name = at == 0 and any(is_comment(cell) for cell in cells)
@@ -123,7 +126,8 @@ class TextFile(CloudFile):
             self.fields = with_axes(
                 self.path, [n or f"column_{at + 1}" for at, n in enumerate(layout.names)]
             )
-            self.words -= {self.fields.index(axis) for axis in AXES}
+            axes = {self.fields.index(axis) for axis in AXES}
+            self.words, self.blank = self.words - axes, self.blank - axes
             return
         self._refuse_unknown_header(width)
         self.fields = [f"column_{at + 1}" for at in range(width)]
@@ -196,6 +200,18 @@ class TextFile(CloudFile):
         columns = zip(*rows, strict=True) if rows else [()] * width
         return [self._column(at, cells, numbers) for at, cells in enumerate(columns)]
 
+    def _settle_blank_columns(self) -> None:
+        """Each holds text or numbers, as its first cell that is filled does."""
+        for chunk in self._line_chunks() if self.blank else ():
+            for line in filter(self.layout.is_row, chunk):
+                cells = split(line, self.delimiter)
+                for at in [at for at in self.blank if at < len(cells) and cells[at]]:
+                    self.blank.remove(at)
+                    self.words |= {at} if text_layout.is_word(cells[at]) else set()
+                if not self.blank:
+                    return
+        self.blank.clear()
+
     def _line_chunks(self) -> Iterator[list[str]]:
         with self._open() as file:
             body = islice(self._rows(file), len(self.preamble), None)
@@ -213,6 +229,7 @@ class TextFile(CloudFile):
         opening = next(filter(None, map(point_count, reversed(self.preamble))), 0)
         counts = list[int]()
         with parsing(self.path):
+            self._settle_blank_columns()
             for chunk in self._line_chunks():
                 columns = self._parse(chunk, first)
                 if len(columns[0]) < len(chunk):

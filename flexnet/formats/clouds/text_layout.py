@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -71,7 +72,8 @@ def split(line: str, delimiter: str | None) -> list[str]:
             cell for cell in next(csv.reader([" ".join(line.split())], delimiter=" "), []) if cell
         ]
     if '"' in line:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        text = io.StringIO(line, newline="")  # as a quoted cell may have a line break
+        cells = next(csv.reader(text, delimiter=delimiter, skipinitialspace=True), [])
     else:
         cells = line.split(delimiter)
     return [cell.strip() for cell in cells]
@@ -91,7 +93,7 @@ def point_count(line: str) -> int | None:
     return int(text) if text.isdecimal() and len(text) < 20 else None
 
 
-def _delimiter(line: str) -> str | None:
+def delimiter_of(line: str) -> str | None:
     """Of a row of numbers. Between other delimiters, a comma is a decimal comma."""
     bare = re.sub(r'"[^"]*"', "0", line.lstrip("\ufeff"))
     for delimiter in ";|":
@@ -106,7 +108,7 @@ def _delimiter(line: str) -> str | None:
 
 def _is_point(line: str) -> bool:
     """Two numbers may do, so that a faulty first row is not taken for a title."""
-    cells = split(line, delimiter := _delimiter(line))
+    cells = split(line, delimiter := delimiter_of(line))
     least = 2 if delimiter or len(cells) == 3 else 3
     return len(cells) >= 3 and sum(map(is_number, cells)) >= least
 
@@ -171,7 +173,7 @@ def _with_header(
             continue  # a comment, or a row of units
         layout.first_row = number
         if joint is None or joint not in line:
-            layout.delimiter = _delimiter(line)
+            layout.delimiter = delimiter_of(line)
         cells = split(line, layout.delimiter)
         filled = max(place for place, cell in enumerate(cells) if cell) + 1
         fits = filled <= len(names) and (len(cells) >= len(names) or layout.delimiter == "\t")
@@ -186,7 +188,7 @@ def find_layout(lines: Sequence[str]) -> TextLayout:
         if (header := header_names(line)) and (layout := _with_header(lines, at, *header)):
             return layout
         if plain.first_row is None and plain.is_row(line) and _is_point(line):
-            plain = TextLayout(at, _delimiter(line))
+            plain = TextLayout(at, delimiter_of(line))
         # What looks like a point may be a title with numbers in it, if a header follows soon.
         if plain.first_row is not None and at > plain.first_row + 8:
             break

@@ -1,6 +1,5 @@
 """Writing point clouds: labelled copies of a file, and new files."""
 
-import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -8,15 +7,14 @@ import numpy as np
 
 from ..._files import PathLike, atomic, refuse_overwrite
 from ...errors import InputError
+from ..sidecars import PROJECTION, sidecar_contents, write_sidecars
 from ..table import by_suffix, handler_for
 from .base import CloudFile, writes_new
 from .chunks import AXES, HEIGHT_FIELD, Columns, rows_of
 from .fields import COLORS, input_fields
 from .new_cloud import NewCloud
 from .reading import Cloud
-from .units import Units
-
-log = logging.getLogger(__name__)
+from .units import Units, as_wkt1, wkt_of_units
 
 
 def _writer(path: Path) -> type[CloudFile]:
@@ -35,8 +33,10 @@ def write_cloud(path: PathLike, cloud: Cloud) -> None:
     columns = {**dict(zip(AXES, cloud.xyz.T, strict=True)), **cloud.fields}
     if cloud.rgb is not None and not input_fields(list(columns), "color"):
         columns |= dict(zip(COLORS, (cloud.rgb.T * 255).round().astype(np.uint8), strict=True))
+    origin = cloud.crs, cloud.las, cloud.has_standard_gps_time
     with atomic(path) as partial, partial.open("wb") as target:
-        kind.write_new(target, NewCloud(Path(path), lambda: iter([columns]), cloud.crs, cloud.las))
+        kind.write_new(target, NewCloud(Path(path), lambda: iter([columns]), *origin))
+        write_sidecars(Path(path), _crs_beside(kind, cloud.crs))
 
 
 def _output_format(source: CloudFile, path: Path) -> type[CloudFile]:
@@ -52,7 +52,7 @@ def check_labelling(
     if (
         confidence
         and kind.traits.confidence_field in source.fields
-        and not source.is_our_confidence()
+        and not source.is_ours(source.traits.confidence_field)
     ):
         raise InputError(
             f"{source.path} has a {kind.traits.confidence_field} field of its own. Rename it, or "
@@ -62,14 +62,18 @@ def check_labelling(
         source.check_copy(codes)
         return
     kind.check_new(path, codes)
-    if (
-        (units := source.units())
-        and units != Units()
-        and not (kind.traits.holds_crs and source.crs)
-    ):
-        log.warning(f"{path} cannot say that its coordinates are not in metres. Write a .laz file.")
     if source.traits.has_faces:
-        log.warning(f"{path} cannot hold the faces of {source.path}. Write a .ply to keep them.")
+        raise InputError(f"{path} cannot hold the faces of {source.path}. Write a .ply file.")
+
+
+def _crs_to_carry(source: CloudFile) -> str | None:
+    units = None if source.crs else source.units()
+    return wkt_of_units(units) if units and units != Units() else source.crs
+
+
+def _crs_beside(kind: type[CloudFile], crs: str | None) -> dict[str, bytes]:
+    """For a new file of a format that has no place for a CRS."""
+    return {PROJECTION: as_wkt1(crs).encode()} if crs and not kind.traits.holds_crs else {}
 
 
 def write_labelled(
@@ -91,16 +95,24 @@ def write_labelled(
     if height is not None:
         added[HEIGHT_FIELD] = height
 
+    own = source.traits.prediction_field, source.traits.confidence_field
+    outdated = set(filter(source.is_ours, own))
+
     def chunks() -> Iterator[Columns]:
         first = 0
         for columns in source.chunks():
             count = len(columns["x"])
-            yield {**columns, **rows_of(added, first, count)}
+            kept = {name: columns[name] for name in columns if name not in outdated}
+            yield {**kept, **rows_of(added, first, count)}
             first += count
 
+    sidecars = sidecar_contents(source.path)
     with atomic(path) as partial, partial.open("wb+") as target:
         if source.is_copied_to(path):
             source.write_with(target, added, path.suffix.lower())
         else:
-            kind.write_new(target, NewCloud(path, chunks, source.crs))
+            crs = _crs_to_carry(source)
+            kind.write_new(target, NewCloud(path, chunks, crs, None, source.has_standard_gps_time))
+            sidecars = _crs_beside(kind, crs) | sidecars
         check()
+        write_sidecars(path, sidecars)

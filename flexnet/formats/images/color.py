@@ -141,6 +141,22 @@ def convert(data: np.ndarray, source: bytes | None, target: bytes | None) -> np.
     return result
 
 
+def to_grey(data: np.ndarray, source: bytes | None, grey: bytes | None) -> np.ndarray:
+    """The luminance of RGB pixels, as uint16 (H, W, 3) in the `grey` profile; or else in sRGB's."""
+    space, result = plain_space(source), np.empty((*data.shape[:2], 3), np.uint16)
+    levels = np.arange(_TOP + 1, dtype=np.uint16)[None, :, None].repeat(3, 2)
+    shown = convert(levels, grey, None) if grey else levels
+    light = plain_space(None).linear(shown)[1].numpy().astype(float) + np.linspace(
+        0, 1e-9, _TOP + 1
+    )
+    table = np.interp(np.linspace(0, 1, _TOP + 1) ** 2, light, np.arange(_TOP + 1)).round()
+    luma = torch.from_numpy(space.to_xyz[1] / space.to_xyz[1].sum()).float()
+    for rows in bands(data):
+        steps = (luma @ space.linear(data[rows])).clamp_(0, 1).sqrt_().mul_(_TOP).add_(0.5).long()
+        result[rows] = table[steps.numpy()].reshape(*result[rows].shape[:2], 1)
+    return result
+
+
 def convert_back(
     edited: np.ndarray, space: bytes | None, data: np.ndarray, own: bytes | None
 ) -> bool:

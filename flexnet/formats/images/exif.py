@@ -48,10 +48,10 @@ class Exif:
             found = dict(self.entries(self.get(found)))[tag]
         return found
 
-    def make_upright(self, height: int, width: int) -> None:
+    def set_orientation(self, turn: int, height: int, width: int) -> None:
         main = dict(self.entries(self.first))
         if _ORIENTATION in main:
-            self.put(main[_ORIENTATION], 1)
+            self.put(main[_ORIENTATION], turn)
         details = (
             dict(self.entries(self.get(main[_EXIF_DIRECTORY]))) if _EXIF_DIRECTORY in main else {}
         )
@@ -94,21 +94,36 @@ def _turned(array: np.ndarray, turn: int) -> np.ndarray:
     return array[:: -1 if turn in (3, 4, 7, 8) else 1, :: -1 if turn in (2, 3, 6, 7) else 1].copy()
 
 
-def turn_upright(image: Image, turn: int) -> None:
-    """Turns the pixels, and leaves no tag that would have a viewer turn them again."""
+def _turn_layers(image: Image, turn: int) -> None:
     if 2 <= turn <= 8:
         image.data = _turned(image.data, turn)
         for name in ("alpha", "mask", "extra_bands"):
             if (layer := getattr(image, name)) is not None:
                 setattr(image, name, _turned(layer, turn))
         image.dpi = image.dpi[::-1] if image.dpi and turn >= 5 else image.dpi
+
+
+def _tag_as(image: Image, turn: int) -> None:
     if image.xmp:
-        image.xmp = _XMP_ORIENTATION.sub(rb"\g<1>1", image.xmp)
+        image.xmp = _XMP_ORIENTATION.sub(rb"\g<1>%d" % turn, image.xmp)
     if image.exif and len(image.exif) >= 8:
         exif = Exif(image.exif)
         with contextlib.suppress(struct.error):  # what is damaged passes on as it came
-            exif.make_upright(*image.data.shape[:2])
+            exif.set_orientation(turn, *image.data.shape[:2])
         image.exif = bytes(exif.data)
+
+
+def turn_upright(image: Image, turn: int) -> None:
+    """Turns the pixels, and leaves no tag that would have a viewer turn them again."""
+    _turn_layers(image, turn)
+    _tag_as(image, 1)
+    image.turn = turn if 2 <= turn <= 8 else 1
+
+
+def turn_back(image: Image) -> None:
+    """To how its file stored it, with the tag that says so."""
+    _turn_layers(image, {6: 8, 8: 6}.get(image.turn, image.turn))
+    _tag_as(image, image.turn)
 
 
 def without_thumbnail(data: bytes | None) -> bytes | None:

@@ -1,7 +1,7 @@
 """Reading and writing photos of any format."""
 
-import logging
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..._files import PathLike, atomic, existing_file
-from ...errors import InputError
+from ...errors import InputError, refuse_loss
+from ..sidecars import write_sidecars
 from ..table import by_suffix, format_of, formats_of, handler_for
 from . import exif, xmp
 from .color import adobe_rgb_profile, check_profile, convert, profile_space
 from .image import Image, at_depth
-
-log = logging.getLogger(__name__)
 
 
 def _reader(path: Path) -> Any:
@@ -66,35 +65,85 @@ def check_writable(path: Path) -> None:
         raise InputError(f"{path}: a photo's name must end in one of {', '.join(known)}.")
 
 
-def write_image(path: PathLike, image: Image, quality: int = 95) -> None:
-    """Write a photo and its metadata, in the format that the suffix of `path` names."""
+def _holds(path: Path, what: str) -> bool:
+    return getattr(handler_for("image", path), f"HOLDS_{what}", False)
+
+
+def _keeps_companions(image: Image, path: Path) -> bool:
+    if image.companions is None or _holds(path, "COMPANIONS"):
+        return True
+    return image.companions.names == ["paths"] and _holds(path, "PATHS")
+
+
+def losses(image: Image, path: Path) -> list[str]:
+    """What a photo came with, and a copy of it at `path` would lack."""
+    lost = [*image.attachments, *getattr(handler_for("image", path), "losses", lambda _: [])(image)]
+    if image.companions and not _keeps_companions(image, path):
+        lost += image.companions.names
+    if not _holds(path, "ORTHOPHOTOS"):
+        layers = {
+            "mask": image.mask,
+            "extra bands": image.extra_bands,
+            "no-data mark": image.nodata,
+        }
+        lost += [name for name, layer in layers.items() if layer is not None]
+    return lost
+
+
+def without_losses(image: Image, path: Path) -> Image:
+    """The photo without those."""
+    image = replace(image, attachments=[])
+    if not _keeps_companions(image, path):
+        image.companions = None
+    if not _holds(path, "ORTHOPHOTOS"):
+        image.mask = image.extra_bands = image.nodata = None
+    if losses(image, path):  # its depth
+        image.data, image.coded_bits = at_depth(image.data, np.uint8), 0
+        image.alpha = None if image.alpha is None else at_depth(image.alpha, np.uint8)
+    return image
+
+
+def _in_its_own_colors(image: Image, path: Path) -> Image:
+    """Grey stays grey, where the format has that. RGB pixels need an RGB profile."""
+    has_grey_profile, dtype = profile_space(image.icc_profile) == "GRAY", image.data.dtype
+    if image.is_grey and _holds(path, "GREY") and (image.data == image.data[..., :1]).all():
+        return replace(image, icc_profile=image.icc_profile if has_grey_profile else None)
+    if has_grey_profile:
+        data = at_depth(convert(image.data, image.icc_profile, None), dtype)
+        image = replace(image, data=data, icc_profile=None)
+    return replace(image, is_grey=False)
+
+
+def write_image(
+    path: PathLike,
+    image: Image,
+    quality: int = 95,
+    discard: bool = False,
+    sidecars: Mapping[str, bytes] | None = None,
+) -> None:
+    """Write a photo and its metadata, in the format that the suffix of `path` names.
+
+    Unless it may `discard` that, it refuses a photo with anything that the file would lack.
+    `sidecars` are written beside it.
+    """
     path = Path(path)
     check_writable(path)
     if image.data.dtype not in (np.uint8, np.uint16) or image.data.shape[2:] != (3,):
         got = f"{image.data.dtype} {image.data.shape}"
         raise ValueError(f"image.data: expected uint8 or uint16 (H, W, 3), got {got}.")
-    writer = handler_for("image", path)
-    is_ortho = image.mask is not None or image.extra_bands is not None
-    if not getattr(writer, "HOLDS_ORTHOPHOTOS", False):
-        if is_ortho:
-            raise InputError(
-                f"{path} cannot hold the photo's mask or extra bands. Write a .tif file."
-            )
-        if image.nodata is not None:
-            log.warning(
-                f"{path} cannot mark the photo's no-data pixels. Write a .tif file for that."
-            )
+    image = without_losses(image, path) if discard else image
+    refuse_loss("its source", path, losses(image, path))
     image = replace(
         image, data=np.ascontiguousarray(image.data), exif=exif.without_thumbnail(image.exif)
     )
-    if lost := image.attachments or xmp.listed_attachments(image.xmp):
-        log.warning(f"{path} is written without the {' and '.join(lost)} that its source has.")
-        image = replace(image, xmp=image.xmp and xmp.without_attachments(image.xmp))
-    if profile_space(image.icc_profile) == "GRAY":  # RGB pixels need an RGB profile
-        data = at_depth(convert(image.data, image.icc_profile, None), image.data.dtype)
-        image = replace(image, data=data, icc_profile=None)
+    image = _in_its_own_colors(image, path)
+    if image.companions:
+        exif.turn_back(image)
+    elif xmp.listed_attachments(image.xmp):
+        image.xmp = xmp.without_attachments(image.xmp or b"")
     with atomic(path) as partial, partial.open("wb") as target:
         try:
-            writer.write(target, image, quality)
+            handler_for("image", path).write(target, image, quality)
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
+        write_sidecars(path, sidecars or {})

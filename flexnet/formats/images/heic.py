@@ -10,6 +10,7 @@ from .color import profile_of_codes
 from .exif import PREFIX
 from .image import Image, at_depth, check_size, split_channels
 
+HOLDS_GREY = True
 READS_UPRIGHT = True  # the decoder applies the file's rotation
 
 
@@ -50,13 +51,20 @@ def read(path: Path) -> Image:
         info.get("xmp"),
         lossy=True,
         attachments=attachments,
+        is_grey=array.ndim == 2,
+        coded_bits=info["bit_depth"] if info["bit_depth"] > 8 else 0,
     )
+
+
+def losses(image: Image) -> list[str]:
+    return ["12 bits"] * (image.coded_bits > 10)
 
 
 def write(target: IO[bytes], image: Image, quality: int) -> None:
     """16-bit pixels are stored in 10 bits."""
     array = image.with_alpha()
-    mode = "RGB" + "A" * (image.alpha is not None) + ";16" * (image.bit_depth == 16)
+    mode = ("L" if image.is_grey else "RGB") + "A" * (image.alpha is not None)
+    mode += ";16" * (image.bit_depth == 16)
     file = _library().from_bytes(mode, (array.shape[1], array.shape[0]), array.tobytes())
     metadata = {"icc_profile": image.icc_profile, "xmp": image.xmp}
     file.info.update({key: value for key, value in metadata.items() if value})

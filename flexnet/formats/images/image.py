@@ -15,6 +15,16 @@ _BAND_PIXELS = 1 << 17
 
 
 @dataclass
+class Companions:
+    """What belongs to a photo's pixels, and is copied as it is: a gain map, a video, paths."""
+
+    names: list[str]
+    segments: list[bytes] = field(default_factory=list)  # a JPEG's, each with its marker
+    trailer: bytes = b""  # what follows a JPEG's picture
+    resources: bytes = b""  # Photoshop's
+
+
+@dataclass
 class Image:
     """Upright, in the file's own colour space. Grey and palette files are expanded to RGB."""
 
@@ -34,7 +44,12 @@ class Image:
     extra_bands: np.ndarray | None = None  # (H, W, n) of the same dtype, such as infrared
     alpha_place: int = 0  # among those bands
     maker_note_place: int | None = None  # in its TIFF file, from whose start its offsets count
+    is_grey: bool = False  # the file had one channel, as its copy will if no colour is added
+    coded_bits: int = 0  # of an AVIF or HEIC file that has more than 8
     attachments: list[str] = field(default_factory=list)  # what the file had that no copy will
+    # These pass from JPEG to JPEG, or from TIFF to TIFF. They lie as the file's pixels did.
+    companions: Companions | None = None
+    turn: int = 1  # the EXIF orientation that was applied
 
     @property
     def bit_depth(self) -> int:
@@ -46,7 +61,11 @@ class Image:
         return as_floats(self.data)
 
     def with_alpha(self) -> np.ndarray:
-        return self.data if self.alpha is None else np.dstack([self.data, self.alpha])
+        """(H, W, channels) as a file holds them: grey has one."""
+        colors = self.data[..., :1] if self.is_grey else self.data
+        return np.ascontiguousarray(
+            colors if self.alpha is None else np.dstack([colors, self.alpha])
+        )
 
 
 def as_floats(data: np.ndarray) -> np.ndarray:

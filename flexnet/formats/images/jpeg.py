@@ -3,7 +3,6 @@
 import contextlib
 import io
 import re
-import struct
 from pathlib import Path
 from typing import IO
 
@@ -12,9 +11,11 @@ import PIL.Image
 from PIL.JpegImagePlugin import JpegImageFile
 
 from ...errors import InputError
-from . import pillow, xmp
+from . import pillow
 from .image import Image, at_depth
+from .jpeg_companions import companions_of, extra_segments, with_companions
 
+HOLDS_GREY = HOLDS_PATHS = HOLDS_COMPANIONS = True
 _LARGEST_SEGMENT = 65500
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 _FRAMES, _SCAN, _END = (0xC0, 0xC1, 0xC2, 0xC9, 0xCA), 0xDA, 0xD9
@@ -44,17 +45,11 @@ def _decoded(path: Path, data: bytes) -> tuple[Image, bool]:
     """With whether it is progressive."""
     with JpegImageFile(io.BytesIO(data)) as file:
         image = pillow.decoded(path, file)
-        has_more = b"MPF\0" in (body[:4] for _, body in file.applist)
-    image.attachments = xmp.listed_attachments(image.xmp) or ["further pictures"] * has_more
-    image.attachments += ["video"] * (
-        b"MotionPhoto_Data" in data[-400:] and "video" not in image.attachments
-    )
     return image, "progressive" in file.info
 
 
-def read(path: Path) -> Image:
+def _complete(path: Path, data: bytes) -> Image:
     """The decoder fills in what a file lacks, in grey, and only warns. So that is checked here."""
-    data = path.read_bytes()
     with contextlib.suppress(OSError):
         image, is_progressive = _decoded(path, data)
         ends_in_grey = np.abs(image.data[-1, -1] - 128.0).max() <= 2
@@ -70,6 +65,12 @@ def read(path: Path) -> Image:
     return image
 
 
+def read(path: Path) -> Image:
+    image = _complete(path, data := path.read_bytes())
+    image.companions = companions_of(data, image.xmp)
+    return image
+
+
 def write(target: IO[bytes], image: Image, quality: int) -> None:
     pillow.check_sides(image, "JPEG", 65500)
     if image.alpha is not None and image.alpha.min() < np.iinfo(image.alpha.dtype).max:
@@ -79,11 +80,10 @@ def write(target: IO[bytes], image: Image, quality: int) -> None:
     ):
         raise InputError("JPEG cannot hold the photo's metadata, of over 64 kB. Write PNG or TIFF.")
     settings = pillow.metadata(image) | {"comment": image.comment, "dpi": image.dpi or (0, 0)}
-    if image.iptc:
-        block = b"Photoshop 3.0\x008BIM" + struct.pack(
-            ">HHI", pillow.IPTC_RESOURCE, 0, len(image.iptc)
-        )
-        block += image.iptc + bytes(len(image.iptc) % 2)
-        settings["extra"] = b"\xff\xed" + struct.pack(">H", len(block) + 2) + block
-    picture = PIL.Image.fromarray(at_depth(image.data, np.uint8))
-    picture.save(target, "JPEG", quality=quality, subsampling=0 if quality >= 90 else 2, **settings)
+    settings["extra"] = extra_segments(image.iptc, image.companions)
+    colors = at_depth(image.data, np.uint8)
+    picture = PIL.Image.fromarray(colors[..., 0] if image.is_grey else colors)
+    packed = io.BytesIO()
+    picture.save(packed, "JPEG", quality=quality, subsampling=0 if quality >= 90 else 2, **settings)
+    data = packed.getvalue()
+    target.write(with_companions(data, image.companions) if image.companions else data)

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
+from . import photoshop
 from .color import from_cmyk
 from .exif import PREFIX
 from .image import Image, bands, check_size, split_channels
-
-IPTC_RESOURCE = 0x0404
 
 
 def decoded(path: Path, file: Any) -> Image:
@@ -28,10 +27,12 @@ def decoded(path: Path, file: Any) -> Image:
         icc_profile=profile,
         exif=info.get("exif", b"").removeprefix(PREFIX) or None,
         xmp=info.get("xmp"),
-        iptc=info.get("photoshop", {}).get(IPTC_RESOURCE),
+        iptc=info.get("photoshop", {}).get(photoshop.IPTC),
         comment=info.get("comment"),
         dpi=(float(info["dpi"][0]), float(info["dpi"][1])) if info.get("jfif_unit") else None,
         lossy=True,
+        is_grey=array.shape[2] < 3,
+        attachments=["CMYK inks"] * (file.mode == "CMYK"),
     )
 
 

@@ -12,6 +12,7 @@ from . import color
 from .exif import PREFIX
 from .image import COLOR_CHUNKS, Image, check_single, check_size, split_channels
 
+HOLDS_GREY = True
 _XMP_KEY = b"XML:com.adobe.xmp"
 _TEXTS = (b"tEXt", b"zTXt", b"iTXt")
 _INCHES_PER_METRE = 1 / 0.0254
@@ -81,7 +82,7 @@ def read(path: Path) -> Image:
     data = path.read_bytes()
     chunks = list(_chunks(data))
     check_single(path, struct.unpack_from(">I", dict(chunks).get(b"acTL", bytes(4)))[0])
-    image = Image(*split_channels(imagecodecs.png_decode(data)))
+    image = Image(*split_channels(imagecodecs.png_decode(data)), is_grey=data[25] in (0, 4))
     for name, body in chunks:
         _take_chunk(image, name, body)
     image.icc_profile = _profile(path, dict(chunks), image.icc_profile)

@@ -11,18 +11,28 @@ import PIL.Image
 import tifffile
 
 from ...errors import InputError
+from . import photoshop
 from .color import from_cmyk
 from .exif import MAKER_NOTE, PREFIX, Exif
-from .image import MAX_PIXELS, Image, at_depth, bands, check_single, check_size, split_channels
-from .tiff_writer import ICC, IPTC, STORAGE_TAGS, XMP, write
+from .image import (
+    MAX_PIXELS,
+    Companions,
+    Image,
+    at_depth,
+    bands,
+    check_single,
+    check_size,
+    split_channels,
+)
+from .tiff_writer import ICC, IPTC, PHOTOSHOP, STORAGE_TAGS, XMP, write
 
 _WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6
 _PREMULTIPLIED, _JPEG, _MASK = 1, 7, 4
 _NODATA, _DNG_VERSION, _RAW_KINDS = 42113, 50706, (32803, 34892)
-_NEAR_START = 1 << 15
+_NEAR_START, _LAYERS = 1 << 15, 37724
 
-HOLDS_ORTHOPHOTOS = True
-__all__ = ["HOLDS_ORTHOPHOTOS", "read", "write"]
+HOLDS_ORTHOPHOTOS = HOLDS_GREY = HOLDS_PATHS = True
+__all__ = ["read", "write"]
 
 
 def _maker_note_place(page: Any) -> int | None:
@@ -147,6 +157,13 @@ def read(path: Path) -> Image:
         image = Image(
             split_channels(array)[0], None, profile, None, _raw_tag(page, XMP), _raw_tag(page, IPTC)
         )
+        image.is_grey, image.attachments = (
+            array.shape[2] == 1,
+            ["CMYK inks"] * (page.photometric == _CMYK),
+        )
+        if paths := photoshop.paths_among(_raw_tag(page, PHOTOSHOP) or b""):
+            image.companions = Companions(["paths"], resources=paths)
+        image.attachments += ["layers"] * (_LAYERS in page.tags)
         image.maker_note_place, image.nodata = _maker_note_place(page), _nodata(page)
         image.exif = _exif(path, page, image.maker_note_place)
         # Old writers did not say that a fourth sample is alpha.

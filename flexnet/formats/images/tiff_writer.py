@@ -11,13 +11,13 @@ from ...errors import InputError
 from .exif import MAKER_NOTE, Exif
 from .image import Image, bands
 
-XMP, IPTC, ICC = 700, 33723, 34675
+XMP, IPTC, PHOTOSHOP, ICC = 700, 33723, 34377, 34675
 # The tags that say how pixels are stored, or that have a field of their own in `Image`.
 STORAGE_TAGS = {*range(254, 267), 273, *range(277, 282), 284, 292, 293, 297, 317, 320, 330, 332}
 STORAGE_TAGS |= {*range(322, 326), *range(338, 342), 347, *range(512, 522), *range(529, 533)}
-STORAGE_TAGS |= {XMP, IPTC, ICC, 34377, 37724}  # the last two are Photoshop's layers
+STORAGE_TAGS |= {XMP, IPTC, ICC, PHOTOSHOP, 37724}  # the last is Photoshop's layers
 _BYTE, _ASCII, _SHORT, _LONG, _RATIONAL, _UNDEFINED = 1, 2, 3, 4, 5, 7
-_DEFLATE, _RGB, _MASK, _NODATA = 8, 2, 4, 42113
+_DEFLATE, _GREY, _RGB, _MASK, _NODATA = 8, 1, 2, 4, 42113
 
 
 def _exif_start(image: Image) -> tuple[Exif, dict[int, bytes]]:
@@ -120,11 +120,12 @@ def write(target: IO[bytes], image: Image, _quality: int) -> None:
         extras = [(0, band) for band in image.extra_bands.transpose(2, 0, 1)]
     if image.alpha is not None:
         extras.insert(image.alpha_place, (2, image.alpha))
-    array = np.dstack([image.data, *(band for _, band in extras)]) if extras else image.data
+    colors = image.data[..., :1] if image.is_grey else image.data
+    array = np.dstack([colors, *(band for _, band in extras)]) if extras else colors
     # Bits, RGB, horizontal differences, and what the extra samples are.
     shorts = {
         258: [image.bit_depth] * array.shape[2],
-        262: [_RGB],
+        262: [_GREY if image.is_grey else _RGB],
         317: [2],
         338: [kind for kind, _ in extras],
     }
@@ -132,9 +133,11 @@ def write(target: IO[bytes], image: Image, _quality: int) -> None:
         shorts[296] = [2]
         for tag, dpi in zip((282, 283), image.dpi, strict=True):
             entries[tag] = file.entry(tag, _RATIONAL, [(round(min(dpi, 1e7) * 100), 100)])
-    for tag, block in {XMP: image.xmp, IPTC: image.iptc, ICC: image.icc_profile}.items():
+    blocks = {XMP: image.xmp, IPTC: image.iptc, ICC: image.icc_profile}
+    blocks[PHOTOSHOP] = image.companions.resources if image.companions else None
+    for tag, block in blocks.items():
         if block:
-            entries[tag] = file.entry(tag, _BYTE if tag == XMP else _UNDEFINED, block)
+            entries[tag] = file.entry(tag, _BYTE if tag in (XMP, PHOTOSHOP) else _UNDEFINED, block)
     if image.nodata is not None:
         entries[_NODATA] = file.entry(_NODATA, _ASCII, b"%d\0" % image.nodata)
     directory = file.page(array, shorts, entries, following)

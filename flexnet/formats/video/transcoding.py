@@ -1,7 +1,8 @@
 """Decodes a clip, lets a function edit each frame, and encodes it again with all else kept."""
 
 import contextlib
-import logging
+import functools
+import re
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -9,48 +10,39 @@ from typing import Any, NamedTuple, Self
 
 import av
 import numpy as np
+from av.codec.context import Flags
 
-from ...errors import InputError, suggestion
+from ...errors import InputError, refuse_loss
 from ..table import by_suffix
+from .encoding import KNOWS_FIELDS, Encoding, encoder_for, options_for
 from .pixels import Converter
 
 # A playlist under a video's name must not make FFmpeg open other files or addresses.
 _ONLY_THIS_FILE = {"protocol_whitelist": "file", "format_whitelist": "mov,matroska,avi,mpegts"}
-_PRESETS = "ultrafast superfast veryfast faster fast medium slow slower veryslow placebo"
 # FFmpeg writes any other track into a transport stream too, as data that no player knows.
 _IN_BLU_RAY = {"ac3", "eac3", "dts", "truehd", "pcm_bluray", "hdmv_pgs_subtitle"}
 _IN_BROADCAST = {"ac3", "eac3", "dts", "aac", "aac_latm", "mp2", "mp3", "opus", "dvb_subtitle"}
 _WARM_UP = 0.1  # seconds of sound before a clip's start, which its decoder may need
-
-log = logging.getLogger(__name__)
+# By the kinds of data that FFmpeg attaches to frames.
+_FOR_THE_OLD_LOOK = {
+    "DOVI_METADATA": "Dolby Vision metadata",
+    "DYNAMIC_HDR_PLUS": "HDR10+ metadata",
+}
+_VIEWS = {"SPHERICAL": "360-degree metadata", "STEREO3D": "stereo metadata"}
+_BRANDS = {"major_brand", "minor_version", "compatible_brands"}  # which describe the container
+_PLAIN_TAGS = {"title", "artist", "album", "comment", "copyright", "date", "genre", "encoder"}
+_PLAIN_TAGS |= {"creation_time", "location", "timecode"}
+_PLAIN_TAGS_OF = {"mov": {"make", "model"}, "mp4": {"description", "composer", "album_artist"}}
 
 
 class Frame(NamedTuple):
-    pixels: np.ndarray  # (H, W, 3) RGB, uint8 or uint16, to be edited in place
+    number: int
     profile: bytes | None
     elapsed: float  # seconds since the frame before
     turns: int  # quarter turns, anticlockwise, that a player gives it
 
 
-def _encoder(
-    container: str, name: str | None, crf: float, preset: str
-) -> tuple[Any, dict[str, str]]:
-    name = name or ("libvpx-vp9" if container == "webm" else "libx264")
-    if preset not in (presets := _PRESETS.split()):
-        raise InputError(f"preset={preset}: {suggestion(preset, presets)}")
-    if not (isinstance(crf, int | float) and 0 <= crf <= 63):
-        raise InputError(f"crf: expected a number from 0 to 63, got {crf!r}.")
-    try:
-        codec = av.Codec(name, "w")
-    except ValueError:
-        raise InputError(f"codec={name} is no encoder of FFmpeg's. Try libx264.") from None
-    if codec.type != "video":
-        raise InputError(f"codec={name} is not for video. Try libx264.")
-    if "crf" not in (option.name for option in codec.create().supported_options.private):
-        log.warning(f"codec={name} has no crf, and encodes at its own default quality.")
-    options = {"preset": preset} if codec.name in ("libx264", "libx265") else {}
-    options |= {"x265-params": "log-level=error"} if codec.name == "libx265" else {}
-    return codec, options | {"crf": f"{crf:g}"}
+Edit = Callable[[Frame, np.ndarray], None]  # in place, on RGB (H, W, 3) of uint8 or uint16
 
 
 def _codec_name(stream: Any) -> str | None:
@@ -58,12 +50,12 @@ def _codec_name(stream: Any) -> str | None:
 
 
 class Transcoder:
-    def __init__(
-        self, source: Path, target: Path, codec: str | None, crf: float, preset: str
-    ) -> None:
-        self.source, self.target = source, target
+    """Unless it may `discard` that, it refuses a clip with anything that its copy would lack."""
+
+    def __init__(self, source: Path, target: Path, encoding: Encoding, discard: bool) -> None:
+        self.source, self.target, self.encoding, self.discard = source, target, encoding, discard
         self.container = by_suffix("video")[target.suffix.lower()].name
-        self.codec, self.options = _encoder(self.container, codec, crf, preset)
+        encoding.check()
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -88,9 +80,12 @@ class Transcoder:
             if self.first is None:
                 raise self._damaged("it has no frames")
             index = pictures[0].index
-        self.converter = Converter(self.source, self.first, self.codec)
         self.input = self._open()
         self.video = self.input.streams[index]
+        with contextlib.ExitStack() as unless_ready:
+            unless_ready.enter_context(self.input)
+            self._choose_encoder()
+            unless_ready.pop_all()
         self.video.thread_type, self.expected_frames = "AUTO", self.video.frames or None
         self.video.codec_context.options = {"err_detect": "explode"}  # it would paint over damage
         self.rate = self.video.guessed_rate or self.video.average_rate or Fraction(25)
@@ -103,41 +98,104 @@ class Transcoder:
     def __exit__(self, *_: object) -> None:
         self.input.close()
 
-    def _video_stream(self, output: Any) -> Any:
+    def _lose(self, what: str) -> None:
+        refuse_loss(self.source, self.target, [] if self.discard else [what])
+
+    def _choose_encoder(self) -> None:
         first: Any = self.first
-        try:
-            stream = output.add_stream(self.codec.name, self.rate, self.options)
-        except ValueError as error:
-            raise InputError(f"{self.target}: {error}. Pick another codec or suffix.") from None
-        stream.width, stream.height = first.width, first.height
-        stream.pix_fmt, stream.thread_type = self.converter.format, "AUTO"
-        stream.time_base = stream.codec_context.time_base = self.unit
-        if self.container == "avi":  # it cannot say that frames are stored out of order
-            stream.codec_context.max_b_frames = 0
+        self.codec = encoder_for(self.source, self.video, self.container, self.encoding.codec)
+        self.is_own_codec = self.codec.id == self.video.codec_context.codec.id
+        self.converter = Converter(self.source, first, self.codec, self.is_own_codec)
+        tags = {key.lower(): value for key, value in self.video.metadata.items()}
+        lost = [*self.converter.lost, *["transparency"] * (tags.get("alpha_mode") == "1")]
+        dynamic = [name for key, name in _FOR_THE_OLD_LOOK.items() if first.side_data.get(key)]
+        # Only a stream that is modelled on the source's carries these.
+        self.is_modelled = self.is_own_codec and not dynamic
+        self.views = [name for key, name in _VIEWS.items() if first.side_data.get(key)]
+        if not self.is_modelled or self.container not in ("mp4", "matroska", "webm"):
+            lost += self.views
+        self.is_interlaced = first.interlaced_frame and self.codec.name in KNOWS_FIELDS
+        if first.interlaced_frame and (self.converter.is_rgb or not self.is_interlaced):
+            lost.append("interlacing")
+        for what in lost + dynamic:
+            self._lose(what)
+
+    def _set_up(self, context: Any) -> None:
+        first: Any = self.first
+        context.width, context.height = first.width, first.height
+        context.pix_fmt = self.converter.encoded_format
         if self.video.sample_aspect_ratio:
-            stream.codec_context.sample_aspect_ratio = self.video.sample_aspect_ratio
+            context.sample_aspect_ratio = self.video.sample_aspect_ratio
         for name, value in self.converter.tags.items():
-            setattr(stream.codec_context, name, value)
-        if (matrix := first.side_data.get("DISPLAYMATRIX")) is not None:
-            stream.set_display_matrix(np.frombuffer(matrix, np.int32).tolist())
-            if self.container not in ("mp4", "mov", "matroska", "webm"):
-                raise InputError(f"{self.target} cannot say that it is rotated. Write an .mp4.")
-        if first.interlaced_frame:
-            log.warning(f"{self.source} is interlaced, and its copy does not say so.")
+            setattr(context, name, value)
+
+    def _open_encoder(self, encoder: Any) -> None:
+        self._set_up(encoder)
+        encoder.options = options_for(
+            self.codec, self.video, self.first, self.encoding, self.is_own_codec
+        )
+        encoder.thread_type, encoder.time_base, encoder.framerate = "AUTO", self.unit, self.rate
+        if self.codec.name.startswith("mpeg"):  # whose streams count time in frames, or coarsely
+            encoder.time_base = 1 / self.rate
+        if self.container == "avi":  # it cannot say that frames are stored out of order
+            encoder.max_b_frames = 0
+        if self.is_interlaced:
+            encoder.flags |= Flags.interlaced_dct | Flags.interlaced_me
+            encoder.field_order = self.video.codec_context.field_order
         try:
-            stream.codec_context.open()
+            encoder.open()
         except av.FFmpegError as error:
             raise InputError(
                 f"codec={self.codec.name} does not start for {self.source} on this machine "
                 f"({error.strerror}). Try libx264."
             ) from error
+
+    def _modelled_stream(self, output: Any) -> Any:
+        """With all that the container says about the source's pictures."""
+        stream: Any = output.add_stream_from_template(self.video, opaque=True)
+        self.encoder: Any = self.codec.create("video")
+        if output.format.flags & av.format.Flags.global_header.value:
+            self.encoder.flags |= Flags.global_header
+        self._open_encoder(self.encoder)
+        self._set_up(described := stream.codec_context)
+        described.extradata, described.framerate = self.encoder.extradata, self.rate
+        described.reorder_depth = self.encoder.reorder_depth
+        if self.container in self.input.format.name.split(",") and self.container != "matroska":
+            described.codec_tag = self.video.codec_context.codec_tag
         return stream
 
+    def _video_stream(self, output: Any) -> Any:
+        try:
+            if self.is_modelled:
+                stream = self._modelled_stream(output)
+            else:
+                stream = output.add_stream(self.codec.name, self.rate)
+                self.encoder = stream.codec_context
+                self._open_encoder(self.encoder)
+        except InputError:
+            raise
+        except ValueError as error:
+            raise InputError(f"{self.target}: {error}. Pick another codec or suffix.") from None
+        stream.time_base = self.unit
+        first: Any = self.first
+        if (matrix := first.side_data.get("DISPLAYMATRIX")) is not None:
+            stream.set_display_matrix(np.frombuffer(matrix, np.int32).tolist())
+            if self.container not in ("mp4", "mov", "matroska", "webm"):
+                raise InputError(f"{self.target} cannot say that it is rotated. Write an .mp4.")
+        return stream
+
+    def _is_written_anew(self, stream: Any) -> bool:
+        """The tracks of a timecode and of chapters are, from the metadata."""
+        is_chapters = (
+            stream.metadata.get("handler_name") == "SubtitleHandler" and self.input.chapters()
+        )
+        return stream.type == "data" and bool("timecode" in stream.metadata or is_chapters)
+
     def _copied_stream(self, output: Any, stream: Any) -> Any:
-        """None for one that has to be left out. Sound never is."""
+        """None for one that is left out. Sound never is."""
         known = _IN_BLU_RAY if self.is_blu_ray else _IN_BROADCAST
         fits = self.container != "mpegts" or _codec_name(stream) in known
-        if fits and stream.type in ("audio", "subtitle", "attachment"):
+        if fits and stream.type != "data":
             with contextlib.suppress(ValueError):
                 return output.add_stream_from_template(stream, opaque=True)
         if stream.type == "audio":
@@ -145,11 +203,12 @@ class Transcoder:
                 f"{self.target} cannot hold the {_codec_name(stream)} sound of "
                 f"{self.source}. Write an .mkv, or a {self.source.suffix}."
             )
-        log.warning(f"{self.target} is written without the {stream.type} track {stream.index}.")
+        if not self._is_written_anew(stream):
+            self._lose(f"{stream.type} track {stream.index}")
         return None
 
     def _streams(self, output: Any) -> dict[int, Any]:
-        output.metadata.update(self.input.metadata)
+        output.metadata.update({k: v for k, v in self.input.metadata.items() if k not in _BRANDS})
         output.set_chapters(self.input.chapters())
         streams = {}
         for own in self.input.streams:
@@ -157,8 +216,33 @@ class Transcoder:
             new = self._video_stream(output) if is_edited else self._copied_stream(output, own)
             if new is not None:
                 streams[own.index], new.disposition = new, own.disposition
-                new.metadata.update({k: v for k, v in own.metadata.items() if k != "encoder"})
+                outdated = ["encoder", "alpha_mode"] * is_edited
+                # The usual name is written anyway. If it is given, a timecode's track gets it too.
+                outdated += ["handler_name"] * (
+                    own.metadata.get("handler_name") == "VideoHandler"
+                    and self.container in ("mp4", "mov")
+                )
+                new.metadata.update(
+                    {k: v for k, v in own.metadata.items() if k.lower() not in outdated}
+                )
         return streams
+
+    def _container_options(self) -> dict[str, str]:
+        if self.container == "mpegts":
+            return {"mpegts_m2ts_mode": str(int(self.is_blu_ray))}
+        if self.container not in ("mp4", "mov"):
+            return {}
+        options = {"strict": "unofficial"} if self.views else {}
+        plain = _PLAIN_TAGS | _PLAIN_TAGS_OF[self.container] | _BRANDS
+        if any(re.sub(r"-[a-z]{3}$", "", key) not in plain for key in self.input.metadata):
+            options["movflags"] = "use_metadata_tags"  # QuickTime's keys, which take any name
+        return options
+
+    def pictures(self) -> Iterator[np.ndarray]:
+        """Each frame's RGB signal, in a pass of its own."""
+        with self._open() as clip, self._reading():
+            (video := clip.streams[self.video.index]).thread_type = "AUTO"
+            yield from map(self.converter.to_rgb, clip.decode(video))
 
     def _is_trimmed(self, packet: Any) -> bool:
         """An MP4 keeps what was cut off its start, and hides it. Other containers would play it."""
@@ -186,15 +270,18 @@ class Transcoder:
         if not is_counted and end < promised - 0.25 - 2 / self.rate:
             raise self._damaged(f"it ends after {float(end):.1f} of {promised:.1f} s")
 
-    def _transcode(self, output: Any, edit: Callable[[Frame], None]) -> int:
+    def _transcode(self, output: Any, edit: Edit) -> int:
         streams, count, last = self._streams(output), 0, None
-        encoder, unit = streams[self.video.index], self.unit
+        encoder, unit = self.encoder, self.unit
         scale = self.video.time_base / unit
         usual, durations = max(1, round(1 / (self.rate * unit))), dict[int, int]()
 
         def encode(frame: Any) -> None:
             for packet in encoder.encode(frame):
-                packet.duration = durations.pop(packet.pts, usual)
+                packet.duration = durations.pop(packet.pts, 0) or round(
+                    1 / (self.rate * packet.time_base)
+                )
+                packet.stream = streams[self.video.index]
                 output.mux(packet)
 
         for item in self._packets_and_frames():
@@ -208,20 +295,20 @@ class Transcoder:
             time = None if item.pts is None else round(item.pts * scale)
             if time is None or (last is not None and time <= last):  # as AVI has no times
                 time = 0 if last is None else last + usual
-            pixels = self.converter.to_rgb(item)
             elapsed = float((usual if last is None else time - last) * unit)
-            edit(Frame(pixels, self.converter.profile, elapsed, round(item.rotation / 90)))
-            frame = self.converter.from_rgb(pixels)
-            frame.pts, frame.time_base = time, unit
-            durations[time] = round(item.duration * scale) or usual
+            about = Frame(count, self.converter.profile, elapsed, round(item.rotation / 90))
+            duration = round(item.duration * self.video.time_base / encoder.time_base)
+            frame = self.converter.edited(item, functools.partial(edit, about))
+            frame.pts, frame.time_base = round(time * unit / encoder.time_base), encoder.time_base
+            durations[frame.pts] = duration
             encode(frame)
             count, last = count + 1, time
         encode(None)
         return count
 
-    def run(self, path: Path, edit: Callable[[Frame], None]) -> int:
+    def run(self, path: Path, edit: Edit) -> int:
         """Writes to `path`, which stands in for the target. Returns the number of frames."""
-        mode = {"mpegts_m2ts_mode": str(int(self.is_blu_ray))} if self.container == "mpegts" else {}
+        mode = self._container_options()
         try:
             with av.open(
                 str(path.absolute()), "w", self.container, container_options=mode

@@ -135,26 +135,46 @@ def launch_problem(backend: Backend, device: torch.device) -> str | None:
 
 
 @functools.cache
-def cuda_problem(index: int) -> str | None:
-    """Why the kernels cannot run on that GPU, and the remedy. None if they can."""
+def _build_problem() -> str | None:
     if torch.version.hip is not None:
         return "they are written for CUDA, and this torch is for ROCm."
     try:
         backend = cuda_backend()
     except ImportError as error:
         return f"their module does not load ({error}). To mend it, {_REBUILD}."
-    if backend is None:
-        return f"this flexnet was built without them. With nvcc on the PATH, {_REBUILD}."
+    return (
+        None
+        if backend
+        else f"this flexnet was built without them. With nvcc on the PATH, {_REBUILD}."
+    )
+
+
+_launch_problems: dict[int, str | None] = {}  # by GPU, once that is known for good
+
+
+def cuda_problem(index: int) -> str | None:
+    """Why the kernels cannot run on that GPU, and the remedy. None if they can."""
+    if index in _launch_problems:
+        return _launch_problems[index]
+    if (problem := _build_problem()) or not (backend := cuda_backend()):
+        return problem
     with torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():  # even amid a trace
-        return launch_problem(backend, torch.device("cuda", index))
+        problem = launch_problem(backend, torch.device("cuda", index))
+    if "memory" not in (problem or ""):  # which may be free again later
+        _launch_problems[index] = problem
+    return problem
 
 
 _warn_once = functools.cache(warnings.warn)
 
 
-def _has_device_kernels(device_type: str) -> bool:
-    is_cuda = device_type == "cuda" and torch.cuda.is_available()
-    problem = cuda_problem(torch.cuda.current_device()) if is_cuda else "there are none."
+def _has_device_kernels(device_type: str, index: int | None) -> bool:
+    problem: str | None = "there are none."
+    if is_cuda := device_type == "cuda" and torch.cuda.is_available():
+        index = torch.cuda.current_device() if index is None else index
+        # A test launch waits for its result, which a graph that is being captured does not allow.
+        is_capturing = index not in _launch_problems and torch.cuda.is_current_stream_capturing()
+        problem = _build_problem() if is_capturing else cuda_problem(index)
     if problem:
         _warn_once(
             f"flexnet has no native kernels for {device_type}, and runs its slower plain-torch "
@@ -168,6 +188,11 @@ def _has_device_kernels(device_type: str) -> bool:
 _has_device_kernels._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
-def has_kernels(device_type: str) -> bool:
-    """Whether ops on this kind of device are native. Warns once for a kind where they are not."""
-    return device_type in ("cpu", "meta") or _has_device_kernels(device_type)
+def has_kernels(device: torch.device) -> bool:
+    """Whether ops on this device are native. Warns once for a kind where they are not."""
+    return device.type in ("cpu", "meta") or _has_device_kernels(device.type, device.index)
+
+
+if hasattr(os, "register_at_fork"):
+    # A forked child has none of OpenMP's threads, and would wait for them for ever.
+    os.register_at_fork(after_in_child=functools.partial(torch.set_num_threads, 1))

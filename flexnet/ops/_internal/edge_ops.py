@@ -54,7 +54,7 @@ def _squared_limit(radius: float | None, dtype: torch.dtype) -> float:
 
 
 def _tables(
-    x: Tensor, x_offsets: Tensor, y: Tensor, y_offsets: Tensor, k: int, limit: float
+    x: Tensor, x_offsets: Tensor, y: Tensor, y_offsets: Tensor, k: int, limit: float, by_index: bool
 ) -> list[tuple[Tensor, Tensor | None, Tensor | None]]:
     """Tables, each with its queries, and which of its rows a later table replaces."""
     found: list[tuple[Tensor, Tensor | None, Tensor | None]] = []
@@ -62,7 +62,7 @@ def _tables(
     width = k if limit == math.inf else min(k, _FIRST_TRY)
     while True:
         queries = (y, y_offsets) if rows is None else (y[rows], torch.searchsorted(rows, y_offsets))
-        table = searching.table_of(*queries, x, x_offsets, width, limit)
+        table = searching.table_of(*queries, x, x_offsets, width, limit, by_index)
         is_full = table[:, -1] >= 0 if width < k else None
         found.append((table, rows, is_full))
         if is_full is None or not is_full.any():
@@ -88,8 +88,9 @@ def _edges(
     radius: float | None,
     loops: bool,
     points_first: bool,
+    by_index: bool,
 ) -> Tensor:
-    if loops or batch_x is None:
+    if batch_x is None or batch_x is not batch_y or x is not y:
         sides = {"batch_x": (batch_x, x), "batch_y": (batch_y, y)}
     else:
         sides = {"batch": (batch_x, x)}
@@ -100,11 +101,13 @@ def _edges(
     k, limit = min(most + (not loops), int(x_offsets.diff().max())), _squared_limit(radius, x.dtype)
     if k * len(y) == 0 or limit < 0:
         return x_offsets.new_zeros(2, 0)
-    if not has_kernels(x.device.type):
-        edges = _plain_edges(searching.table_of(y, y_offsets, x, x_offsets, k, limit), most, loops)
+    if not has_kernels(x.device):
+        edges = _plain_edges(
+            searching.table_of(y, y_offsets, x, x_offsets, k, limit, by_index), most, loops
+        )
         return edges.flip(0) if points_first else edges
     backend, counts = backend_for(x), x_offsets.new_zeros(len(y))
-    tables = _tables(x, x_offsets, y, y_offsets, k, limit)
+    tables = _tables(x, x_offsets, y, y_offsets, k, limit, by_index)
     for table, rows, _ in tables:
         backend.run("count_edges", table, rows, most, loops, own := counts.new_empty(len(table)))
         counts[slice(None) if rows is None else rows] = own
@@ -149,7 +152,7 @@ def _farthest(
         draws = torch.randint(2**62, sizes.shape, generator=generator, device=points.device)
         starts = starts + draws % sizes.clamp(min=1)
     firsts = F.pad(wanted.cumsum(0), (1, 0))
-    if has_kernels(points.device.type):
+    if has_kernels(points.device):
         rows = searching.farthest_rows(points, offsets, wanted, starts, firsts, int(firsts[-1]))
         return rows[rows >= 0]
     parts = [wanted[:0]]
@@ -167,7 +170,7 @@ def _unknown_size(like: Tensor, *leading: int) -> Tensor:
 
 edges = define(
     "cluster_edges(Tensor x, Tensor y, Tensor? batch_x, Tensor? batch_y, SymInt? batch_size, "
-    "SymInt most, float? radius, bool loops, bool points_first) -> Tensor",
+    "SymInt most, float? radius, bool loops, bool points_first, bool by_index) -> Tensor",
     _edges,
     lambda x, *_: _unknown_size(x, 2),
 )

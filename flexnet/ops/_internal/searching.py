@@ -7,9 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .. import reference
+from ..reference.points import search_rows
 from .backends import backend_for, has_kernels
 
+_BALL = 0  # in place of a norm: see ops/knn/knn.h
 Found = tuple[Tensor, Tensor, Tensor]  # distances, indices, counts
 
 
@@ -147,17 +148,27 @@ def within_ball(
 
 
 def table_of(
-    queries: Tensor, query_offsets: Tensor, points: Tensor, offsets: Tensor, k: int, limit: float
+    queries: Tensor,
+    query_offsets: Tensor,
+    points: Tensor,
+    offsets: Tensor,
+    k: int,
+    limit: float,
+    by_index: bool = False,
 ) -> Tensor:
-    """int32 (M, k), for one search on any device. `limit` is a squared distance, and inclusive."""
-    if not has_kernels(points.device.type):
-        distances, table, _ = reference.knn(queries, points, k, None, query_offsets, offsets)
-        return table.masked_fill(distances > limit, -1)
+    """int32 (M, k), for one search on any device. `limit` is a squared distance, and inclusive.
+
+    It has the nearest points within that, or the first ones `by_index`.
+    """
+    if not has_kernels(points.device):
+        sides = queries, query_offsets, points, offsets
+        return search_rows(*sides, k, 2, points.new_tensor(limit), by_index, strict=False).int()
     size = len(points) // max(len(offsets) - 1, 1)
     largest = size if on_gpu_kernels(points) or not size else int(offsets.diff().max())
     has_tree = len(queries) >= 32 and prefers_tree(largest, points.shape[1], on_gpu_kernels(points))
     tree = build_tree(points, offsets) if has_tree else None
-    return nearest(queries, query_offsets, points, offsets, tree, k, 2, limit, torch.int32)[1]
+    norm = _BALL if by_index else 2
+    return nearest(queries, query_offsets, points, offsets, tree, k, norm, limit, torch.int32)[1]
 
 
 def farthest_rows(

@@ -26,7 +26,7 @@ def _normals(batch: Tensor, lengths: Tensor | None, k: int, oriented: bool) -> t
         )
     offsets = torch.arange(clouds + 1, device=batch.device) * size
     table = searching.table_of(points, offsets, points, offsets, k, math.inf)
-    if not has_kernels(batch.device.type):
+    if not has_kernels(batch.device):
         return reference.normals(batch.flatten(0, 1), table, oriented).view(batch.shape), table
     normals = batch.new_empty(batch.shape)
     backend_for(batch).run("point_normals", points, table, oriented, normals)
@@ -98,5 +98,5 @@ def estimate_pointcloud_normals(
     (points,) = checks.floats(pointclouds=points)
     checks.shape("pointclouds", points, "N", "P", 3)
     k = checks.count("neighborhood_size", neighborhood_size, least=1)
-    estimate = _normals_op if has_kernels(points.device.type) else _normals
+    estimate = _normals_op if has_kernels(points.device) else _normals
     return estimate(points, lengths, k, bool(disambiguate_directions))[0]

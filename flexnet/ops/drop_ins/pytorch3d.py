@@ -55,7 +55,7 @@ def _padded_search(
     points = hide_padding("lengths2", p2, lengths2).flatten(0, 1)
     offsets = _offsets(p2)
     clouds = queries, _offsets(p1), points, offsets
-    if not has_kernels(p1.device.type):
+    if not has_kernels(p1.device):
         found = reference.padded_search(*clouds, k, norm, ball_radius)
     elif ball_radius is not None:
         found = searching.within_ball(
@@ -113,7 +113,7 @@ def _farthest(
     points: Tensor, lengths: Tensor | None, wanted: Tensor, starts: Tensor, k: int
 ) -> Tensor:
     points = hide_padding("lengths", points, lengths)
-    if not has_kernels(points.device.type):
+    if not has_kernels(points.device):
         return reference.farthest_points(points, wanted, starts, k)
     backend, (clouds, size, dims) = backend_for(points), points.shape
     if k >= 64 and size >= 2048 and dims <= 3:
@@ -186,7 +186,7 @@ def _neighbors(
     lengths1 = checks.sizes("lengths1", lengths[0], p1, p1.shape[0])
     lengths2 = checks.sizes("lengths2", lengths[1], p1, p1.shape[0])
     k = checks.count("K", k)
-    search = _search_op if has_kernels(p1.device.type) else _padded_search
+    search = _search_op if has_kernels(p1.device) else _padded_search
     dists, idx, counts = search(p1, p2, lengths1, lengths2, k, norm, ball_radius)
     if not return_nn:
         return Neighbors(dists, idx, None)

@@ -47,12 +47,12 @@ def _on_sphere(points: Tensor) -> Tensor:
 
 
 def _between(
-    x: Tensor, y: Tensor, batches: Sequence[Any], most: int, reach: float | None, cosine: bool
+    x: Tensor, y: Tensor, batches: Sequence[Any], most: int, reach: float | None, loops: bool
 ) -> Tensor:
-    x, y = _points(x=x, y=y)
-    x, y = (_on_sphere(x), _on_sphere(y)) if cosine else (x, y)
     vectors = _batch("batch_x", batches[0], x), _batch("batch_y", batches[1], y)
-    return edge_ops.edges(x, y, *vectors, _size(batches[2]), most, reach, True, False)
+    return edge_ops.edges(
+        x, y, *vectors, _size(batches[2]), most, reach, loops, False, reach is not None
+    )
 
 
 def _graph(
@@ -60,7 +60,9 @@ def _graph(
 ) -> Tensor:
     checks.one_of("flow", flow, "source_to_target", "target_to_source")
     batch, size = _batch("batch", batches[0], x), _size(batches[1])
-    return edge_ops.edges(x, x, batch, batch, size, most, reach, loop, flow == "source_to_target")
+    return edge_ops.edges(
+        x, x, batch, batch, size, most, reach, loop, flow == "source_to_target", reach is not None
+    )
 
 
 def knn(
@@ -77,7 +79,9 @@ def knn(
 
     Returns int64 (2, E): rows of `y`, ascending, above rows of `x`, nearest first.
     """
-    return _between(x, y, (batch_x, batch_y, batch_size), checks.count("k", k), None, cosine)
+    x, y = _points(x=x, y=y)
+    x, y = (_on_sphere(x), _on_sphere(y)) if cosine else (x, y)
+    return _between(x, y, (batch_x, batch_y, batch_size), checks.count("k", k), None, True)
 
 
 def knn_graph(
@@ -108,10 +112,15 @@ def radius(
     max_num_neighbors: int = 32,
     num_workers: int = 1,
     batch_size: int | None = None,
+    ignore_same_index: bool = False,
 ) -> Tensor:
-    """Like `knn`, for the points strictly within `r`. Of too many, it keeps the nearest."""
-    most = checks.count("max_num_neighbors", max_num_neighbors)
-    return _between(x, y, (batch_x, batch_y, batch_size), most, checks.distance("r", r), False)
+    """Like `knn`, for the points strictly within `r`, by index. Of too many, it keeps the first.
+
+    With `ignore_same_index`, row i of `x` is no neighbour of row i of `y`.
+    """
+    (x, y), most = _points(x=x, y=y), checks.count("max_num_neighbors", max_num_neighbors)
+    batches = batch_x, batch_y, batch_size
+    return _between(x, y, batches, most, checks.distance("r", r), not ignore_same_index)
 
 
 def radius_graph(
@@ -124,7 +133,7 @@ def radius_graph(
     num_workers: int = 1,
     batch_size: int | None = None,
 ) -> Tensor:
-    """Like `knn_graph`, for the points strictly within `r`. Of too many, it keeps the nearest."""
+    """Like `knn_graph`, for the points strictly within `r`, as `radius` finds them."""
     (x,), most = _points(x=x), checks.count("max_num_neighbors", max_num_neighbors)
     return _graph(x, (batch, batch_size), most, checks.distance("r", r), loop, flow)
 

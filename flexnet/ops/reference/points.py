@@ -19,6 +19,35 @@ def _distances(a: Tensor, b: Tensor, norm: int) -> Tensor:
     return total
 
 
+def search_rows(
+    queries: Tensor,
+    query_offsets: Tensor,
+    points: Tensor,
+    offsets: Tensor,
+    k: int,
+    norm: int,
+    limit: Tensor,
+    by_index: bool,
+    strict: bool,
+) -> Tensor:
+    """int64 (M, k): the nearest rows within `limit`, or the first ones; -1 where missing."""
+    rows = queries.new_full((len(queries), k), -1, dtype=torch.int64)
+    spans = zip(pairwise(query_offsets.tolist()), pairwise(offsets.tolist()), strict=True)
+    for (begin, end), (first, last) in spans:
+        cloud = points[first:last].detach()
+        step = max(1, chunks.CHUNK_VALUES // (8 * max(len(cloud), 1)))
+        for start in range(begin, end, step):
+            part = queries[start : min(start + step, end)].detach()
+            distances = _distances(part[:, None], cloud, norm)
+            usable = distances < limit if strict else distances <= limit
+            usable &= part.isfinite().all(1, keepdim=True) & cloud.isfinite().all(1)
+            keys = (~usable).byte() if by_index else distances.masked_fill(~usable, math.nan)
+            order = keys.argsort(dim=1, stable=True)[:, :k]
+            found = (order + first).masked_fill(~usable.gather(1, order), -1)
+            rows[start : start + len(part), : found.shape[1]] = found
+    return rows
+
+
 def _search(
     queries: Tensor,
     query_offsets: Tensor,
@@ -31,20 +60,7 @@ def _search(
 ) -> tuple[Tensor, Tensor]:
     """Differentiable distances, 0 where missing, and int64 rows of `points`, -1 where missing."""
     limit = points.new_tensor(radius) ** norm
-    rows = queries.new_full((len(queries), k), -1, dtype=torch.int64)
-    spans = zip(pairwise(query_offsets.tolist()), pairwise(offsets.tolist()), strict=True)
-    for (begin, end), (first, last) in spans:
-        cloud = points[first:last].detach()
-        step = max(1, chunks.CHUNK_VALUES // (8 * max(len(cloud), 1)))
-        for start in range(begin, end, step):
-            part = queries[start : min(start + step, end)].detach()
-            distances = _distances(part[:, None], cloud, norm)
-            usable = distances < limit if ball else distances <= limit
-            usable &= part.isfinite().all(1, keepdim=True) & cloud.isfinite().all(1)
-            keys = (~usable).byte() if ball else distances.masked_fill(~usable, math.nan)
-            order = keys.argsort(dim=1, stable=True)[:, :k]
-            found = (order + first).masked_fill(~usable.gather(1, order), -1)
-            rows[start : start + len(part), : found.shape[1]] = found
+    rows = search_rows(queries, query_offsets, points, offsets, k, norm, limit, ball, strict=ball)
     own, spare = queries.nan_to_num(0, 0, 0), F.pad(points, (0, 0, 0, 1))
 
     def measure(part: slice) -> Tensor:

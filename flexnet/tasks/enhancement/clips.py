@@ -1,7 +1,7 @@
 """Enhancing video, and folders of frames."""
 
 import contextlib
-import hashlib
+import functools
 import itertools
 import re
 import threading
@@ -9,16 +9,18 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..._files import atomic, watching_for_change
 from ..._terminal import progress_bar
-from ...batch.ledger import Job
-from ...batch.runner import stamps_of
+from ...batch.ledger import Job, short_hash
+from ...batch.runner import Context, Runner
 from ...errors import InputError
 from ...formats.images.files import read_image
 from ...formats.images.image import Image
 from ...formats.table import by_suffix, format_of
+from .fades import dimming, level_of, through_fade
 from .settings import PhotoSettings
 from .steadying import Steadying
 
@@ -36,22 +38,26 @@ def edit_video(
     """Returns the number of frames. If `enhance` `is_slow`, it gets more threads."""
     entry, check_unchanged = by_suffix("video")[source.suffix.lower()], watching_for_change(source)
     if missing := entry.missing_package():
-        raise InputError(missing)
+        raise InputError(f"{source}: {missing}")
+    from ...formats.video.encoding import Encoding
+
     if not format_of("video", target):
         known = ", ".join(by_suffix("video"))
         raise InputError(f"{target}: a video's name must end in one of {known}.")
-    encoding = settings.codec, settings.crf, settings.preset
+    encoding = Encoding(settings.codec, settings.crf, settings.preset)
     with (
         _one_clip_at_a_time,
-        entry.load()(source, target, *encoding) as transcoder,
+        entry.load()(source, target, encoding, settings.discard) as transcoder,
         atomic(target) as partial,
         progress_bar(f"{source.name}: frames", transcoder.expected_frames) as advance,
     ):
+        dims = dimming(map(level_of, transcoder.pictures() if settings.smoothing else ()))
 
-        def edit(frame: Any) -> None:
+        def edit(frame: Any, pixels: np.ndarray) -> None:
             steadying.elapsed, steadying.turns = frame.elapsed, frame.turns
-            enhance(image := Image(frame.pixels, icc_profile=frame.profile))
-            assert image.data is frame.pixels
+            steadying.fade_to(dim := dims[frame.number] if frame.number < len(dims) else 1)
+            through_fade(image := Image(pixels, icc_profile=frame.profile), dim, enhance)
+            assert image.data is pixels
             advance()
 
         # Threads that wait for each other are slow beside the encoder's, unless they do most work.
@@ -71,37 +77,47 @@ def _in_order(job: Job) -> tuple[Path, list[str | int]]:
     return job.source.parent, [int(part) if at % 2 else part for at, part in enumerate(parts)]
 
 
+def _level_of_file(path: Path) -> float:
+    with contextlib.suppress(InputError, OSError):  # which its own job reports
+        return level_of(read_image(path).data)
+    return 1.0
+
+
 class FrameSequence:
     """Each folder's photos as one clip. Frames that were finished before are seen again.
 
-    It puts the `jobs` in order. `new_clip` gives a `PhotoEnhancer` that has seen no frame yet.
+    It puts the jobs in order. `new_clip` gives a `PhotoEnhancer` that has seen no frame yet.
     """
 
-    def __init__(self, jobs: list[Job], new_clip: Callable[[], Any]) -> None:
-        jobs.sort(key=_in_order)
+    def __init__(self, runner: Runner, new_clip: Callable[[], Any]) -> None:
+        (jobs := runner.worklist.jobs).sort(key=_in_order)
         frames = [job for job in jobs if not format_of("video", job.source)]
-        self.frames, self.places = frames, {job: place for place, job in enumerate(frames)}
+        by_folder = itertools.groupby(frames, lambda job: job.source.parent)
+        self.shots = {folder: [job.source for job in shot] for folder, shot in by_folder}
+        self.places = {p: place for shot in self.shots.values() for place, p in enumerate(shot)}
+        self.digests = {f: short_hash(list(map(runner.digest, s))) for f, s in self.shots.items()}
         self.new_clip, self.seen = new_clip, 0
         self.folder: Path | None = None
-        self.histories: dict[Job, str] = {}  # a frame depends on all that its folder has before it
-        for _, shot in itertools.groupby(frames, lambda job: job.source.parent):
-            history = hashlib.sha256()
-            for job in shot:
-                history.update(repr(stamps_of(job.source)).encode())
-                self.histories[job] = history.hexdigest()
 
-    def stamps(self, job: Job) -> list[Any]:
-        return [self.histories[job]] if job in self.histories else stamps_of(job.source)
+    def context_of(self, job: Job) -> Context:
+        """A frame depends on those before it, and through a fade on those after it too."""
+        return {"frames": self.digests[job.source.parent]} if job.source in self.places else {}
+
+    def _enhance(self, place: int, image: Image) -> None:
+        self.steadied.steadying.fade_to(self.dims[place])
+        through_fade(image, self.dims[place], self.steadied.enhance)
 
     def do(self, job: Job) -> None:
-        if job not in self.places:  # a video
+        if job.source not in self.places:  # a video
             self.new_clip().predict_file(*job)
             return
+        shot, place = self.shots[job.source.parent], self.places[job.source]
         if job.source.parent != self.folder:
-            self.folder, self.steadied = job.source.parent, self.new_clip()
-        missed, self.seen = self.frames[self.seen : self.places[job]], self.places[job] + 1
+            self.folder, self.steadied, self.seen = job.source.parent, self.new_clip(), 0
+            is_smoothed = self.steadied.settings.smoothing
+            self.dims = dimming(map(_level_of_file, shot)) if is_smoothed else np.ones(len(shot))
+        missed, self.seen = range(self.seen, place), place + 1
         for earlier in missed:
-            if earlier.source.parent == self.folder:
-                with contextlib.suppress(InputError, OSError):  # which its own job reports
-                    self.steadied.enhance(read_image(earlier.source))
-        self.steadied.predict_file(*job)
+            with contextlib.suppress(InputError, OSError):
+                self._enhance(earlier, read_image(shot[earlier]))
+        self.steadied.edit_photo(*job, functools.partial(self._enhance, place))

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._files import PathLike, refuse_overwrite, write_text
+from ..._files import PathLike, refuse_overwrite, user_path, write_text
 from ...errors import InputError
 from ...formats.images.files import read_image
 from ...formats.images.image import Image, as_floats, at_depth
@@ -120,7 +120,7 @@ def export_cube(
     if not (isinstance(size, int) and 2 <= size <= 65):
         raise InputError(f"size: expected 2 to 65 points along each axis, got {size!r}.")
     frame, enhancer = read_image(input), PhotoEnhancer.from_checkpoint(checkpoint, **settings)
-    refuse_overwrite(Path(input).expanduser(), Path(path))
+    refuse_overwrite(user_path(input), Path(path))
     table, errors = nearest_lut(enhancer, frame, size)
     lines = (" ".join(f"{value:.6f}" for value in row) for row in table.tolist())
     write_text(path, "\n".join([f"LUT_3D_SIZE {size}", *lines, ""]))

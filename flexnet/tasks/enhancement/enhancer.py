@@ -14,15 +14,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._files import PathLike, existing_file, refuse_overwrite, watching_for_change
-from ...batch.runner import Runner, Summary, Work
+from ..._files import PathLike, existing_file, refuse_overwrite, user_path, watching_for_change
+from ...batch.runner import Runner, Summary
 from ...batch.worklist import FileRules
 from ...data.pairs.finding import Pair
 from ...data.pairs.spec import PhotoSpec
-from ...errors import InputError
+from ...errors import InputError, refuse_loss
 from ...formats.images import color
-from ...formats.images.files import check_writable, read_image, write_image
+from ...formats.images.files import check_writable, losses, read_image, without_losses, write_image
 from ...formats.images.image import COLOR_CHUNKS, Image, at_depth
+from ...formats.sidecars import sidecar_contents
 from ...formats.table import by_suffix, format_of
 from ...models.protocols import Fused, Plan, Planned
 from ...models.thumbnails import thumbnail_of, thumbnail_of_integers
@@ -231,12 +232,17 @@ class PhotoEnhancer(Predictor):
         np.copyto(image.data, before, where=is_missing)
 
     def _enhance_colors(self, image: Image) -> None:
-        if color.same_space(image.icc_profile, self.profile):
+        has_grey_profile = color.profile_space(image.icc_profile) == "GRAY"
+        if color.same_space(image.icc_profile, self.profile) and not image.is_grey:
             self.enhance_pixels(image.data)
             return
         converted = color.convert(image.data, image.icc_profile, self.profile)
         self.enhance_pixels(converted)
-        if not color.convert_back(converted, self.profile, image.data, image.icc_profile):
+        if image.is_grey or has_grey_profile:
+            image.icc_profile = image.icc_profile if has_grey_profile else None
+            grey = color.to_grey(converted, self.profile, image.icc_profile)
+            image.data = at_depth(grey, image.data.dtype)
+        elif not color.convert_back(converted, self.profile, image.data, image.icc_profile):
             image.data = at_depth(converted, image.data.dtype)
             image.icc_profile = self.profile or color.srgb_profile()
             image.png_chunks = [c for c in image.png_chunks if c[0] not in COLOR_CHUNKS]
@@ -246,30 +252,30 @@ class PhotoEnhancer(Predictor):
 
         Returns its number of frames.
         """
-        source, target, settings = existing_file(source), Path(target).expanduser(), self.settings
+        source, target, settings = existing_file(source), user_path(target), self.settings
         refuse_overwrite(source, target)
         if format_of("video", source):
             steadying = Steadying(settings.smoothing)
             enhance = self.steadied(steadying).enhance
             return edit_video(source, target, enhance, steadying, settings, self.takes_brightness)
-        check_writable(target)
-        check_unchanged = watching_for_change(source)
-        self.enhance(image := read_image(source))
-        check_unchanged()
-        write_image(target, image, settings.quality)
+        self.edit_photo(source, target, self.enhance)
         return 1
 
+    def edit_photo(self, source: Path, target: Path, edit: Callable[[Image], None]) -> None:
+        check_writable(target)
+        check_unchanged, image = watching_for_change(source), read_image(source)
+        if self.settings.discard:
+            image = without_losses(image, target)
+        refuse_loss(source, target, losses(image, target))
+        edit(image)
+        check_unchanged()
+        write_image(target, image, self.settings.quality, sidecars=sidecar_contents(source))
+
     def _file_rules(self) -> FileRules:
-        known = by_suffix("video", "raw") | by_suffix("image")
-        suffixes = list(by_suffix("image", "raw", "video"))
-        return FileRules(
-            suffixes, lambda p: known[p.suffix.lower()].missing_package(), _output_name
-        )
+        return FileRules(by_suffix("image", "raw", "video"), lambda path: None, _output_name)
 
     def _run(self, runner: Runner) -> Summary:
         if not self.settings.sequence:
-            return runner.run(Work(lambda job: self.predict_file(*job), self.settings.workers))
-        frames = FrameSequence(
-            runner.worklist.jobs, lambda: self.steadied(Steadying(self.settings.smoothing))
-        )
-        return runner.run(Work(frames.do, stamps=frames.stamps))
+            return runner.run(lambda job: self.predict_file(*job), self.settings.workers)
+        frames = FrameSequence(runner, lambda: self.steadied(Steadying(self.settings.smoothing)))
+        return runner.run(frames.do, context_of=frames.context_of)

@@ -19,7 +19,9 @@ class PhotoSettings(PredictorSettings):
         exposure: or else, by how many stops to change each result.
         sequence: treat the photos of each folder as the frames of a clip, in order of their names.
         smoothing: the seconds over which a clip's grids are averaged. A sequence has 25 frames/s.
-        codec: FFmpeg's encoder, with its `crf` and `preset`. By default libx264, or VP9 for WebM.
+        codec: FFmpeg's encoder, with its `crf` and `preset`. By default the source's own.
+        discard: write a copy that lacks something of its source, such as a depth map or a data
+            track. Otherwise such a file is refused.
     """
 
     strength: float = 1.0
@@ -32,6 +34,7 @@ class PhotoSettings(PredictorSettings):
     codec: str | None = None
     crf: float = 18
     preset: str = "medium"
+    discard: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= self.strength <= 10:
@@ -42,6 +45,7 @@ class PhotoSettings(PredictorSettings):
             raise InputError(f"workers: expected 1 or more, got {self.workers!r}.")
         if not (isinstance(self.smoothing, int | float) and self.smoothing >= 0):
             raise InputError(f"smoothing: expected 0 seconds or more, got {self.smoothing!r}.")
-        if not isinstance(self.sequence, bool):
-            raise InputError(f"sequence: expected true or false, got {self.sequence!r}.")
+        for name in ("sequence", "discard"):
+            if not isinstance(value := getattr(self, name), bool):
+                raise InputError(f"{name}: expected true or false, got {value!r}.")
         check_light(self.brightness, self.exposure)

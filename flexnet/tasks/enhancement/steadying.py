@@ -22,7 +22,8 @@ def is_cut(before: Tensor, after: Tensor) -> bool:
 class Steadying:
     """A running mean with the time constant `seconds`, which starts anew at each cut.
 
-    Before each frame, set `elapsed`. `turns` are the quarter turns that make the frames upright.
+    Before each frame, set `elapsed`, and call `fade_to`. `turns` are the quarter turns that make
+    the frames upright.
     """
 
     def __init__(self, seconds: float, elapsed: float = 1 / 25, turns: int = 0) -> None:
@@ -31,22 +32,29 @@ class Steadying:
         self._means: dict[str, Tensor] = {}
         self._latest: Plan | None = None
         self._age = 0.0  # of that plan, in seconds
+        self._dim, self._gained = 1.0, 0.0
+
+    def fade_to(self, dim: float) -> None:
+        """A frame that a fade has dimmed has lost detail to rounding, and counts for less."""
+        self._gained = 1 - (self._dim / dim) ** 2 if dim > self._dim else 0
+        self._dim = dim
 
     def _mean(self, name: str, value: Tensor) -> Tensor:
         if name in self._means and self.seconds:
-            value = self._means[name].lerp(value, -math.expm1(-self.elapsed / self.seconds))
+            usual = -math.expm1(-self.elapsed / self.seconds) * self._dim**2
+            value = self._means[name].lerp(value, max(usual, self._gained))
         self._means[name] = value
         return value
 
     def look_at(self, thumbnail: Tensor) -> None:
         picture = F.adaptive_avg_pool2d(thumbnail, 16)
-        if self._picture is not None and is_cut(self._picture, picture):
+        if self._picture is not None and self._dim > 0.6 and is_cut(self._picture, picture):
             self._means, self._latest = {}, None
         self._picture = picture
 
     def plan(self, planner: Callable[[Tensor], Plan], thumbnail: Tensor) -> Plan:
         self._age += self.elapsed
-        if self._latest is None or self._age >= _PLANS_APART * self.seconds:
+        if self._latest is None or self._gained or self._age >= _PLANS_APART * self.seconds:
             self._latest, self._age = planner(thumbnail.rot90(self.turns, (2, 3))), 0.0
         new = self._latest
         return Plan(

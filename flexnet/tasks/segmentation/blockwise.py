@@ -1,26 +1,23 @@
-"""Takes a scene through the network block by block, in smaller ones if memory runs out."""
+"""Takes ground through the network block by block, in smaller ones if memory runs out."""
 
-import contextlib
 import logging
-import threading
-from collections.abc import Generator, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from ..._terminal import progress_bar
-from ...batch.overlap import Turns, overlapped
-from ...data.scans.blocks import Block, plan_blocks
-from ...data.scans.points import points_of
-from ...data.scans.scene import Scene
+from ...batch.overlap import Turns
 from ...errors import InputError, is_out_of_memory
 from ...models.protocols import KnowsItsMemory
+from ...survey.blocks import Block, Limits, plan_blocks
+from ...survey.records import points_of
+from ...survey.store import Store
 from ..predictor import Predictor
 from .classifying import Classifier
 
 _FEWEST_BLOCK_POINTS = 2000
+_NETWORK_SHARE = 0.55  # of memory_gb, where the network shares that with the files
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +25,18 @@ log = logging.getLogger(__name__)
 class Classified(NamedTuple):
     """A block with its margin."""
 
-    records: np.ndarray  # (N), see data/scans/points.py
+    records: np.ndarray  # (N), see survey/records.py
     own: int  # how many at the front are not of the margin
     classes: np.ndarray  # (N) indices
     confidence: np.ndarray  # (N) the probability of that class, if that was asked for
+
+
+class Ground(NamedTuple):
+    """What is to be classified: the `owned` spans of a store, or else all of them."""
+
+    store: Store
+    owned: np.ndarray | None = None
+    category: str | None = None
 
 
 class Blockwise:
@@ -42,39 +47,44 @@ class Blockwise:
         model, self.turns = predictor.model, Turns()
         network_bytes = model.bytes_per_point if isinstance(model, KnowsItsMemory) else 2000
         point_bytes = network_bytes + 12 * len(self.spec.classes)
-        self.most_points = max(1, int(self.settings.memory_gb * 1e9 / point_bytes))  # with a margin
+        share = _NETWORK_SHARE if predictor.device.type == "cpu" else 1
+        self.most_load = max(1, int(share * self.settings.memory_gb * 1e9 / point_bytes))
         self._has_shrunk = False  # whether that is what the device has shown to fit
 
     @property
     def workers(self) -> int:
-        """Files or blocks in flight. Some are read or written while one is in the network."""
+        """Blocks in flight. One is in the network, while others are read, checked or written."""
         device = self.predictor.device
         if torch.is_autocast_enabled(device.type):  # which other threads would not share
             return 1
         return min(2, torch.get_num_threads()) if device.type == "cpu" else 3
 
     def blocks_of(
-        self, scene: Scene, own_points: int | None = None, within: Block | None = None
+        self, ground: Ground, own_points: int | None = None, within: Block | None = None
     ) -> list[Block]:
-        own_points, margin = own_points or self.settings.tile_points, self.settings.overlap
-        return plan_blocks(scene, own_points, margin, self.most_points, self.spec.context, within)
+        own_points, overlap = own_points or self.settings.tile_points, self.settings.overlap
+        limits = Limits(own_points, self.most_load, overlap, self.spec.context)
+        return plan_blocks(ground.store, limits, ground.owned, within)
 
     def _classes(
-        self, scene: Scene, records: np.ndarray, confidence: bool
+        self, ground: Ground, records: np.ndarray, confidence: bool
     ) -> tuple[np.ndarray, ...]:
         spec, device, votes = self.spec, self.predictor.device, self.settings.votes
-        allowed = spec.categories[scene.category]["classes"] if scene.category else slice(None)
+        allowed = spec.categories[ground.category]["classes"] if ground.category else slice(None)
         with self.predictor.network() as network:
             classifier = Classifier(network, spec, device, votes, allowed, confidence, self.turns)
-            return classifier(points_of(records), scene.features(spec, records))
+            inputs = spec.features_of(ground.store, records, ground.category)
+            return classifier(points_of(records), inputs)
 
-    def classify_block(self, scene: Scene, block: Block, confidence: bool) -> Iterator[Classified]:
+    def classify(self, ground: Ground, block: Block, confidence: bool) -> Iterator[Classified]:
         """In one piece, or in several if memory runs out."""
-        records, own = block.read(scene)
-        found, size = None, len(records)
+        records, own = block.read(ground.store, ground.owned)
+        if own == 0:
+            return
+        found, size, load = None, len(records), block.load(ground.store) / block.parts
         try:
-            if not self._has_shrunk or block.size(scene.store) <= block.parts * self.most_points:
-                found = self._classes(scene, records, confidence)
+            if not self._has_shrunk or load <= self.most_load:
+                found = self._classes(ground, records, confidence)
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -83,30 +93,11 @@ class Blockwise:
                     f"{self.predictor.device} has no memory for even {size:,} points. "
                     "Free some there."
                 ) from error
-            self.most_points, self._has_shrunk = min(self.most_points, size // 2), True
-            log.warning(f"Out of memory. Going on with blocks of {self.most_points:,} points.")
+            self.most_load, self._has_shrunk = min(self.most_load, int(load / 2)), True
+            log.warning(f"Out of memory. Going on with blocks of {size // 2:,} points.")
         if found:
             yield Classified(records, own, *found)
             return
         del records
-        for smaller in self.blocks_of(scene, within=block):
-            yield from self.classify_block(scene, smaller, confidence)
-
-    def classify(
-        self, scene: Scene, blocks: list[Block], confidence: bool
-    ) -> Generator[Classified, None, None]:
-        """In the order of the `blocks`. The next is under way while the caller has one."""
-
-        def pieces_of(block: Block) -> list[Classified]:
-            return list(self.classify_block(scene, block, confidence))
-
-        # A file that is one of several in flight has its overlap already.
-        workers = self.workers if threading.current_thread() is threading.main_thread() else 1
-        with (
-            contextlib.closing(overlapped(pieces_of, blocks, workers, self.turns)) as results,
-            progress_bar(f"{Path(scene.name).name}: blocks", len(blocks)) as advance,
-        ):
-            for pieces in results:
-                while pieces:  # so that a piece's memory is free once the caller is done with it
-                    yield pieces.pop(0)
-                advance()
+        for smaller in self.blocks_of(ground, within=block):
+            yield from self.classify(ground, smaller, confidence)

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from ...batch.overlap import Turns
 from ...data.scans.spec import ScanSpec
-from ...data.scans.store import CELL_VOXELS
 from ...data.scans.strays import HIGH, LOW, find_strays
 from ...formats.clouds.classes import GROUND, HIGH_NOISE, LOW_NOISE
+from ...survey.store import CELL_VOXELS
 from .heights import heights_above
 from .surfaces.checking import check_surfaces
 
@@ -72,7 +72,7 @@ class Classifier:
             scores = self._logits(points, features, 0)
         best, places = (values.cpu().numpy() for values in scores.max(1))
         classes = np.arange(len(self.spec.classes), dtype=np.uint8)[self.allowed][places]
-        if self.spec.checks_surfaces:
+        if self.spec.checks_surfaces and not self.spec.categories:
             odds = scores.cpu().numpy() / self.votes
             check_surfaces(xyz, odds, classes, self.spec)
             changed = np.flatnonzero(classes != places)

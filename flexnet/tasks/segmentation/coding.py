@@ -1,28 +1,30 @@
 """From the network's classes to what is written: output codes, kept classes and heights."""
 
-import contextlib
-from collections.abc import Generator
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ...data.scans.points import is_withheld, points_of
-from ...data.scans.scene import Scene
 from ...data.scans.spec import ScanSpec
 from ...errors import InputError
 from ...formats.clouds import fields
 from ...formats.clouds.base import CloudFile
+from ...formats.clouds.chunks import chunk_sizes
 from ...formats.clouds.classes import VEGETATION_BY_HEIGHT
-from ...formats.clouds.coordinates import CoordinateSystem
 from ...formats.clouds.reading import delivered_field
-from ...survey.products.overview import OverviewMaker
+from ...survey.outline import Outline
+from ...survey.records import is_withheld, points_of
 from .blockwise import Classified
 from .heights import heights_above
 from .settings import LabelSettings
 
 NO_CLASS = -1  # the code written for a point without coordinates
 _HIGH_VEGETATION = 5
+
+# Puts delivered classes into the codes of a block's points, and returns where.
+Keep = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass
@@ -40,9 +42,46 @@ class Labels:
     height: np.ndarray | None
 
 
+class Sheet:
+    """One scan's labels, as they are filled in. With a `path`, they wait in that file."""
+
+    def __init__(self, rows: int, confidence: bool, height: bool, path: Path | None = None) -> None:
+        blanks = {
+            "codes": np.int32(NO_CLASS),
+            "confidence": np.float32(0),
+            "height": np.float32("nan"),
+        }
+        names = ["codes", *["confidence"] * confidence, *["height"] * height]
+        self.rows, self.path = rows, path if rows else None
+        if self.path is None:
+            self.columns = {name: np.full(rows, blanks[name]) for name in names}
+            return
+        self.types = {name: blanks[name].dtype for name in names}
+        with self.path.open("wb") as file:  # in full: a disk that fills under a mapping is a crash
+            for name, size in itertools.product(names, list(chunk_sizes(rows))):
+                file.write(np.full(size, blanks[name]).data)
+
+    def labels(self) -> Labels:
+        """To read or to change."""
+        columns: dict[str, np.ndarray] = (
+            self.columns
+            if self.path is None
+            else {
+                name: np.memmap(self.path, dtype, "r+", 4 * self.rows * at, self.rows)
+                for at, (name, dtype) in enumerate(self.types.items())
+            }
+        )
+        return Labels(columns["codes"], columns.get("confidence"), columns.get("height"))
+
+    def put(self, rows: np.ndarray, found: Labels, part: slice) -> None:
+        for name, column in vars(self.labels()).items():
+            if column is not None:
+                column[rows] = getattr(found, name)[part]
+
+
 class Coder:
     def __init__(self, spec: ScanSpec, settings: LabelSettings) -> None:
-        self.spec, self.settings, self.keep = spec, settings, settings.kept_codes
+        self.spec, self.settings = spec, settings
         if settings.height and spec.ground_code is None:
             raise InputError(
                 f"height=true needs a class named ground. "
@@ -52,67 +91,37 @@ class Coder:
         is_split = plants is not None and spec.output_codes[plants] == _HIGH_VEGETATION
         self.vegetation = plants if is_split else -1
 
-    def _coded(self, block: Classified) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """For the block's own points: their codes, which were kept, and heights in metres."""
-        records, own, classes, _ = block
-        codes = np.array(self.spec.output_codes, np.int32).take(classes)
-        kept = np.isin(records["code"], self.keep) if self.keep else np.zeros(len(codes), bool)
-        codes[kept] = records["code"][kept]
-        is_ground, codes, kept = codes == self.spec.ground_code, codes[:own], kept[:own]
-        is_plant = (classes[:own] == self.vegetation) & ~kept
-        if not (self.settings.height or is_plant.any()):
-            return codes, kept, None
-        wanted = ~is_ground[:own] if self.settings.height else is_plant
-        xyz, heights = points_of(records), np.zeros(own, np.float32)
-        ground, above = xyz.compress(is_ground, axis=0), xyz[:own].compress(wanted, axis=0)
+    def _heights(self, block: Classified, is_ground: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        xyz, heights = points_of(block.records), np.zeros(block.own, np.float32)
+        ground, above = xyz.compress(is_ground, axis=0), xyz[: block.own].compress(wanted, axis=0)
         heights[wanted] = heights_above(ground, above, 2 * self.spec.voxel_size)
-        # Counted down from the top, so that without any ground all vegetation is high.
-        tiers = _HIGH_VEGETATION - sum(
-            (heights < np.float64(top)).view(np.int8) for top in self.settings.vegetation_heights
-        )
-        return np.where(is_plant, tiers, codes), kept, heights
+        return heights
 
-    def labels(
-        self,
-        scene: Scene,
-        classified: Generator[Classified, None, None],
-        confidence: bool,
-        overview: OverviewMaker | None = None,
-    ) -> Labels:
-        """Puts the blocks' codes in the order of the input, with heights in metres."""
-        count = scene.store.rows
-        labels = Labels(
-            np.full(count, NO_CLASS, np.int32),
-            np.zeros(count, np.float32) if confidence else None,
-            np.full(count, np.nan, np.float32) if self.settings.height else None,
-        )
-        with contextlib.closing(classified):
-            for block in classified:
-                self._note(scene, block, labels, overview)
-                del block  # or it would stay in memory beside the next
-        return labels
-
-    def _note(
-        self, scene: Scene, block: Classified, labels: Labels, overview: OverviewMaker | None
-    ) -> None:
-        codes, kept, heights = self._coded(block)
-        records, confidence = block.records[: block.own], block.confidence[: block.own]
-        confidence[kept] = 1
-        rows = records["row"].astype(np.intp)
-        labels.codes[rows] = codes
-        if labels.confidence is not None:
-            labels.confidence[rows] = confidence
-        if labels.height is not None:
-            labels.height[rows] = heights
-        if overview:
-            overview.add(records["xyz"] + scene.store.origin, codes, confidence)
+    def coded(self, block: Classified, height: bool, keep: Keep | None = None) -> Labels:
+        """For the block's own points, with heights in metres."""
+        _, own, classes, confidence = block
+        codes = np.array(self.spec.output_codes, np.int32).take(classes)
+        is_plant, heights = classes[:own] == self.vegetation, None
+        is_ground = codes == self.spec.ground_code
+        if keep:  # heights are above the ground as it will be written
+            keep(settled := codes.copy())
+            is_ground = settled == self.spec.ground_code
+        if height or is_plant.any():
+            heights = self._heights(block, is_ground, ~is_ground[:own] if height else is_plant)
+            # Counted down from the top, so that without any ground all vegetation is high.
+            tops = self.settings.vegetation_heights
+            tiers = _HIGH_VEGETATION - sum((heights < np.float64(t)).view(np.int8) for t in tops)
+            np.copyto(codes[:own], tiers, where=is_plant)
+        if keep:
+            confidence[keep(codes)] = 1
+        return Labels(codes[:own], confidence[:own], heights)
 
 
-def fit_to_source(labels: Labels, scan: CloudFile, scene: Scene, system: CoordinateSystem) -> None:
+def fit_to_source(labels: Labels, scan: CloudFile, outline: Outline) -> None:
     """Gives heights the scan's own unit, and withheld points the classes that they came with."""
     if labels.height is not None:
-        labels.height /= system.units.up
-    if not (scene.store.withheld and (name := delivered_field(scan))):
+        labels.height /= outline.system.units.up
+    if not (outline.withheld and (name := delivered_field(scan))):
         return
     first = 0
     for columns in scan.chunks():

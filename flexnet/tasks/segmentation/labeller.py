@@ -1,42 +1,49 @@
-"""A trained scan model. `predict_file` is the whole way of a scan, from file to file."""
+"""A trained scan model. `_label` is the whole way of a survey, from files to files."""
 
-import contextlib
-from collections.abc import Iterable
+import functools
+import math
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 from torch import nn
 
-from ..._files import PathLike, scratch_folder, watching_for_change
-from ..._process import is_first_rank
+from ..._files import PathLike, scratch_folder, user_path
+from ..._version import __version__
 from ...batch.ledger import Job
-from ...batch.runner import Runner, Summary, Work, stamps_of
-from ...batch.worklist import FileRules
+from ...batch.runner import Runner, Summary
+from ...batch.worklist import FileRules, Worklist
 from ...data.scans.scene import Scene
-from ...data.scans.shape import check_fit, check_up_axis, map_extent, shape_of
 from ...data.scans.spec import ScanSpec
-from ...data.scans.store import CELL_VOXELS, build_store
 from ...errors import InputError, suggestion
 from ...formats.clouds.arrays import ArrayCloud
 from ...formats.clouds.base import CloudFile
-from ...formats.clouds.chunks import Columns
-from ...formats.clouds.coordinates import CoordinateSystem, UnitsSetting, checked_axis, named_units
-from ...formats.clouds.reading import delivered_field
+from ...formats.clouds.chunks import HEIGHT_FIELD
+from ...formats.clouds.coordinates import UnitsSetting, checked_axis
 from ...formats.clouds.writing import check_labelling, write_labelled
+from ...pretrained import READY
 from ...store.checkpoint import Checkpoint
-from ...survey import adjoining
-from ...survey.margins import Survey, SurveySettings
-from ...survey.products.overview import OverviewMaker, overview_path
-from ...training import hardware, ranks
+from ...survey.engine import Survey, SurveySettings
+from ...survey.jobs import SurveyJobs
+from ...survey.tiles import Shelf, Tile
+from ...training import hardware
 from ..predictor import Predictor
-from .blockwise import Blockwise
-from .coding import Coder, Labels, as_written, fit_to_source
-from .heights import heights_above
+from .blockwise import Blockwise, Ground
+from .coding import Coder, Labels, Sheet, as_written
+from .delivering import deliver, origin_of, planned_delivery
+from .keeping import Keeping
+from .marking import Marking, Wish
+from .meaning import Interpreter
 from .reader import ScanReader
 from .settings import LabelSettings
 
-_MOST_IN_MEMORY = 4_000_000  # points. A larger scan waits on disk.
+_SHELF_SHARE = 0.12  # of memory_gb, for the files that wait for their blocks
+
+
+def ground_of(scene: Scene) -> Ground:
+    return Ground(scene.store, scene.own, scene.category)
 
 
 class ScanLabeller(Predictor):
@@ -46,12 +53,14 @@ class ScanLabeller(Predictor):
     spec: ScanSpec
     settings: LabelSettings
     settings_type = LabelSettings
+    name = "a model that was trained with flexnet"  # in reports
 
     def __init__(self, model: nn.Module, spec: ScanSpec, **settings: Any) -> None:
         super().__init__(model, spec, **settings)
-        self.up_axis = checked_axis(self.settings.up_axis or spec.up_axis)
+        checked_axis(self.settings.up_axis or spec.up_axis)
         self.reader = ScanReader(None, self.settings.columns)
         self.blockwise, self.coder = Blockwise(self), Coder(spec, self.settings)
+        self.keeping = Keeping(self.settings.kept_codes, spec.output_codes, 1 in spec.output_codes)
 
     @classmethod
     def from_checkpoint(
@@ -59,50 +68,56 @@ class ScanLabeller(Predictor):
     ) -> Self:
         labeller = super().from_checkpoint(checkpoint, device, **settings)
         labeller.reader = ScanReader(checkpoint, labeller.settings.columns)
+        for name in (
+            n for n, ready in READY.items() if ready.file.resolve() == checkpoint.path.resolve()
+        ):
+            labeller.name = f"flexnet {__version__}'s {name} model"
+            labeller.keeping = labeller.keeping._replace(replaced=())
         return labeller
 
-    def predict_file(
-        self,
-        source: PathLike,
-        target: PathLike,
-        margin: Iterable[Columns] = (),
-        overview: OverviewMaker | None = None,
-    ) -> int:
-        """Write a labelled copy of a scan, in the format of `target`. Returns its points.
+    def _label(self, runner: Runner) -> int:
+        """Returns the number of points in the files that were due."""
+        hardware.reuse_freed_memory()  # before the threads start, or each keeps its own heap
+        jobs, settings = SurveyJobs(runner), self.settings
+        interpreter = Interpreter(self.spec, settings.units, settings.up_axis)
 
-        `predict_files` passes the points that adjoin it as its `margin`, and an `overview` for
-        the report.
-        """
-        settings, target = self.settings, Path(target)
-        hardware.reuse_freed_memory()
-        check_unchanged = watching_for_change(Path(source).expanduser())
+        # The files' headers. What cannot be written is refused before any work.
+        wishes = runner.attempt_each(runner.own_jobs(), functools.partial(self._wish, runner))
+        if not wishes:
+            return 0
 
-        # The file's header. What cannot be written is refused before any work.
-        scan = self.reader.open(source)
-        codes = [*self.spec.output_codes, *settings.kept_codes]
-        check_labelling(scan, target, codes, settings.confidence)
-        system = CoordinateSystem.of(scan, settings.units, self.up_axis, self.spec.metric)
+        with scratch_folder(jobs.target(next(iter(wishes)))) as scratch:
+            # Where each file's points really are, in metres, and which files are one place.
+            shelf = self._shelf(self.reader.open, _SHELF_SHARE * settings.memory_gb * 1e9, scratch)
+            survey = Survey(jobs.paths, list(wishes), self._surveying(interpreter), shelf, jobs)
+            due = {tile: wishes[tile.path] for tile in jobs.due_among(survey)}
+            interpreter.tell(list(due))
 
-        with scratch_folder(target) as scan.scratch:
-            # Its points and those around it, in metres, sorted by ground cell.
-            scene = self._read_scene(scan, system, margin)
-            if overview and scene.store.own_points:
-                overview.start(system, *map_extent(scene.store))
+            # Blocks of ground with a margin go through the network and the surface checks.
+            marking = Marking(
+                survey, due, self.blockwise, self.coder, self.keeping, jobs.has_failed
+            )
 
-            # Blocks of ground, each with a margin, go through the network.
-            blocks = self.blockwise.blocks_of(scene)
-            with_confidence = settings.confidence or bool(overview)
-            classified = self.blockwise.classify(scene, blocks, with_confidence)
+            # Once its last block is done, a copy of each file is written, with its codes.
+            for tile, labels in marking.results():
+                jobs.write(tile, functools.partial(self._write, tile, labels, bool(runner.recipe)))
+        self.keeping.tell(sum((tile.outline.codes for tile in due), Counter[int]()))
+        return sum(tile.outline.rows for tile in due)
 
-            # Classes become codes, in the order of the file.
-            labels = self.coder.labels(scene, classified, settings.confidence, overview)
-            fit_to_source(labels, scan, scene, system)
-            del scene, classified
+    def _run(self, runner: Runner) -> Summary:
+        delivery = planned_delivery(runner, self.settings, self.spec)
+        self._label(runner)
+        summary = runner.finish()
+        if delivery:
+            deliver(delivery, runner, summary, self.device)
+        return summary
 
-            # A copy of the file, with those codes.
-            written = as_written(labels.codes, self.spec, scan, target)
-            write_labelled(scan, target, written, labels.confidence, labels.height, check_unchanged)
-        return len(written)
+    def predict_file(self, source: PathLike, target: PathLike) -> int:
+        """Write a labelled copy of one scan, in the format of `target`. Returns its points."""
+        job = Job(user_path(source), user_path(target))
+        return self._label(
+            Runner(Worklist([job], job.target, is_single=True), None, overwrite=True)
+        )
 
     def __call__(  # type: ignore[override]
         self, xyz: Any, /, *, units: UnitsSetting = None, up_axis: str | None = None, **fields: Any
@@ -114,17 +129,27 @@ class ScanLabeller(Predictor):
         `rgb` and `normals` (N, 3). `withheld` and `classification` count as they do in a file.
         Others are passed over.
         """
-        scan, axis = ArrayCloud(xyz, fields), checked_axis(up_axis or self.up_axis)
-        system = CoordinateSystem.of(scan, units or self.settings.units, axis, metric=True)
-        scene = self._read_scene(scan, system)
-        labels = self.predict_item(scene)
-        fit_to_source(labels, scan, scene, system)
+        scan, settings = ArrayCloud(xyz, fields), self.settings
+        self.keeping.check(scan)
+        wish = Wish(True, settings.height, self._category_of(scan))
+        interpreter = Interpreter(self.spec, units or settings.units, up_axis or settings.up_axis)
+        shelf = self._shelf(lambda _: scan, math.inf, None)
+        survey = Survey([scan.path], [scan.path], self._surveying(interpreter), shelf)
+        wishes = dict.fromkeys(survey.tiles.values(), wish)
+        ((_, labels),) = Marking(survey, wishes, self.blockwise, self.coder, self.keeping).results()
         return labels
 
     def predict_item(self, item: Scene) -> Labels:
         """Points outside a carved part get the code -1."""
-        classified = self.blockwise.classify(item, self.blockwise.blocks_of(item), confidence=True)
-        return self.coder.labels(item, classified, confidence=True)
+        sheet, ground = Sheet(item.store.rows, True, self.settings.height), ground_of(item)
+        for block in self.blockwise.blocks_of(ground):
+            for piece in self.blockwise.classify(ground, block, confidence=True):
+                labels = self.coder.coded(piece, self.settings.height)
+                sheet.put(piece.records["row"][: piece.own], labels, slice(None))
+        return sheet.labels()
+
+    def _file_rules(self) -> FileRules:
+        return FileRules(self.reader.suffixes, self.reader.reason_to_skip, self.reader.output_name)
 
     def _category_of(self, scan: CloudFile) -> str | None:
         known = self.spec.categories
@@ -136,71 +161,36 @@ class ScanLabeller(Predictor):
             )
         return category if known else None
 
-    def _read_scene(
-        self, scan: CloudFile, system: CoordinateSystem, margin: Iterable[Columns] = ()
-    ) -> Scene:
-        category, delivered = self._category_of(scan), None
-        if self.settings.kept_codes and not (delivered := delivered_field(scan)):
-            raise InputError(
-                f"{scan.path} has no classes for keep= to keep. It has: {', '.join(scan.fields)}."
-            )
-        store = build_store(
-            scan, self.spec, scan.scratch, delivered, False, system, margin, _MOST_IN_MEMORY
+    def _wish(self, runner: Runner, job: Job) -> Wish:
+        """What an earlier prediction added to a file is computed again."""
+        runner.check_replaceable(job)
+        scan, settings = self.reader.open(job.source), self.settings
+        confidence = settings.confidence or scan.is_ours(scan.traits.confidence_field)
+        codes = [*self.spec.output_codes, *(self.keeping.named or ())]
+        check_labelling(scan, job.target, codes, confidence)
+        self.keeping.check(scan)
+        height = settings.height or scan.is_ours(HEIGHT_FIELD)
+        return Wish(confidence, height, self._category_of(scan))
+
+    def _shelf(
+        self, open_file: Callable[[Path], CloudFile], memory: float, scratch: Path | None
+    ) -> Shelf:
+        return Shelf(open_file, self.keeping.field_of, memory, scratch, keeps_files=True)
+
+    def _surveying(self, interpreter: Interpreter) -> SurveySettings:
+        return SurveySettings(
+            self.spec.reading,
+            interpreter.system_of,
+            interpreter.examine,
+            margin=max(self.settings.overlap, self.spec.context),
+            region_points=self.settings.tile_points,
+            adjoin=False if self.spec.categories else self.settings.survey,
         )
-        scene, shape = Scene(str(scan.path), store, category=category), shape_of(store)
-        scene.check_inputs(self.spec)
-        if shape and (category or check_up_axis(scene.name, shape, self.up_axis, "up_axis")):
-            check_fit(scene.name, shape, self.spec)
-        return scene
 
-    # Folders
-
-    def _file_rules(self) -> FileRules:
-        return FileRules(self.reader.suffixes, self.reader.reason_to_skip, self.reader.output_name)
-
-    def _survey(self, runner: Runner) -> Survey:
-        spec, units = self.spec, self.settings.units
-        settings = SurveySettings(
-            open=self.reader.open,
-            margin=max(self.settings.overlap, spec.context) * spec.voxel_size,
-            cell_size=CELL_VOXELS * spec.voxel_size,
-            inputs=spec.inputs,
-            adjoin=False if spec.categories else self.settings.survey,
-            up_axis=self.up_axis,
-            units=named_units(units),
-            is_metric=spec.metric or bool(units),
-        )
-        return Survey(runner.worklist.jobs, runner.journal, settings)
-
-    def _run(self, runner: Runner) -> Summary:
-        hardware.reuse_freed_memory()  # before the threads start, or each keeps its own heap
-        survey, report = self._survey(runner), None
-        if path := self.settings.report:
-            from ...survey.products.qa import QualityReport  # which imports matplotlib
-
-            groups = dict(zip(survey.jobs, adjoining.groups(survey.neighbors), strict=True))
-            report = QualityReport(path, groups, self.spec.classes, self.spec.voxel_size)
-
-        def label(job: Job) -> None:
-            with contextlib.suppress(OSError):  # an earlier report's notes would be out of date
-                overview_path(job).unlink()
-            watching = report.watching(job) if report else contextlib.nullcontext()
-            with survey.margin_of(job) as margin, watching as overview:
-                self.predict_file(job.source, job.target, margin, overview)
-
-        work = Work(
-            label,
-            self.blockwise.workers,
-            self.blockwise.turns,
-            stamps=lambda job: stamps_of(*survey.sources(job)),
-            is_lacking=lambda job: report is not None and report.lacks(job),
-        )
-        with contextlib.closing(survey):
-            summary = runner.run(work)
-        if report:
-            with ranks.process_group(self.device):
-                own = [report.result(job, summary) for job in ranks.own_share(survey.jobs)]
-                results = ranks.gathered(own)
-                if is_first_rank():
-                    report.write(results, summary, heights_above)
-        return summary
+    def _write(self, tile: Tile, labels: Labels, is_noted: bool, target: Path) -> None:
+        assert tile.file is not None
+        if is_noted:
+            origin_of(tile, labels.codes, self.name, self.spec).write(target)
+        written = as_written(labels.codes, self.spec, tile.file, target)
+        more = labels.confidence, labels.height
+        write_labelled(tile.file, target, written, *more, tile.check_unchanged)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..._files import PathLike
+from ..._files import PathLike, user_path
 from ...errors import InputError
 from ...formats.clouds.base import CloudFile, writes_new
 from ...formats.clouds.reading import is_scan, open_cloud
@@ -39,7 +39,7 @@ class ScanReader:
 
     def open(self, path: PathLike) -> CloudFile:
         if self._data:
-            return self._data.open(Path(path).expanduser())
+            return self._data.open(user_path(path))
         return open_cloud(path, self.columns)
 
     @property

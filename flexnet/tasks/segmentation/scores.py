@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._terminal import progress_bar
-from ...data.scans.blocks import Block
 from ...data.scans.labels import IGNORED
 from ...data.scans.scene import Scene
 from ...data.scans.spec import ScanSpec
 from ...errors import InputError
 from ...report.evaluation import Evaluation, worst
+from ...survey.blocks import Block
 from ...training import ranks
-from .labeller import ScanLabeller
+from .labeller import ScanLabeller, ground_of
 from .pictures import ScanExample
 
 _EXAMPLE_POINTS = 120_000
@@ -60,7 +60,7 @@ def _score_scene(
     labels, classes = scene.labels or labeller.spec.label_map, len(labeller.spec.classes)
     confusion, samples = np.zeros((classes, classes), np.int64), []
     for block in blocks:
-        for records, own, found, _ in labeller.blockwise.classify_block(scene, block, False):
+        for records, own, found, _ in labeller.blockwise.classify(ground_of(scene), block, False):
             records, prediction = records[:own], found[:own]
             truth = labels.truth(scene.codes(records), prediction)
             confusion += confusion_matrix(truth, prediction, classes)
@@ -119,7 +119,9 @@ def score_scans(
         own_points = most_points // 4 if skip > 1 else None
         scenes, skip = scenes[::skip], math.ceil(skip * len(scenes[::skip]) / len(scenes))
     own = ranks.own_share(scenes)
-    work = [(scene, labeller.blockwise.blocks_of(scene, own_points)[::skip]) for scene in own]
+    work = [
+        (scene, labeller.blockwise.blocks_of(ground_of(scene), own_points)[::skip]) for scene in own
+    ]
     scored, examples = [], list[ScanExample]()
     with progress_bar("Scoring blocks", sum(len(blocks) for _, blocks in work)) as advance:
         for scene, blocks in work:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ...errors import InputError
 from ...formats.clouds.coordinates import UnitsSetting, check_units
+from ...survey.products.settings import Length, ProductSettings
 from ..predictor import PredictorSettings
 
 
@@ -13,21 +14,23 @@ class LabelSettings(PredictorSettings):
     """What `flexnet.load` and `flexnet-predict` take for a scan model.
 
     Attributes:
-        tile_points: a tile with more points than this is labelled in several blocks.
+        tile_points: the most points that a block has, without its margin.
         overlap: the margin that a block reads around its own points, in voxels.
-        memory_gb: what the network may use for one block. Blocks shrink to fit.
+        memory_gb: what a job may use. Blocks shrink to fit, and files wait on disk.
         votes: average the probabilities of this many rotations about the vertical.
         confidence: also write each label's probability to files.
         category: the kind of object, for a model that takes one. Defaults to the folder's name.
         units: of the coordinates, in place of the CRS's: "m", "ft", "us-ft", "cm", "mm" or
             "degrees", or two of them, for x and y and for heights.
-        up_axis: "x", "y" or "z". By default, as in training.
-        keep: points that come with one of these codes keep it.
+        up_axis: "x", "y" or "z". By default, as in training, or as the ready model finds it.
+        keep: points that come with one of these codes keep it, and no other point of their file
+            gets it. By default, codes above 6 stay, but for those that a model of your own writes.
         height: also give each point's height above the ground.
         vegetation_heights: for the ready model, the tops of low and medium vegetation, in metres.
-        survey: whether adjoining files see across their borders. By default, where they seem to be
-            tiles of one survey.
+        survey: whether files are labelled as one place. By default, where they seem to be one.
         report: an HTML page for `predict_files` to write, to check the labels by.
+        products: a folder for `predict_files` to make a delivery in, as `make_products` does.
+            `resolution`, `contours`, `control` and `only` are passed on to that.
         columns: the names of a text file's columns, where it has no header that names x, y and z.
     """
 
@@ -45,6 +48,11 @@ class LabelSettings(PredictorSettings):
     survey: bool | None = None
     report: str | None = None
     columns: Sequence[str] | None = None
+    products: str | None = None
+    resolution: Length = None
+    contours: Length = None
+    control: str | None = None
+    only: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         for name in ("tile_points", "memory_gb", "votes"):
@@ -59,7 +67,19 @@ class LabelSettings(PredictorSettings):
                 f"as in [0.5,2], got {tops}."
             )
         check_units(self.units)
+        given = [
+            n for n in ("resolution", "contours", "control", "only") if getattr(self, n) is not None
+        ]
+        if given and not (self.products or self.report):
+            raise InputError(f"{given[0]}= is for the products. Pass products=FOLDER too.")
 
     @property
-    def kept_codes(self) -> list[int]:
-        return [self.keep] if isinstance(self.keep, int) else list(self.keep or ())
+    def for_products(self) -> ProductSettings:
+        passed_on = self.resolution, self.contours, self.control, self.only
+        return ProductSettings(*passed_on, memory_gb=self.memory_gb)
+
+    @property
+    def kept_codes(self) -> list[int] | None:
+        if self.keep is None:
+            return None
+        return [self.keep] if isinstance(self.keep, int) else list(self.keep)

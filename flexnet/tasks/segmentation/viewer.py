@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib import colormaps
 
 from ..._files import write_bytes
+from ...batch.ledger import guarded
 from ...data.scans.labels import LabelMap
 from ...data.scans.spec import ScanSpec
 from ...errors import InputError, suggestion
@@ -166,6 +167,7 @@ def view(config: Config) -> None:
         raise InputError(f"output: expected a name that ends in .png, got {output}.")
     if not isinstance(config["max_points"], int) or config["max_points"] < 1:
         raise InputError(f"max_points: expected 1 or more, got {config['max_points']!r}.")
+    writing = output and guarded(file.path, Path(output), config["overwrite"])
     xyz, colors, legend = colored_points(file, color, config)
     finite, title = np.isfinite(xyz).all(1), f"{file.path.name}: {color}"
     if not finite.any():
@@ -175,5 +177,6 @@ def view(config: Config) -> None:
         _show(title, xyz[finite], colors[finite])
         return
     picture = panels({title: pictures.render_points(xyz[finite], colors[finite], 1200)}, legend, 12)
-    write_bytes(output, encoded(picture))
+    with writing:
+        write_bytes(output, encoded(picture))
     log.info(f"Wrote {output}")

@@ -1,23 +1,30 @@
 """The first step from any file or array: uniform records, in metres with z up."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from ...errors import InputError
-from ...formats.clouds import fields
-from ...formats.clouds.base import CloudFile, axes_of
-from ...formats.clouds.chunks import Columns
-from ...formats.clouds.coordinates import UP_AXES, CoordinateSystem
-from ...formats.clouds.text_layout import is_word
-from .spec import ScanSpec, field_count
+from ..errors import InputError
+from ..formats.clouds import fields
+from ..formats.clouds.base import CloudFile, axes_of
+from ..formats.clouds.chunks import Columns
+from ..formats.clouds.coordinates import UP_AXES, CoordinateSystem
+from ..formats.clouds.fields import field_count
+from ..formats.clouds.text_layout import is_word
 
 MAX_POINTS = 2**32 - 1
 # Between the centimetres that files round to, so that rounding moves no point into another voxel.
 _FIXED_ORIGIN = np.full(3, 0.00531)
 _STEPS_PER_VOXEL = 4096
+
+
+class Reading(NamedTuple):
+    """What a record is to hold. A model's spec has the same three."""
+
+    voxel_size: float
+    inputs: Sequence[str]
+    fixed_grid: bool  # coordinates count from the map's origin, and not from the scan's middle
 
 
 def record_type(values: int) -> np.dtype:
@@ -28,6 +35,11 @@ def record_type(values: int) -> np.dtype:
 def take_records(records: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """As plain bytes, which NumPy copies far faster than fields."""
     return records.view(f"V{records.itemsize}").take(rows).view(records.dtype)
+
+
+def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """One or more arrays of records as one, copied as plain bytes too."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
 def points_of(records: np.ndarray, axes: int = 3) -> np.ndarray:
@@ -58,7 +70,7 @@ class PointReader:
     """Reads a source once. Its `rows`, `origin` and `scales` are known afterwards."""
 
     def __init__(
-        self, file: CloudFile, spec: ScanSpec, label: str | None, system: CoordinateSystem
+        self, file: CloudFile, spec: Reading, label: str | None, system: CoordinateSystem
     ) -> None:
         self.file, self.spec, self.label, self.system = file, spec, label, system
         self.withheld = 0
@@ -83,10 +95,15 @@ class PointReader:
             self.origin = np.median(xyz[:1000], axis=0)
         step = self.spec.voxel_size / _STEPS_PER_VOXEL
         # The odd shift keeps a file's own round coordinates away from the points of rounding.
-        steps = torch.from_numpy(xyz).sub_(torch.from_numpy(self.origin)).div_(step).add_(0.1237)
-        return steps.floor_().clamp_(-(2**45), 2**45).add_(0.5).mul_(step).numpy()
+        xyz -= self.origin
+        xyz /= step
+        xyz += 0.1237
+        np.floor(xyz, out=xyz).clip(-(2**45), 2**45, out=xyz)
+        xyz += 0.5
+        xyz *= step
+        return xyz
 
-    def _values(self, columns: Columns, records: np.ndarray, seen: Any, own: bool) -> None:
+    def _values(self, columns: Columns, records: np.ndarray, seen: Any) -> None:
         first = 0
         for kind, names in self.sources.items():
             for at, name in enumerate(names if names and names[0] in columns else ()):
@@ -94,9 +111,9 @@ class PointReader:
                 if raw.ndim != 1 or raw.dtype.kind not in "iuf":
                     raise InputError(f"{self.file.path}: {name} is not one number per point.")
                 records["values"][:, first + at] = raw = raw[seen]
-                if kind == fields.ECHOES and len(raw):  # of the whole survey, as far as it is seen
+                if kind == fields.ECHOES and len(raw):
                     self.echo_values |= {(name, raw.min()), (name, raw.max())}
-                if own and len(raw):
+                if len(raw):
                     self._note(kind, raw)
             if names and kind == fields.ECHOES:
                 self.echo_counts += _count_echoes(*records["values"][:, first : first + 2].T)
@@ -110,8 +127,7 @@ class PointReader:
         self.peaks[kind] = max(self.peaks[kind], float(np.nanmax(np.abs(raw), initial=0)))
         self.float_colors |= kind == "color" and raw.dtype.kind == "f"
 
-    def records(self, columns: Columns, own: bool = True) -> np.ndarray:
-        """The columns of a neighbouring file are not its `own`, and count for no statistic."""
+    def records(self, columns: Columns) -> np.ndarray:
         try:
             xyz = self.system.to_metres(np.stack(axes_of(self.file, columns), dtype=np.float64).T)
         except ValueError as error:
@@ -119,24 +135,28 @@ class PointReader:
         if self.rows + len(xyz) > MAX_POINTS:
             raise InputError(f"{self.file.path} has over {MAX_POINTS:,} points. Cut it into tiles.")
         rows, hidden = np.arange(self.rows, self.rows + len(xyz)), is_withheld(columns)
-        if own:
-            self.rows, self.withheld = self.rows + len(xyz), self.withheld + int(hidden.sum())
+        self.rows, self.withheld = self.rows + len(xyz), self.withheld + int(hidden.sum())
         if not np.isfinite(xyz).all():
             hidden = hidden | ~np.isfinite(xyz).all(1)
         seen = ~hidden if hidden.any() else slice(None)
         records = np.zeros(len(rows := rows[seen]), self.dtype)
         records["row"] = rows
-        self._values(columns, records, seen, own)
+        self._values(columns, records, seen)
         if self.label and self.label in columns:
-            records["code"] = fields.class_codes(self.file.path, self.label, columns[self.label])[
-                seen
-            ]
-        if self.label and self.label in columns and columns[self.label].dtype.kind in "UO":
-            words = filter(is_word, np.unique(columns[self.label])[:1000].tolist())
-            self.words = {fields.code_of(word): word for word in words} | self.words
+            labels = columns[self.label]
+            records["code"] = fields.class_codes(self.file.path, self.label, labels)[seen]
+            if labels.dtype.kind in "UO":
+                words = filter(is_word, np.unique(labels)[:1000].tolist())
+                self.words = {fields.code_of(word): word for word in words} | self.words
         if len(records):
             records["xyz"] = self._relative(xyz[seen])
         return records
+
+    def quantiles(self, kind: str) -> list[float]:
+        """Of an input, at each percent. Empty if the file lacks it."""
+        sample = np.concatenate([*self.samples.get(kind, ()), []])
+        sample = sample[np.isfinite(sample)]
+        return np.percentile(sample, range(101)).tolist() if len(sample) else []
 
     def scales(self) -> dict[str, list[float]]:
         """Each usable input's centre and spread in this file. Scanners share no intensity scale."""

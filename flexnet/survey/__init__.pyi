@@ -1,0 +1,1 @@
+from .products.delivery import make_products as make_products

@@ -1,0 +1,90 @@
+"""A survey whose files are the jobs of a batch: each has an output, and a record beside that."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from ..batch import ledger
+from ..batch.runner import Context, Runner
+from ..errors import InputError
+from .engine import Foreman, Survey
+from .outline import Outline
+from .tiles import Tile
+
+T = TypeVar("T")
+
+
+class SurveyJobs(Foreman):
+    """A file's failure stops no other. Outlines are kept, so a rerun reads only what it needs."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner, self.jobs = runner, {job.source: job for job in runner.worklist.jobs}
+        self.paths = list(self.jobs)
+        self.own = {job.source for job in runner.own_jobs()}
+        self._digest = functools.cache(runner.digest)
+        self._name = functools.cache(os.path.relpath)
+
+    def target(self, path: Path) -> Path:
+        return self.jobs[path].target
+
+    def watched(self, path: Path, work: Callable[[], T]) -> T:
+        return self.runner.watched(path, work)
+
+    def fail(self, path: Path, error: BaseException) -> None:
+        if path in self.own or not isinstance(error, InputError):  # which its own rank meets too
+            self.runner.fail(path, error)
+
+    def has_failed(self, tile: Tile) -> bool:
+        return tile.path in self.runner.summary.failed
+
+    def _key(self, path: Path) -> str:
+        return ledger.short_hash([self.runner.recipe, self._digest(path), len(self.jobs) > 1])
+
+    def recall(self, path: Path) -> Outline | None:
+        if not self.runner.recipe or self.runner.overwrite:
+            return None
+        note = ledger.read_note(self.target(path), "outline")
+        return Outline.of_note(note["outline"]) if note.get("key") == self._key(path) else None
+
+    def remember(self, path: Path, outline: Outline) -> None:
+        if self.runner.recipe:
+            with contextlib.suppress(OSError):  # it only saves time
+                note = {"key": self._key(path), "outline": outline.as_note()}
+                ledger.write_note(self.target(path), "outline", note)
+
+    def _context(self, tile: Tile) -> Context:
+        folder = self.target(tile.path).parent
+        return {
+            self._name(self.target(other.path), folder): self._digest(other.path)
+            for other in tile.neighbors
+        }
+
+    def due_among(self, survey: Survey) -> list[Tile]:
+        wanted = [tile for tile in survey.tiles.values() if tile.path in survey.wanted]
+        return [
+            t for t in wanted if self.runner.attempt(t.path, functools.partial(self._is_due, t))
+        ]
+
+    def _is_due(self, tile: Tile) -> bool:
+        """An output that saw its neighbours is not replaced by one that would not."""
+        job, context = self.jobs[tile.path], self._context(tile)
+        if not self.runner.is_due(job, context):
+            return False
+        absent = sorted(self.runner.records[tile.path].stored.get("context", {}).keys() - context)
+        if absent and job.target.exists() and not self.runner.overwrite:
+            raise InputError(
+                f"{job.target} was labelled together with {Path(absent[0]).name}, without which it "
+                "would get a seam. Name the whole survey as the input, or pass overwrite=true."
+            )
+        return True
+
+    def write(self, tile: Tile, work: Callable[[Path], None]) -> None:
+        """`work` is given the tile's output to write."""
+        job = self.jobs[tile.path]
+        write = functools.partial(
+            self.runner.write, job, self._context(tile), lambda: work(job.target)
+        )
+        self.runner.attempt(tile.path, write)

@@ -1,0 +1,111 @@
+"""Check points that were surveyed on the ground, and how far the terrain is from them."""
+
+import io
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..._files import PathLike, decoded, existing_file
+from ...errors import InputError
+from ...formats.clouds import text_layout
+from ...formats.clouds.fields import plain
+from ...formats.clouds.text_layout import is_blank, split
+
+_NAMES = {"e": "x", "n": "y", "h": "z", "height": "z", "elev": "z", "landcover": "cover"}
+_NAMES |= dict.fromkeys(["name", "point", "pointid", "pt", "p", "station", "no"], "id")
+_OPEN = re.compile(r"^$|open|bare|urban|pave|road|asphalt|concrete|gravel|hard|nva|non|short|lawn")
+_OVERGROWN = re.compile(r"veg|vva|forest|wood|tree|brush|bush|shrub|scrub|crop|grass|weed|reed")
+_FORM = "Each line needs id,x,y,z, and may end in a cover."
+
+
+@dataclass
+class Control:
+    ids: list[str]
+    xyz: np.ndarray  # (n, 3) in the survey's own coordinates
+    is_overgrown: np.ndarray  # (n)
+    is_swapped: bool = False  # the file had y before x
+
+    def summary(self, terrain: np.ndarray) -> dict[str, Any]:
+        """`terrain` (n) is the height of the ground at each, in their own unit, or NaN."""
+        residuals, is_on = terrain - self.xyz[:, 2], np.isfinite(terrain)
+        bare, covered = residuals[is_on & ~self.is_overgrown], residuals[is_on & self.is_overgrown]
+        main = bare if len(bare) else covered
+        rmse = float(np.sqrt(np.mean(main**2))) if len(main) else None
+        points = [
+            {"id": name, "x": x, "y": y, "z": z, "cover": "vegetation" if cover else "open"}
+            | {"residual": None if math.isnan(residual) else residual}
+            for name, (x, y, z), cover, residual in zip(
+                self.ids, self.xyz.tolist(), self.is_overgrown, residuals.tolist(), strict=True
+            )
+        ]
+        return {
+            "rmse_z": rmse,
+            "mean": float(main.mean()) if len(main) else None,
+            "accuracy_95_open": 1.96 * rmse if rmse is not None and len(bare) else None,
+            "percentile_95_vegetation": float(np.percentile(np.abs(covered), 95))
+            if len(covered)
+            else None,
+            "used": int(is_on.sum()),
+            "off_survey": [name for name, on in zip(self.ids, is_on, strict=True) if not on],
+            "swapped_xy": self.is_swapped,
+            "points": points,
+        }
+
+
+def _header(cells: list[str]) -> list[str] | None:
+    names = [
+        plain(name) for name in text_layout.field_names([cell.lstrip("#/% ") for cell in cells])
+    ]
+    names = [name if _NAMES.get(name) in names else _NAMES.get(name, name) for name in names]
+    return names if {"x", "y", "z"} <= set(names) else None
+
+
+def _rows(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
+    """The columns' names, and each row's cells with its line's number."""
+    lines = enumerate(io.StringIO(decoded(path.read_bytes())[0], newline=None), 1)
+    filled = [(number, line) for number, line in lines if not is_blank(line)]
+    for at, (_, line) in enumerate(filled):
+        for delimiter in (";", "\t", "|", ",", None):
+            if names := _header(split(line, delimiter)):
+                rows = [(number, split(text, delimiter)) for number, text in filled[at + 1 :]]
+                return names, [(n, cells) for n, cells in rows if not _is_remark(cells)]
+    cut = [(n, split(line, text_layout.delimiter_of(line))) for n, line in filled]
+    rows = [(n, cells) for n, cells in cut if not _is_remark(cells)]
+    if rows and not any(map(text_layout.is_number, rows[0][1])):
+        raise InputError(f"{path}: line {rows[0][0]} does not name the columns x, y and z. {_FORM}")
+    return ["id", "x", "y", "z", "cover"][bool(rows) and len(rows[0][1]) == 3 :], rows
+
+
+def _is_remark(cells: list[str]) -> bool:
+    return text_layout.is_comment(cells[0]) and sum(map(text_layout.is_number, cells)) < 3
+
+
+def read_control(path: PathLike) -> Control:
+    names, rows = _rows(path := existing_file(path))
+    thousands = text_layout.thousands_mark(cell for _, cells in rows for cell in cells)
+    ids, places, covers = [], [], []
+    for number, cells in rows:
+        row, where = dict(zip(names, cells, strict=False)), f"{path}: line {number}"
+        if any(cells[len(names) :]):
+            raise InputError(f"{where} has {len(cells)} values, for {len(names)} columns. {_FORM}")
+        for axis in "xyz":
+            if not (
+                text_layout.is_number(row.get(axis, ""))
+                and math.isfinite(text_layout.number(row[axis]))
+            ):
+                raise InputError(
+                    f"{where} has no number for {axis}, but {row.get(axis, '')[:40]!r}. {_FORM}"
+                )
+        cover = row.get("cover", "").lower()
+        if not (_OPEN.search(cover) or _OVERGROWN.search(cover)):
+            raise InputError(f"{where} has the cover {cover[:40]!r}. Call it open or vegetation.")
+        ids.append(row.get("id") or (cells[0] if names[0] not in "xyz" else "") or f"line {number}")
+        places.append([text_layout.number(row[axis], thousands) for axis in "xyz"])
+        covers.append(not _OPEN.search(cover))
+    if not ids:
+        raise InputError(f"{path} has no check points. {_FORM}")
+    return Control(ids, np.array(places), np.array(covers))

@@ -1,0 +1,121 @@
+"""A region's points, a few hundred metres at a time, as products are given them."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from ..outline import SQUARE_CELLS
+from ..records import points_of, take_records
+from ..regions import Region
+from . import legend
+from .frame import CELL, SQUARE, Frame
+from .grid import Window
+from .legend import Legend
+
+INPUTS = ["point_source_id", "returns"]
+Measures = dict[str, np.ndarray]
+
+
+@dataclass
+class Patch:
+    """Its own cells are `window`. Its points reach as far as `wider`, and include no noise."""
+
+    window: Window
+    wider: Window
+    xyz: np.ndarray  # (N, 3): x and y in cells, and z in metres
+    codes: np.ndarray  # (N) as the files have them
+    kinds: np.ndarray  # (N), see legend.py
+    values: np.ndarray  # (N, 3): the flight line, the return's number, and its pulse's returns
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """(N): each point's place in a flat array of `wider`."""
+        x, y = (np.floor(self.xyz[:, axis]).astype(np.intp) for axis in range(2))
+        return (y - self.wider.bottom) * self.wider.shape[1] + (x - self.wider.left)
+
+    def counts(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """(H, W) of `wider`: how many of the `chosen` points each cell has."""
+        return np.bincount(self.cells[chosen], minlength=math.prod(self.wider.shape)).reshape(
+            self.wider.shape
+        )
+
+    def highest(self, chosen: np.ndarray, sign: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """(H, W) of `wider`: each cell's highest z, or NaN, and its code; or its lowest."""
+        cells, z = self.cells[chosen], (sign * self.xyz[:, 2][chosen]).astype(np.float32)
+        tops = np.full(math.prod(self.wider.shape), -np.inf, np.float32)
+        np.maximum.at(tops, cells, z)
+        codes, is_top = np.full(len(tops), -1, np.int32), np.flatnonzero(z == tops[cells])
+        np.maximum.at(codes, cells[is_top], self.codes[chosen][is_top])
+        tops[np.isinf(tops)] = np.nan
+        return sign * tops.reshape(self.wider.shape), codes.reshape(self.wider.shape)
+
+    def own(self, values: np.ndarray) -> np.ndarray:
+        """Its own part of an array of `wider`."""
+        return values[self.window.within(self.wider)]
+
+    def holds(self, places: np.ndarray) -> np.ndarray:
+        """(n): whether each of `places` (n, 2 or more) lies in its own cells."""
+        (left, bottom, right, top), (x, y) = self.window, places.T[:2]
+        return (x >= left) & (x < right) & (y >= bottom) & (y < top)
+
+
+class Product(Protocol):
+    def measure(self, patch: Patch) -> Measures:
+        """On any thread. The arrays are stored, so that a job that was stopped can go on."""
+
+    def take(self, window: Window, measures: Measures) -> None:
+        """What all products measured in the patch that has these cells."""
+
+
+def margin_of(frame: Frame) -> float:
+    """In metres. It is twice the largest triangle that a patch settles by itself."""
+    return min(SQUARE - 2, max(12, 12 * frame.spacing, 4 * frame.resolution))
+
+
+def boxes_of(region: Region, frame: Frame) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The first and the last stored cell of each of its patches that has points in or near it."""
+    assert region.store is not None
+    squares = min(8, max(1, min(600 * frame.resolution, 700 * frame.spacing) // SQUARE))
+    step, spans = int(squares * SQUARE_CELLS), region.store.spans
+    near = set()
+    for shift in itertools.product((-1, 1), repeat=2):
+        x, y = (
+            (spans[axis] + by - low) // step
+            for axis, by, low in zip("xy", shift, region.low, strict=True)
+        )
+        near |= set(map(tuple, np.unique(np.stack([x, y], 1), axis=0).tolist()))
+    for place in sorted(near):
+        low = region.low + step * np.array(place)
+        if (low >= region.low).all() and (low <= region.high).all():
+            yield low, np.minimum(low + step - 1, region.high)
+
+
+def patch_of(
+    region: Region, box: tuple[np.ndarray, np.ndarray], frame: Frame, meaning: Legend
+) -> Patch | None:
+    """None if it has no cell near a point."""
+    store, (low, high), reach = region.store, box, math.ceil(margin_of(frame) / CELL)
+    assert store is not None
+    spans = store.spans_within(low - reach, high + reach)
+    records = store.read(spans[np.argsort(store.spans["start"][spans])])
+    kinds = meaning.kinds(np.ascontiguousarray(records["code"]))
+    if (is_noise := kinds == legend.NOISE).any():
+        records, kinds = take_records(records, np.flatnonzero(~is_noise)), kinds[~is_noise]
+    if len(records) == 0:
+        return None
+    xyz = points_of(records)
+    xyz += store.origin + [1e-4, 1e-4, 0]  # storing has moved some points off a cell's very edge
+    xyz *= [1 / frame.resolution, 1 / frame.resolution, 1]
+    edges = np.ceil(store.ground_places(np.stack([low, high + 1])) / frame.resolution - 0.5)
+    wider = Window.around((xyz[:, 0].min(), xyz[:, 1].min(), xyz[:, 0].max(), xyz[:, 1].max()))
+    window = Window(*edges.astype(int).ravel().tolist()).overlap(wider)
+    if 0 in window.shape:
+        return None
+    return Patch(
+        window, wider, xyz, np.ascontiguousarray(records["code"]), kinds, records["values"]
+    )

@@ -1,0 +1,140 @@
+"""Finds the bodies of water, and flattens the terrain over them."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+
+from . import legend
+from .frame import Frame
+from .grid import NO_CLASS, Layer, TileCache, Window, closed, neighbors_of
+from .levels import Soundings, levels_of
+from .shapes import along, masks_of, parts_of, polygons_in
+from .surface import Surface
+from .terrain import Terrain
+from .voids import Void
+
+_LEAST_AREA, _LEAST_VOID = 20, 60  # square metres, of water with returns and without
+_BANK = 0.15  # metres by which the land must rise from a void, for that to be water
+_MOST_NODES = 200_000
+
+
+class Body(NamedTuple):
+    shape: Any  # in cells
+    level: float  # a river's median
+    is_river: bool
+
+
+class Water:
+    def __init__(self, frame: Frame, cache: TileCache, terrain: Terrain, surface: Surface) -> None:
+        self.frame, self.cache, self.terrain, self.surface = frame, cache, terrain, surface
+        self.mask, self.bodies = Layer(cache, np.False_), list[Body]()
+
+    def _kinds_at(self, places: np.ndarray) -> np.ndarray:
+        return self.surface.meaning.kinds(self.surface.top_codes.at(places))
+
+    def lies_in(self, void: Void) -> bool:
+        """It does if there are returns from water around it, or banks that rise from one level."""
+        if void.openness > 0.35:
+            return False
+        shore = along(void.shore, max(1, void.shore.length / 2000))
+        if np.mean(self.terrain.wetness.at(shore) >= 0.5) > 0.1:
+            return True
+        if void.shape.area * self.frame.resolution**2 < _LEAST_VOID:
+            return False
+        shore, inland = void.banks(self.terrain, self.frame)
+        low, high = self.terrain.heights.at(shore), self.terrain.heights.at(inland)
+        if (is_known := np.isfinite(low + high)).sum() < 8:
+            return False
+        fall = np.ptp(np.percentile(low[is_known], [10, 90]))
+        is_level = fall < 0.6 + 0.005 * void.shape.length * self.frame.resolution
+        is_shadow = np.mean(self._kinds_at(inland) == legend.BUILDING) > 0.3
+        return bool(is_level and not is_shadow and np.mean((high - low)[is_known] > _BANK) > 0.6)
+
+    def _with_returns(self) -> list[Any]:
+        wet = Layer(self.cache, np.False_)
+        for window in self.terrain.wetness.windows():
+            codes = self.surface.top_codes.get(wider := window.grown(1))
+            kinds, wetness = self.surface.meaning.kinds(codes), self.terrain.wetness.get(window)
+            is_bare = (codes == NO_CLASS)[window.within(wider)]  # dry land would have given returns
+            is_dry = closed(kinds == legend.BUILDING, 1)[window.within(wider)]
+            wet.put(window, (wetness >= np.where(is_bare, 0.1, 0.5)) & ~is_dry)
+        return polygons_in(wet)
+
+    def _straight_under_decks(self, whole: Any) -> Any:
+        """Nothing is seen under a deck. The water runs straight from one side to the other."""
+        decks = shapely.union_all(polygons_in(self.terrain.decks)).buffer(1, join_style="mitre")
+        hidden = parts_of(whole.intersection(decks))
+        if not hidden:
+            return whole
+        seen = whole.difference(decks)
+        mouths = [
+            part.intersection(shapely.clip_by_rect(seen, *part.buffer(2).bounds).buffer(0.1))
+            for part in hidden
+        ]
+        return shapely.union_all(
+            [seen, *parts_of(shapely.intersection(shapely.convex_hull(mouths), hidden))]
+        )
+
+    def _without_specks(self, shape: Any) -> Any:
+        """Boats, birds and single returns make no islands."""
+        least = _LEAST_AREA / self.frame.resolution**2
+        return shapely.Polygon(
+            shape.exterior, [r for r in shape.interiors if shapely.Polygon(r).area > least]
+        )
+
+    def _soundings(self, shape: Any) -> Soundings:
+        step, places = math.ceil(math.sqrt(shape.area / _MOST_NODES)), [np.zeros((0, 2))]
+        for window, mask in masks_of(shape):
+            centers = window.centers(mask)
+            places.append(centers[(np.floor(centers) % step == 0).all(1)])
+        nodes, terrain = np.concatenate(places), self.terrain
+        surface = np.where(terrain.wetness.at(nodes) > 0.99, terrain.heights.at(nodes), np.nan)
+        edge = along(shape.buffer(0.5, join_style="mitre").boundary, step)
+        banks = np.column_stack([edge, terrain.heights.at(edge)])
+        return Soundings(
+            nodes, step, surface, banks[np.isfinite(banks[:, 2]) & terrain.solid.at(edge)]
+        )
+
+    def _flatten(self, shape: Any, water: Soundings, levels: float | np.ndarray) -> None:
+        if isinstance(levels, np.ndarray):
+            from scipy.spatial import cKDTree
+
+            finder = cKDTree(water.nodes)
+        for window, mask in masks_of(shape):
+            heights = self.terrain.heights.get(window)
+            is_river = isinstance(levels, np.ndarray)
+            heights[mask] = (
+                np.asarray(levels)[finder.query(window.centers(mask))[1]] if is_river else levels
+            )
+            self.terrain.heights.put(window, heights)
+            self.mask.put(window, self.mask.get(window) | mask)
+
+    def _raise_banks(self) -> None:
+        """Where a cell of the bank lies lower than the water beside it."""
+        tiles = {tile for window in self.mask.windows() for tile in window.grown(1).tiles()}
+        for window in (Window.of_tile(*tile) for tile in sorted(tiles)):
+            heights, is_water = (
+                self.terrain.heights.get(wider := window.grown(1)),
+                self.mask.get(wider),
+            )
+            beside = np.fmax.reduce(neighbors_of(np.where(is_water, heights, np.nan)))
+            heights = np.where(~is_water & (heights < beside), beside, heights)
+            self.terrain.heights.put(window, heights[window.within(wider)])
+
+    def settle(self, voids: list[Void]) -> None:
+        """`voids` are those that it `lies_in`. The terrain is complete, and is changed in place."""
+        whole = shapely.union_all([*self._with_returns(), *(void.shape for void in voids)])
+        for shape in map(self._without_specks, parts_of(self._straight_under_decks(whole))):
+            if (
+                shape.area * self.frame.resolution**2 < _LEAST_AREA
+                or shape.buffer(-0.75, quad_segs=1).is_empty
+            ):
+                continue
+            water = self._soundings(shape)
+            levels = levels_of(water, self.frame.resolution) if len(water.nodes) else np.nan
+            if np.isfinite(levels).all():
+                self._flatten(shape, water, levels)
+                self.bodies.append(Body(shape, float(np.median(levels)), bool(np.ptp(levels) > 0)))
+        self._raise_banks()
