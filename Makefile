@@ -36,10 +36,10 @@ $(VENV)/.simulator: $(VENV)/.built
 
 demo: install
 	$(BIN)/python scripts/demo_tile.py $(DEMO)/tiles
-	$(BIN)/flexnet-predict ckpt=airborne input=$(DEMO)/tiles output=$(DEMO)/classified report=$(DEMO)/qa.html
+	$(BIN)/flexnet-predict ckpt=airborne input=$(DEMO)/tiles output=$(DEMO)/classified products=$(DEMO)/delivery
 	$(BIN)/python train.py output_dir=$(DEMO)/scans $(DEMO_FLAGS)
 	$(BIN)/python train.py task=enhancement output_dir=$(DEMO)/photos $(DEMO_FLAGS)
-	@echo; echo "Pictures and reports:"; ls -1U $(DEMO)/qa.html $(DEMO)/*/pictures/*.png $(DEMO)/*/report.html
+	@echo; echo "The delivery, pictures and reports:"; ls -1U $(DEMO)/delivery/* $(DEMO)/*/pictures/*.png $(DEMO)/*/report.html
 
 # The kernels' tests use every thread, in one process. The rest share two processes of one thread.
 KERNEL_TESTS := $(filter-out tests/ops/test_compiling.py, \

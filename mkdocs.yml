@@ -35,6 +35,7 @@ plugins:
 nav:
   - Start: index.md
   - Guides:
+      - A delivery: guides/delivery.md
       - Airborne surveys: guides/airborne.md
       - Your own scans: guides/scans.md
       - Photos and video: guides/photos.md
@@ -45,6 +46,7 @@ nav:
       - Glossary: glossary.md
       - Configuration: reference/configuration.md
       - Runs and model files: reference/runs.md
+      - Products: reference/products.md
       - File formats: reference/formats.md
       - The airborne model: flexnet/pretrained/airborne.md
       - Scores: reference/scores.md
@@ -71,6 +73,7 @@ nav:
       - reference/ops/conv2d.md
   - API:
       - api/models.md
+      - api/products.md
       - api/training.md
       - api/files.md
       - api/ops.md

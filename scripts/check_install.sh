@@ -42,6 +42,7 @@ for source in ${SOURCES:-wheel git}; do
     flexnet-predict ckpt="$run/checkpoints/best.ckpt" input="cache/${task#*:}" output="$run/out"
   done
   flexnet-predict ckpt=airborne input=cache/streets-1/test output="$source/ready" report="$source/qa.html"
+  flexnet-products input="$(find "$source/ready" -name '*.ply' | head -1)" output="$source/delivery"
 done
 
 echo "== The scripts of a checkout, on the installed kernels"

@@ -12,7 +12,7 @@ from ..store.building import import_plugins
 from ..store.checkpoint import load_checkpoint
 from ..training import hardware, ranks
 from ..training.entries import entry_of, resolved
-from .failures import log, reported
+from .failures import reported
 from .settings import Config, given_keys
 
 _FOR_ANY_MODEL = {"ckpt", "input", "output", "output_dir", "overwrite", "trust", "plugins"}
@@ -37,7 +37,7 @@ def _model_and_settings(config: Config, given: list[str]) -> tuple[Any, dict[str
     offered = config | {"precision": hardware.checked_precision(trainer["precision"])}
     names = resolved(entry_of(checkpoint).predictor).setting_names()
     for key in sorted(set(given) & set(config) - set(names) - _FOR_ANY_MODEL):
-        log.warning(f"{key} does not apply to a model for {checkpoint.task}.")
+        raise InputError(f"{key} does not apply to a model for {checkpoint.task}. Leave it out.")
     settings = {name: offered[name] for name in names if name in offered}
     return checkpoint, settings | {"device": hardware.own_device(trainer)}
 

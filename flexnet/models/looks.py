@@ -34,17 +34,35 @@ def feature_map(thumbnail: Tensor) -> Tensor:
     return torch.cat([terms.expand(mean.shape[0], -1, -1), following], dim=1)
 
 
+def no_bounds() -> Tensor:
+    return torch.tensor([-1e4, 1e4])[:, None, None].repeat(1, FEATURES, TERMS)
+
+
+def _unbounded_if_unsaid(
+    _: nn.Module, weights: dict[str, Tensor], prefix: str, *__: object
+) -> None:
+    """As in the models of flexnet 0.2.0."""
+    weights.setdefault(f"{prefix}bounds", no_bounds())
+
+
 class Look(nn.Module):
-    """Fitted before training, and then fixed. `grid_share` is how much the grid may add to it."""
+    """Fitted before training, and then fixed. `grid_share` is how much the grid may add to it.
+
+    A photo's features are held within `bounds`, so that an unusual one cannot run away with it.
+    """
 
     weights: Tensor
+    bounds: Tensor  # (2, FEATURES, TERMS)
     grid_share: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("weights", torch.eye(4, FEATURES)[1:].clone())
         self.register_buffer("grid_share", torch.ones(()))
+        self.register_buffer("bounds", no_bounds())
+        self.register_load_state_dict_pre_hook(_unbounded_if_unsaid)
 
     def forward(self, thumbnail: Tensor) -> Tensor:
         """(B, 3, S, S) -> the cubics (B, 3, TERMS). As a sum, which autocast leaves alone."""
-        return (self.weights[:, :, None] * feature_map(thumbnail)[:, None]).sum(2)
+        features = feature_map(thumbnail).maximum(self.bounds[0]).minimum(self.bounds[1])
+        return (self.weights[:, :, None] * features[:, None]).sum(2)

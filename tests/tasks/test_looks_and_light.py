@@ -1,6 +1,7 @@
 """Brightness and exposure, looks from few pairs, LUTs, low light and RAW files."""
 
 import csv
+import functools
 import shutil
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 
 import flexnet
 from benchmarks.photos import graded
+from flexnet import ops
 from flexnet.data import Image, ImagePairs, read_image, write_image
 from flexnet.data.pairs.spec import PhotoSpec
 from flexnet.data.pairs.toned import badly_lit
@@ -19,8 +21,10 @@ from flexnet.errors import InputError
 from flexnet.formats.images import color
 from flexnet.models import HDRNet, low_light
 from flexnet.models.low_light import LowLightNet
+from flexnet.ops.reference.bilateral import apply_look, tone_curve
 from flexnet.tasks import Enhancement
 from flexnet.tasks.enhancement.enhancer import PhotoEnhancer
+from flexnet.tasks.enhancement.fitting import Photo, fitted_look
 from flexnet.tasks.enhancement.scores import psnr
 from tests.commands import AWKWARD, PHOTOS, SHORT, metrics, run
 from tests.models.test_hdrnet import disturbed
@@ -259,3 +263,38 @@ def test_raw_files_are_developed_to_16_bits(photo_run, tmp_path):
     (tmp_path / "cut.nef").write_bytes((tmp_path / "in/a.DNG").read_bytes()[:20000])
     with pytest.raises(InputError, match=r"cut\.nef is damaged"):
         read_image(tmp_path / "cut.nef")
+
+
+def test_the_fit_of_a_local_look_does_not_run_away_on_an_unusual_photo(real_data):
+    photos = []
+    for path in sorted(real_data.glob("photos/cc0/*.png")):
+        before = read_image(path).data
+        sides = before / 255, skimage.exposure.equalize_adapthist(before)
+        pixels = (torch.from_numpy(side.reshape(-1, 3)[::113]) for side in sides)
+        photos.append(
+            Photo(ops.bilateral.thumbnail(torch.from_numpy(before), 64).double(), *pixels)
+        )
+    known, model = (
+        [photo for at, photo in enumerate(photos) if at % 4 != 2],
+        HDRNet(color_fit=True).double(),
+    )
+    model.calibrate(*(torch.stack([photo[side].mean() for photo in known]) for side in (1, 2)))
+    fit = fitted_look(known, model.usual_gain)
+    model.look.weights.copy_(fit.weights), model.exposure.mul_(fit.follows_exposure)
+
+    def worst_loss():
+        losses = []
+        for thumbnail, before, after in photos[2::4]:
+            toned = functools.partial(tone_curve, gain=model.usual_gain(thumbnail[None])[0])
+            fitted = apply_look(toned(before)[None, None], model.look(toned(thumbnail)[None]))[0, 0]
+            losses.append(
+                10
+                * (
+                    (fitted.clamp(0, 1) - after).square().mean() / (before - after).square().mean()
+                ).log10()
+            )
+        return max(losses)
+
+    assert worst_loss() > 3
+    model.look.bounds.copy_(fit.bounds)
+    assert worst_loss() < 1

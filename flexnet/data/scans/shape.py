@@ -20,15 +20,15 @@ class Shape(NamedTuple):
     extent: float  # its greater width
     relief: float  # from its lowest point to its highest
     tallest: float  # what stands upright in a sparse scan, such as trees, is about this tall
-    flattest: int  # the axis along which it is clearly thinnest; else 2, for z
+    flattest: int | None  # the axis along which it is clearly thinnest, if there is one
 
 
-def _flattest_axis(xyz: np.ndarray, extent: float) -> int:
+def _flattest_axis(xyz: np.ndarray, extent: float) -> int | None:
     """Land is a sheet: a vertical line meets few of its cells, and a level one many."""
     cells = np.unique(np.floor(xyz / (extent / 24)), axis=0)
     columns = [len(np.unique(np.delete(cells, axis, 1), axis=0)) for axis in range(3)]
     best = int(np.argmax(columns))
-    return best if columns[best] > 2.2 * columns[2] else 2
+    return best if columns[best] > 2.2 * (max(columns[:2]) if best == 2 else columns[2]) else None
 
 
 def shape_of(xyz: np.ndarray, points: int) -> Shape | None:
@@ -49,10 +49,10 @@ def shape_of(xyz: np.ndarray, points: int) -> Shape | None:
 
 def check_up_axis(name: str, shape: Shape, up_axis: str, key: str) -> bool:
     """Warns, and returns False, if another axis than `up_axis` seems to be up."""
-    if shape.flattest != 2:
+    if shape.flattest in (0, 1):
         likely = "xyz"[("xyz".index(up_axis) + 1 + shape.flattest) % 3]
         log.warning(f"{name} seems to have {likely} up, not {up_axis}. If so, pass {key}={likely}.")
-    return shape.flattest == 2
+    return shape.flattest not in (0, 1)
 
 
 def check_fit(name: str, shape: Shape, spec: ScanSpec) -> None:

@@ -38,6 +38,7 @@ class ScanSpec:
     fixed_grid: bool = False
     context: float = 0  # the least margin around a block, in voxels
     temperature: float = field(default=1.0, compare=False)  # calibrates the confidence
+    is_of_land: bool = field(default=False, compare=False)  # all that it learnt from lay flat
     # The least and the most that it learnt from: of the points' spacing, and of a scan's width.
     spacings: list[float] = field(default_factory=list, compare=False)
     extents: list[float] = field(default_factory=list, compare=False)

@@ -117,13 +117,16 @@ def settled_classes(
 def note_measures(spec: ScanSpec, scans: list[Listed], scenes: list[Scene]) -> None:
     """Adds the scans' spacings and extents, and the scale of each input that is a plain field."""
     spacings, extents = list(spec.spacings), list(spec.extents)
+    flattest = set()
     for scan, scene in defaults.some(list(zip(scans, scenes, strict=True)), 24):
         if (shape := shape_of(scene.store.sample(SAMPLE)["xyz"], scene.store.points)) is None:
             continue
         if not spec.categories:  # an object is no sheet
             check_up_axis(scene.name, shape, scan.source.data.settings.up, "data.up_axis")
+        flattest.add(shape.flattest)
         spacings.append(shape.spacing)
         extents.append(shape.extent)
+    spec.is_of_land = flattest == {2} and not spec.categories
     if spacings:
         spec.spacings, spec.extents = ([min(each), max(each)] for each in (spacings, extents))
     for kind in set(spec.inputs) - {*fields.INPUT_KINDS, fields.ECHOES, *spec.field_scales}:

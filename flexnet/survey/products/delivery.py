@@ -1,6 +1,7 @@
 """From classified files to a client's delivery."""
 
 import dataclasses
+import logging
 import os
 import shutil
 from collections.abc import Callable, Sequence
@@ -24,6 +25,8 @@ from .origins import Origin
 from .settings import PRODUCTS, ProductSettings
 
 _MOST_MAPS, _CACHE_SHARE = 12, 0.15
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -143,6 +146,9 @@ class Delivery:
             site.finish()
         if not (self.is_report_alone or sites[0].dtm.tiles):
             raise measuring.unclassified(self.source, "has too few ground points for a terrain")
+        if (frame := sites[0].frame).crs is None and not self.is_report_alone:
+            assumed = " Metres are assumed. For feet, pass units=ft." * frame.system.is_assumed
+            log.warning(f"The survey has no CRS, and so the products have none.{assumed}")
         base = os.path.commonpath([path.absolute().parent for path in paths])
         names = {
             tile: path.absolute().relative_to(base).as_posix()

@@ -22,9 +22,6 @@ class Outputs:
             settings,
             scratch,
         )
-        if (frame := self.site.frame).crs is None:
-            assumed = " Metres are assumed; for feet, pass units=ft." * frame.system.is_assumed
-            log.warning(f"The survey has no CRS, and so the products have none.{assumed}")
 
     @functools.cached_property
     def facts(self) -> dict[str, Any]:

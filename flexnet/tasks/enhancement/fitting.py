@@ -11,14 +11,14 @@ from torch import Tensor
 
 from ...data.pairs.samples import cached_sides, whole_thumbnail
 from ...formats.images.image import as_floats
-from ...models.looks import FEATURES, TERMS, feature_map
+from ...models.looks import FEATURES, TERMS, feature_map, no_bounds
 from ...ops.reference.bilateral import apply_look, cubic_terms, tone_curve
 
 _MOST_PHOTOS, _MOST_PIXELS, _FOLDS = 200, 400_000, 8
 _RIDGES = 1e-1, 1e-2, 1e-3, 1e-4  # of the features that follow the photo
 _CUBIC_RIDGE = 1e-8  # which keeps colours that no pair shows from running wild
 _LEAST_GAIN = 0.2  # in dB on unseen photos, for which a fit may be less plain
-_BINS = 24
+_BINS, _EXPLAINED = 24, 33  # the latter in dB
 
 
 class Photo(NamedTuple):
@@ -114,6 +114,7 @@ def global_cubic(photos: list[Photo]) -> Tensor:
 
 class Fit(NamedTuple):
     weights: Tensor  # (3, FEATURES)
+    bounds: Tensor  # see `Look`
     follows_exposure: bool  # whether the calibrated tone curve goes before it
     best_global_psnr: float
 
@@ -129,4 +130,6 @@ def fitted_look(photos: list[Photo], usual_gain: Callable[[Tensor], Tensor]) -> 
             if (score := each.unseen_psnr(strength)) > best + least_gain:
                 best, problem, ridge = score - least_gain, each, strength
     weights = problem.refined(ridge)
-    return Fit(weights, problem is toned, problem.best_global_psnr(weights))
+    # Only a fit that explains the look can be trusted beyond the photos that it saw.
+    bounds = torch.stack(list(problem.maps.aminmax(dim=0))) if best < _EXPLAINED else no_bounds()
+    return Fit(weights, bounds, problem is toned, problem.best_global_psnr(weights))

@@ -93,6 +93,7 @@ class Enhancement(Task):
         fit = fitted_look(photos, lambda each: model.usual_gain(each.to(model.exposure)).cpu())
         for network in self._networks:
             network.look.weights.copy_(fit.weights)
+            network.look.bounds.copy_(fit.bounds)
             network.exposure.mul_(fit.follows_exposure)
         if self.data.validates_on_training:
             self._to_beat = fit.best_global_psnr + _LOCAL_MARGIN

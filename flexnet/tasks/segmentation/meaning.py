@@ -28,7 +28,8 @@ class Interpreter:
 
     def __init__(self, spec: ScanSpec, units: UnitsSetting, up_axis: str | None) -> None:
         self.spec, self.units, self.up_axis = spec, units, checked_axis(up_axis or spec.up_axis)
-        self.finds_up_axis = up_axis is None and spec.has_ready_classes and self.up_axis == "z"
+        is_of_land = spec.has_ready_classes or spec.is_of_land
+        self.finds_up_axis = up_axis is None and is_of_land and self.up_axis == "z"
         self.is_told_up_axis = up_axis is not None
         self.shapes: dict[Tile, Shape] = {}
 

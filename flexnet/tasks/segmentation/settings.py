@@ -22,7 +22,7 @@ class LabelSettings(PredictorSettings):
         category: the kind of object, for a model that takes one. Defaults to the folder's name.
         units: of the coordinates, in place of the CRS's: "m", "ft", "us-ft", "cm", "mm" or
             "degrees", or two of them, for x and y and for heights.
-        up_axis: "x", "y" or "z". By default, as in training, or as the ready model finds it.
+        up_axis: "x", "y" or "z". By default, as in training, or as a model of land finds it.
         keep: points that come with one of these codes keep it, and no other point of their file
             gets it. By default, codes above 6 stay, but for those that a model of your own writes.
         height: also give each point's height above the ground.
