@@ -16,7 +16,7 @@ from flexnet.survey.products.legend import Legend
 
 def main() -> None:
     classified, delivery, picture = map(Path, sys.argv[1:])
-    figure = Figure((13, 5.6), layout="constrained")
+    figure = Figure((13, 4.4), layout="constrained")
     classes, terrain, canopy = figure.subplots(1, 3, sharex=True, sharey=True)
     for cloud in map(read_cloud, sorted(classified.glob("*.laz"))):
         order = np.argsort(cloud.xyz[:, 2])

@@ -19,6 +19,7 @@ _NAMES = {"e": "x", "n": "y", "h": "z", "height": "z", "elev": "z", "landcover":
 _NAMES |= dict.fromkeys(["name", "point", "pointid", "pt", "p", "station", "no"], "id")
 _OPEN = re.compile(r"^$|open|bare|urban|pave|road|asphalt|concrete|gravel|hard|nva|non|short|lawn")
 _OVERGROWN = re.compile(r"veg|vva|forest|wood|tree|brush|bush|shrub|scrub|crop|grass|weed|reed")
+_SUMMARIES = {"total", "totals", "sum", "mean", "average"}
 _FORM = "Each line needs id,x,y,z, and may end in a cover."
 
 
@@ -100,6 +101,8 @@ def read_control(path: PathLike) -> Control:
                 raise InputError(
                     f"{where} has no number for {axis}, but {row.get(axis, '')[:40]!r}. {_FORM}"
                 )
+        if plain(row.get("id", "")) in _SUMMARIES:
+            raise InputError(f"{where} is a {row['id']!r} row, and no check point. Delete it.")
         cover = row.get("cover", "").lower()
         if not (_OPEN.search(cover) or _OVERGROWN.search(cover)):
             raise InputError(f"{where} has the cover {cover[:40]!r}. Call it open or vegetation.")
