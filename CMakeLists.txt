@@ -12,10 +12,16 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+             ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
+
+# A wheel for every Python leaves the parts that differ between them to the nanobind-backend package.
+if(SKBUILD_SABI_VERSION)
+  set(abi_options BACKEND_MODULE nanobind_backend)
+endif()
 
 if(FLEXNET_SANITIZE)
   add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -25,7 +31,8 @@ endif()
 # Every backend is a module of its own, with the same bindings. Separate modules also keep the
 # linker from handing one instruction set's copy of an inline function to another.
 function(flexnet_module name)
-  nanobind_add_module(${name} NOMINSIZE NB_DOMAIN flexnet ${PROJECT_SOURCE_DIR}/ops/common/module.cpp ${ARGN})
+  nanobind_add_module(${name} NOMINSIZE NB_DOMAIN flexnet ${abi_options}
+                      ${PROJECT_SOURCE_DIR}/ops/common/module.cpp ${ARGN})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/ops)
   target_compile_definitions(${name} PRIVATE FLEXNET_MODULE=${name})
   install(TARGETS ${name} LIBRARY DESTINATION flexnet_native)

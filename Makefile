@@ -15,7 +15,7 @@ BUILD_FILES := CMakeLists.txt $(wildcard ops/*.cmake tests/simulator/CMakeLists.
 DEMO := outputs/demo_$(shell date +%Y-%m-%d_%H-%M-%S)
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: install demo test lint docs format sanitize check-cuda rehearse-gpu check-arm check-install check-viewer bench
+.PHONY: install demo test lint docs format sanitize check-cuda rehearse-gpu check-arm check-compilers check-install check-viewer check-web bench
 
 install: $(VENV)/.built
 
@@ -50,7 +50,7 @@ test: $(VENV)/.simulator
 	@$(BIN)/python -m compileall -q flexnet
 	GOMP_SPINCOUNT=2000 $(BIN)/python -m pytest -q --every-kernel $(KERNEL_TESTS) $(PYTEST_FLAGS)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder tests \
-	  $(addprefix --ignore=,$(KERNEL_TESTS)) $(PYTEST_FLAGS)
+	  $(addprefix --ignore=,$(KERNEL_TESTS) tests/web) $(PYTEST_FLAGS)
 
 lint: $(VENV)/.simulator
 	$(BIN)/ruff check .
@@ -80,11 +80,18 @@ rehearse-gpu: $(VENV)/.tools
 check-arm: $(VENV)/.tools
 	scripts/check_arm.sh
 
+check-compilers: $(VENV)/.simulator
+	scripts/check_compilers.sh
+
 check-install: $(VENV)/.tools
 	TORCH=$(TORCH) scripts/check_install.sh
 
 check-viewer: install
 	scripts/check_viewer.sh
+
+check-web: $(VENV)/.simulator
+	rm -rf build/web && mkdir -p build/web && cd build/web && npm pack --silent onnxruntime-web@1
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q tests/web
 
 bench: install
 	$(PIP) install $(EDITABLE) '.[bench]'

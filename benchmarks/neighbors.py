@@ -1,6 +1,6 @@
 """Graphs, sampling, normals and chamfer beside their peers: `python -m benchmarks.neighbors`.
 
-It needs torch_cluster, which pip has to compile, and Open3D.
+It needs torch_cluster, which pip has to compile, PyTorch Geometric and Open3D.
 """
 
 from collections.abc import Iterator
@@ -11,12 +11,14 @@ import numpy as np
 import open3d
 import torch
 import torch_cluster
+import torch_geometric
 from torch import Tensor
 
 from flexnet import ops
 from flexnet.data import read_cloud
 from flexnet.ops import cluster
 
+from . import pyg_nets
 from .timing import HEADER, Case, Work, machine, measure, required_data, row
 
 
@@ -68,8 +70,23 @@ def cases(name: str, points: Tensor) -> Iterator[Case]:
     yield Case(f"`chamfer_distance`, halves of {name}", 1 / 1.3, chamfer, peers, None)
 
 
+def training_cases() -> Iterator[Case]:
+    """Ours is PyTorch Geometric's own search functions, on `stand_in`."""
+    ops.stand_in()
+    data = pyg_nets.shapes(8, 1024)
+    for name, kind in {"PointNet++": pyg_nets.PointNet2, "DGCNN": pyg_nets.Dgcnn}.items():
+        nets = [kind(searches, 2) for searches in (torch_geometric.nn, torch_cluster)]
+        ours, theirs = (
+            partial(pyg_nets.train_step, net, torch.optim.Adam(net.parameters()), *data)
+            for net in nets
+        )
+        yield Case(f"A training step of {name}, 8x1024", 1, ours, {"torch_cluster": theirs}, None)
+
+
 def main() -> None:
     print(machine(), HEADER, sep="\n")
+    for case in training_cases():
+        print(row(measure(case, rounds=5)), flush=True)
     for name, pattern in {"the bunny": "knn/bunny.ply", "the scan": "knn/*.laz"}.items():
         xyz = np.concatenate([read_cloud(p).xyz for p in sorted(required_data().glob(pattern))])
         for case in cases(name, torch.from_numpy(xyz - xyz.mean(0)).float()):

@@ -1,4 +1,4 @@
-"""Checks of photo models: `python -m benchmarks.photos CHECKPOINT`, or `--write-clahe DIR`."""
+"""Checks of photo models: `python -m benchmarks.photos CHECKPOINT`, or `--write-look DIR`."""
 
 import argparse
 import tempfile
@@ -18,22 +18,6 @@ from flexnet.store.checkpoint import load_checkpoint
 from flexnet.tasks.enhancement.enhancer import PhotoEnhancer
 
 from .timing import HEADER, Case, Work, machine, measure, peak_memory, required_data, row
-
-
-def write_clahe_pairs(folder: Path) -> None:
-    """The lol targets, with scikit-image's adaptive equalisation of them as the new targets."""
-    best = []
-    for path in sorted(required_data().glob("lol/*/target/*")):
-        before, split = read_image(path).data, path.parts[-3]
-        after = skimage.util.img_as_ubyte(skimage.exposure.equalize_adapthist(before))
-        for side, data in (("input", before), ("target", after)):
-            write_image(folder / split / side / f"{path.stem}.png", Image(data))
-        if split == "test":
-            terms = np.pad(before.reshape(-1, 3), [(0, 0), (0, 1)], constant_values=255) / 255
-            wanted = after.reshape(-1, 3) / 255
-            fitted = (terms @ np.linalg.lstsq(terms, wanted)[0]).clip(0, 1)
-            best.append(skimage.metrics.peak_signal_noise_ratio(wanted, fitted))
-    print(f"One colour matrix fitted to each test photo's own target: {np.mean(best):.2f} dB")
 
 
 def speed(checkpoint: str) -> None:
@@ -112,13 +96,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     choice = parser.add_mutually_exclusive_group(required=True)
     choice.add_argument("checkpoint", nargs="?")
-    choice.add_argument("--write-clahe", type=Path)
     choice.add_argument("--write-look", type=Path)
     arguments = parser.parse_args()
     print(machine())
-    if arguments.write_clahe:
-        write_clahe_pairs(arguments.write_clahe)
-    elif arguments.write_look:
+    if arguments.write_look:
         write_look_pairs(arguments.write_look)
     else:
         is_low_light = load_checkpoint(arguments.checkpoint).model["_target_"].endswith("LightNet")

@@ -6,6 +6,7 @@ defaults:
 
 ckpt: ??? # a run's folder, a model file or a checkpoint
 output: ???
+format: null # web, for a folder that runs an HDRNet in a browser; else the suffix of output says
 overwrite: false # replace a file that this same command did not make
 trust: false # let the checkpoint name a model class from outside flexnet
 plugins: [] # modules of your own to import first, which register tasks or formats

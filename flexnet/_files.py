@@ -22,20 +22,11 @@ _PARTIAL = ".partial-"
 before_renaming: ContextVar[Callable[[Path, Path], None] | None] = ContextVar("hook", default=None)
 
 
-def _claim(path: Path) -> int | None:
-    """A descriptor that marks `path` as in use until it is closed, or its process dies.
+def _lock_of(partial: Path) -> Any:
+    """It marks `partial` as in use, until it is released or its process dies."""
+    from filelock import FileLock
 
-    None if another process has marked it. Where there are no such locks, nothing is ever marked.
-    """
-    import fcntl
-
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
-        os.close(descriptor)
-        return None
-    return descriptor
+    return FileLock(partial.with_suffix(".lock"), timeout=0, thread_local=False)
 
 
 def _remove(path: Path) -> None:
@@ -45,17 +36,24 @@ def _remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def _discard(partial: Path, lock: Any) -> None:
+    _remove(partial)
+    lock.release()
+    with contextlib.suppress(OSError):  # Windows refuses while another process looks at it
+        partial.with_suffix(".lock").unlink()
+
+
 @contextlib.contextmanager
 def _partial(folder: Path, make: Callable[[Path], None]) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
-    make(path := folder / f"{_PARTIAL}{uuid.uuid4().hex[:12]}")
-    claim = _claim(path) if os.name == "posix" else None
+    lock = _lock_of(path := folder / f"{_PARTIAL}{uuid.uuid4().hex[:12]}")
     try:
+        with contextlib.suppress(OSError):  # on a disk without locks, nobody else gets it either
+            lock.acquire()
+        make(path)
         yield path
     finally:
-        _remove(path)
-        if claim is not None:
-            os.close(claim)
+        _discard(path, lock)
 
 
 def scratch_folder(beside: Path) -> contextlib.AbstractContextManager[Path]:
@@ -65,12 +63,12 @@ def scratch_folder(beside: Path) -> contextlib.AbstractContextManager[Path]:
 
 def remove_leftovers(folder: Path) -> None:
     """Those of `atomic` and `scratch_folder` whose process was killed."""
-    for path in folder.glob(_PARTIAL + "[0-9a-f]" * 12) if os.name == "posix" else ():
+    pattern = _PARTIAL + "[0-9a-f]" * 12
+    for path in [*folder.glob(pattern), *folder.glob(f"{pattern}.lock")]:
         with contextlib.suppress(OSError):
-            is_new = abs(time.time() - path.stat().st_mtime) < 0.2  # and about to be claimed
-            if not is_new and (claim := _claim(path)) is not None:
-                _remove(path)
-                os.close(claim)
+            if abs(time.time() - path.stat().st_mtime) > 0.2:  # else it may be about to be locked
+                (lock := _lock_of(partial := path.with_suffix(""))).acquire()
+                _discard(partial, lock)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 mkdir -p build/arm
 
-flags=(-std=c++17 -O2 -Iops -ffp-contract=off -Wno-psabi -static tests/arm/checksums.cpp ops/*/*cpu.cpp)
+flags=(-std=c++17 -O2 -Iops -ffp-contract=off -Wno-psabi -static tests/platforms/checksums.cpp ops/*/*cpu.cpp)
 aarch64-linux-gnu-g++ "${flags[@]}" -o build/arm/arm &
 c++ "${flags[@]}" -o build/arm/host
 wait $!

@@ -22,13 +22,14 @@ mkdir checkout
 git -C "$repository" ls-files -z | tar -C "$repository" --null -T - -c | tar -x -C checkout
 git -C checkout init -q && git -C checkout add -f . # so that uncommitted changes are checked too
 git -C checkout -c user.name=check -c user.email=check@localhost -c commit.gpgsign=false commit -qm Check
-python -m build --outdir dist checkout >build.log || { cat build.log; exit 1; } # a wheel from the sdist
+# A wheel from the sdist, for every Python, as cibuildwheel makes it.
+python -m build -Cwheel.py-api=cp311 --outdir dist checkout >build.log || { cat build.log; exit 1; }
 short=(trainer.max_epochs=1 data.steps_per_epoch=3)
 
 for source in ${SOURCES:-wheel git}; do
   echo "== From the $source"
   case $source in
-    wheel) requirement=$(echo dist/*.whl) ;;
+    wheel) requirement=$(echo dist/*-abi3-*.whl) ;;
     sdist) requirement=$(echo dist/*.tar.gz) ;;
     git) requirement=git+file://$work/checkout ;;
     checkout) requirement=./checkout ;;

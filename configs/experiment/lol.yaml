@@ -9,6 +9,7 @@ model:
   pooling: true
   denoise: 0.8
   color_fit: false
+  local_tones: 0
 data:
   root: datasets/lol
   thumbnail_size: 128

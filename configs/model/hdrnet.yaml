@@ -10,4 +10,5 @@ identity_start: true
 dropout: 0.0
 pooling: false # average the global features over the photo; better with few scenes
 denoise: 0.0 # up to 1: smooth the input over 3x3 pixels, for low light
+local_tones: 2 # a grid this many times finer, with tone curves that follow local histograms; 0 for none
 color_fit: true # start from a closed-form fit of the colours, and keep the grid as far as it helps

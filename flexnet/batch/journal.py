@@ -13,7 +13,7 @@ VARIABLE = "FLEXNET_JOURNAL"  # names the file. Without it, nothing is noted.
 class Journal:
     def __init__(self) -> None:
         self.path = os.environ.get(VARIABLE)
-        lines = Path(self.path).read_text().splitlines() if self.path else []
+        lines = Path(self.path).read_text("utf-8").splitlines() if self.path else []
         events = [json.loads(line) for line in lines]
         self.written = {Path(source) for event, source in events if event == "written"}
         # How often each file was being worked on when a process died.
@@ -22,7 +22,7 @@ class Journal:
 
     def note(self, event: str, source: Path) -> None:
         if self.path:
-            with Path(self.path).open("a") as file:
+            with Path(self.path).open("a", encoding="utf-8") as file:
                 file.write(json.dumps([event, str(source)]) + "\n")
 
     def is_fatal(self, source: Path) -> bool:

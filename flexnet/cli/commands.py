@@ -81,7 +81,7 @@ def predict(config: Config) -> None:
 
 def export(config: Config) -> None:
     import_plugins(config["plugins"])
-    names = "input", "size", "strength", "brightness", "exposure"
+    names = "format", "input", "size", "strength", "brightness", "exposure"
     settings = {name: config[name] for name in names if config.get(name) is not None}
     tasks.export_model(
         config["ckpt"], config["output"], config["trust"], config["overwrite"], **settings

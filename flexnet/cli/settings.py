@@ -45,11 +45,11 @@ def _keys(config: Any, prefix: str = "") -> Iterator[str]:
 
 def known_keys(command: str) -> set[str]:
     """Every key that a shipped YAML file gives this command."""
-    config = yaml.safe_load((CONFIGS / f"{command}.yaml").read_text())
+    config = yaml.safe_load((CONFIGS / f"{command}.yaml").read_text("utf-8"))
     groups = [name for entry in config.pop("defaults") if isinstance(entry, dict) for name in entry]
     keys = {*_keys(config), *groups}
     for path in (path for group in groups for path in (CONFIGS / group).glob("*.yaml")):
-        text = path.read_text()
+        text = path.read_text("utf-8")
         keys |= set(
             _keys(yaml.safe_load(text), "" if "_global_" in text else f"{path.parent.name}.")
         )

@@ -14,6 +14,12 @@ from .._files import remove_leftovers, scratch_folder
 from ..batch import journal
 
 _CRASHES = {"SIGABRT", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"}
+_WINDOWS_CRASHES = 0xC0000000  # and above, such as an access violation
+
+
+def _is_crash(code: int) -> bool:
+    signals = {-each for each in signal.Signals if each.name in _CRASHES}
+    return code in signals or code >= _WINDOWS_CRASHES
 
 
 def _interrupt_once(*_: object) -> NoReturn:
@@ -40,7 +46,13 @@ def _exit_code(command: Callable[[], None]) -> int:
     child.start()
     pid, stops = child.pid, (signal.SIGINT, signal.SIGTERM)
     assert pid is not None
-    before = [signal.signal(stop, lambda number, _: os.kill(pid, number)) for stop in stops]
+
+    def pass_on(number: int, _frame: object) -> None:
+        # On Windows that would kill it with no clean-up, and the console tells it of Ctrl-C itself.
+        if sys.platform != "win32":
+            os.kill(pid, number)
+
+    before = [signal.signal(stop, pass_on) for stop in stops]
     child.join()
     for stop, handler in zip(stops, before, strict=True):
         signal.signal(stop, handler)
@@ -52,7 +64,6 @@ def supervised(command: Callable[[], None]) -> None:
     if "torch" in sys.modules:  # a program calls this, whose threads would not survive a fork
         command()
         return
-    crashes = {-each for each in signal.Signals if each.name in _CRASHES}
     remove_leftovers(temporary := Path(tempfile.gettempdir()))
     with scratch_folder(temporary / "journal") as folder:
         (folder / "journal").touch()
@@ -60,7 +71,7 @@ def supervised(command: Callable[[], None]) -> None:
         while True:
             code = _exit_code(command)
             before, unfinished = unfinished, journal.Journal().crashes.total()
-            if code not in crashes or unfinished == before:
+            if not _is_crash(code) or unfinished == before:
                 break
         del os.environ[journal.VARIABLE]
     if code:

@@ -26,9 +26,11 @@ def _rows(sweep: Path) -> tuple[list[dict[str, Any]], bool]:
     folders = sorted(
         (p.parent for p in sweep.glob(f"*/{SETTINGS_FILE}")), key=lambda p: p.name.zfill(9)
     )
-    settings = [json.loads((folder / SETTINGS_FILE).read_text()) for folder in folders]
+    settings = [json.loads((folder / SETTINGS_FILE).read_text("utf-8")) for folder in folders]
     paths = [folder / "metrics.json" for folder in folders]
-    results: list[Any] = [json.loads(path.read_text()) if path.exists() else {} for path in paths]
+    results: list[Any] = [
+        json.loads(path.read_text("utf-8")) if path.exists() else {} for path in paths
+    ]
     for result in results:
         result |= {f"val_{key}": value for key, value in result.get("validation", {}).items()}
     first = settings[0] if settings else {}

@@ -66,10 +66,11 @@ Make rasters, footprints, water, contours and a report, from classified points.
 A rerun makes only what is missing or out of date. {_EVERY_KEY}
 """,
     "export": """
-Write a slim model file, or a photo model as ONNX or as the nearest 3D LUT.
+Write a slim model file, or a photo model as ONNX, for the web, or as the nearest 3D LUT.
 
   flexnet-export ckpt=run/checkpoints/last.ckpt output=model.safetensors
   flexnet-export ckpt=run output=enhance.onnx
+  flexnet-export ckpt=run output=web format=web
   flexnet-export ckpt=run output=look.cube input=frame.jpg size=33
 """,
     "view": """

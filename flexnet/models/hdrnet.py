@@ -14,6 +14,7 @@ from ..ops.bilateral import enhance_pixels
 from ..ops.reference.bilateral import apply_look, smoothed, tone_curve
 from ..store.building import Rebuildable
 from .guides import CurvesGuide, PointwiseGuide
+from .local_tones import LocalTones, resized
 from .looks import Look
 from .protocols import Plan
 from .thumbnails import thumbnail_of, thumbnail_of_integers
@@ -48,10 +49,13 @@ class HDRNet(nn.Module, Rebuildable):
         denoise: from 0 to 1, how far to smooth each pixel with its eight neighbours, before a gain
             amplifies its noise. Not in training, whose pixels are a scattered sample.
         color_fit: with `identity_start`, put a closed-form fit of the colours before the grid.
+        local_tones: with `identity_start`, make the grid this many times finer, and add tone curves
+            that follow the local histograms. 0 for none.
     """
 
     exposure: Tensor
     takes_brightness = False
+    reach = 8  # in pixels, beyond which nothing changes `toned`
 
     def __init__(
         self,
@@ -67,6 +71,7 @@ class HDRNet(nn.Module, Rebuildable):
         pooling: bool = False,
         denoise: float = 0.0,
         color_fit: bool = False,
+        local_tones: int = 0,
     ) -> None:
         super().__init__()
         checks.one_of("guide", guide, *_GUIDES)
@@ -84,7 +89,11 @@ class HDRNet(nn.Module, Rebuildable):
             raise ValueError(f"denoise: expected a number from 0 to 1, got {denoise}.")
         self.look = Look() if color_fit and identity_start else None
         self.depth, self.thumbnail_size, self.denoise = depth, thumbnail_size, denoise
-        self.auto_exposure, self.identity_start = auto_exposure, identity_start
+        self.auto_exposure, self.identity_start, self.pooling = (
+            auto_exposure,
+            identity_start,
+            pooling,
+        )
         widths = [3, *(8 * channel_multiplier << step for step in range(halvings))]
         wide, cells = 64 * channel_multiplier, 1 if pooling else (grid_size // 4) ** 2
         self.splat = nn.Sequential(
@@ -110,6 +119,9 @@ class HDRNet(nn.Module, Rebuildable):
         for layer in (*self.splat, *self.local, *self.scene):
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 nn.init.kaiming_normal_(layer.weight)
+        checks.one_of("local_tones", local_tones, 0, 1, 2, 4, 8)
+        fine = min(grid_size * local_tones, thumbnail_size)
+        self.tones = LocalTones(fine, depth) if fine and identity_start else None
         if identity_start:
             nn.init.zeros_(self.matrices.weight)
             nn.init.zeros_(self.matrices.bias)  # type: ignore[arg-type]
@@ -130,18 +142,27 @@ class HDRNet(nn.Module, Rebuildable):
 
     def grids_for(self, thumbnail: Tensor, gain: Tensor) -> Tensor:
         """(levels, B, G, G, depth, 3, 4), for photos that pass tone curves of that `gain` (B)."""
-        means = thumbnail.mean((2, 3))
+        means, toned = thumbnail.mean((2, 3)), thumbnail
         if self.brightness is not None:
-            thumbnail = 2 * tone_curve(thumbnail, gain[:, None, None, None]) - 1
+            toned = tone_curve(thumbnail, gain[:, None, None, None])
+            thumbnail = 2 * toned - 1
         features = self.splat(thumbnail.contiguous(memory_format=torch.channels_last))
         scene = self.scene(features)
         if self.brightness is not None:
             scene = scene + self.brightness(log_odds(means) / 2)
         fused = (self.local(features) + scene[:, :, None, None]).relu()
-        values = self.matrices(fused).permute(0, 2, 3, 1)
-        grids = values.unflatten(3, (len(self.guides), self.depth, 3, 4)).movedim(3, 0)
+        values = self.matrices(fused)
+        if self.tones is not None:
+            values = resized(values, self.tones.size)
+        grids = (
+            values.permute(0, 2, 3, 1)
+            .unflatten(3, (len(self.guides), self.depth, 3, 4))
+            .movedim(3, 0)
+        )
         if self.identity_start:
             grids = 0.3 * grids.to(means.dtype)  # small steps away from a good start
+            if self.tones is not None:
+                grids = torch.cat([grids[:1] + self.tones(toned), grids[1:]])
             if self.look is not None and not self.training:
                 grids = grids * self.look.grid_share
             grids = torch.cat([grids[:1] + torch.eye(3, 4, device=grids.device), grids[1:]])
@@ -165,7 +186,7 @@ class HDRNet(nn.Module, Rebuildable):
                 thumbnail = thumbnail_of(images, self.thumbnail_size)
         return self.plan(thumbnail)
 
-    def _toned(self, images: Tensor, plan: Plan) -> Tensor:
+    def toned(self, images: Tensor, plan: Plan) -> Tensor:
         """What the guides and the matrices see."""
         if self.denoise and not self.training:
             images = smoothed(images, self.denoise)
@@ -185,7 +206,7 @@ class HDRNet(nn.Module, Rebuildable):
     ) -> Tensor:
         """`forward`, with `apply` in the place of `ops.bilateral_slice_apply`."""
         plan = plan or self._planned(images, thumbnail)
-        grids, sizes = plan.grids, [self._toned(images, plan)]
+        grids, sizes = plan.grids, [self.toned(images, plan)]
         for _ in self.guides[1:]:
             half = [(length + 1) // 2 for length in sizes[-1].shape[2:]]
             sizes.append(F.interpolate(sizes[-1], half, mode="bilinear"))
@@ -208,7 +229,7 @@ class HDRNet(nn.Module, Rebuildable):
 
     def guide_map(self, images: Tensor) -> Tensor:
         """(B, 3, H, W) -> (B, H, W): the depth at which each pixel reads the grid."""
-        return self.guides[0](self._toned(images, self._planned(images, None)).permute(0, 2, 3, 1))
+        return self.guides[0](self.toned(images, self._planned(images, None)).permute(0, 2, 3, 1))
 
     @property
     def is_fused(self) -> bool:

@@ -17,6 +17,7 @@ from .thumbnails import thumbnail_of_integers
 _PIECE = 384, 768  # multiples of the denoiser's stride. Its features then stay in a CPU's cache.
 _WINDOW_CELLS = 6
 _TOP = 65535
+_PARTLY_DARK = 0.5  # the share of `well_exposed` over which the gain sets in
 
 
 class LowLightNet(HDRNet):
@@ -26,9 +27,11 @@ class LowLightNet(HDRNet):
     Args:
         width: the channels of the denoiser's finest level.
         grid_size, depth, thumbnail_size, dropout: as for `HDRNet`.
+        well_exposed: untold, it keeps the brightness of a photo with this mean value or more, and
+            gives a darker one a part of the usual gain. 0 gives every photo all of it.
     """
 
-    takes_brightness = True
+    takes_brightness, reach = True, REACH
 
     def __init__(
         self,
@@ -37,6 +40,7 @@ class LowLightNet(HDRNet):
         depth: int = 8,
         thumbnail_size: int = 64,
         dropout: float = 0.0,
+        well_exposed: float = 0.0,
     ) -> None:
         super().__init__(
             grid_size=grid_size,
@@ -45,6 +49,11 @@ class LowLightNet(HDRNet):
             dropout=dropout,
             pooling=True,
         )
+        if not 0 <= well_exposed < 1:
+            raise ValueError(
+                f"well_exposed: expected a mean value from 0 to 1, got {well_exposed}."
+            )
+        self.well_exposed = well_exposed
         self.guides = nn.ModuleList([MeanGuide()])
         self.denoiser = Denoiser(checks.count("width", width, least=1))
 
@@ -54,7 +63,10 @@ class LowLightNet(HDRNet):
 
     def plan(self, thumbnail: Tensor, brightness: Tensor | None = None) -> Plan:
         """A `brightness` of 0 stands for none."""
-        wanted = log_odds(thumbnail.mean((1, 2, 3))) + self.usual_gain(thumbnail).log()
+        means, change = thumbnail.mean((1, 2, 3)), self.usual_gain(thumbnail).log()
+        if self.well_exposed:
+            change = change * ((1 - means / self.well_exposed) / _PARTLY_DARK).clamp(0, 1)
+        wanted = log_odds(means) + change
         if brightness is not None:
             wanted = torch.where(brightness > 0, log_odds(brightness), wanted)
         gain = torch.ones_like(wanted)
@@ -76,7 +88,7 @@ class LowLightNet(HDRNet):
             part = torch.einsum("byi,bxj,bij...->byx...", shares[:, 0], shares[:, 1], grid)
         return plan._replace(grids=part[None])
 
-    def _toned(self, images: Tensor, plan: Plan) -> Tensor:
+    def toned(self, images: Tensor, plan: Plan) -> Tensor:
         clean = self.denoiser(tone_curve(images, plan.gain[:, None, None, None]), plan.gain)
         return clean if self.training else clean.clamp_(0, 1)
 
@@ -94,7 +106,7 @@ class LowLightNet(HDRNet):
         for rows, columns in pieces:
             y, x = max(0, rows.start - REACH), max(0, columns.start - REACH)
             around = pixels[y : rows.stop + REACH, x : columns.stop + REACH].float().div_(top)
-            toned = self._toned(around.permute(2, 0, 1)[None], plan)[0].permute(1, 2, 0)
+            toned = self.toned(around.permute(2, 0, 1)[None], plan)[0].permute(1, 2, 0)
             own = toned[rows.start - y : rows.stop - y, columns.start - x : columns.stop - x]
             clean[rows, columns] = own.mul(_TOP).add_(0.5)
         self._fused(clean, clean, plan._replace(gain=torch.ones_like(plan.gain)), 1.0)

@@ -13,6 +13,12 @@ class Foldable(Protocol):
 
 
 @runtime_checkable
+class HasBackbone(Protocol):
+    def features(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
+        """Each point's vector (N, C) before the head. N may be 0."""
+
+
+@runtime_checkable
 class KnowsItsMemory(Protocol):
     bytes_per_point: int  # at the peak of inference
 

@@ -11,8 +11,9 @@ from .drop_ins.flex_convolution import (
     flex_pooling,
     knn_bruteforce,
 )
-from .drop_ins.normals import estimate_pointcloud_normals
+from .drop_ins.normals import estimate_pointcloud_local_coord_frames, estimate_pointcloud_normals
 from .drop_ins.pytorch3d import ball_query, knn_gather, knn_points, sample_farthest_points
+from .drop_ins.standing_in import stand_in
 from .flex import flex_conv, flex_conv_transpose
 from .knn import KnnIndex
 from .neighborhood import Neighborhood
@@ -29,6 +30,7 @@ __all__ = [
     "chamfer_distance",
     "cluster",
     "conv2d_hwcn",
+    "estimate_pointcloud_local_coord_frames",
     "estimate_pointcloud_normals",
     "flex_conv",
     "flex_conv_transpose",
@@ -43,6 +45,7 @@ __all__ = [
     "max_pool_with_indices",
     "reference",
     "sample_farthest_points",
+    "stand_in",
     "sum_pool",
     "voxel_clusters",
     "voxel_sample",

@@ -10,6 +10,7 @@ _PLACES = {
     "flexnet.models.PointNet2": "flexnet.models.pointnet2",
     "flexnet.data.AirborneSurveys": "flexnet.data.airborne.module",
     "flexnet.data.CloudData": "flexnet.data.scans.module",
+    "flexnet.data.DarkenedPhotos": "flexnet.data.pairs.darkened",
     "flexnet.data.ImagePairs": "flexnet.data.pairs.module",
     "flexnet.data.S3DIS": "flexnet.data.scans.layouts",
     "flexnet.data.ShapeNetPart": "flexnet.data.scans.layouts",

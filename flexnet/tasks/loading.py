@@ -1,12 +1,11 @@
 """From a stored model to something that answers, or to a file for another program."""
 
 import logging
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from .._files import PathLike, refuse_overwrite
+from .._files import PathLike, refuse_overwrite, user_path
 from ..batch.ledger import guarded
 from ..errors import InputError
 from ..store.building import parameters_of
@@ -25,7 +24,7 @@ def load(
     """A trained model, ready to be called on arrays, or to be given files and folders.
 
     Args:
-        model: "airborne", a run's folder, a model file or a checkpoint.
+        model: "airborne", "low_light", a run's folder, a model file or a checkpoint.
         device: "auto" takes a GPU if there is one.
         trust: let the file name classes from outside flexnet, which are then imported and run.
         settings: those of flexnet-predict for this kind of model, such as `votes` or `strength`.
@@ -38,26 +37,38 @@ def load(
 
 
 def export_model(
-    model: PathLike, output: PathLike, trust: bool = False, overwrite: bool = False, **settings: Any
+    model: PathLike,
+    output: PathLike,
+    trust: bool = False,
+    overwrite: bool = False,
+    format: str | None = None,
+    **settings: Any,
 ) -> None:
-    """Write a model in the form that the suffix of `output` names.
+    """Write a model in the form that the suffix of `output` names, or as a folder in a `format`.
 
     A .cube takes `input`, a photo, and may take `size`, `strength`, `brightness` or `exposure`.
-    Without `overwrite`, it replaces only an earlier export of the same model.
+    `format="web"` is for an HDRNet. Without `overwrite`, it replaces only an earlier export of the
+    same model.
     """
-    checkpoint, output = load_checkpoint(model, trust), Path(output)
+    checkpoint, output = load_checkpoint(model, trust), user_path(output)
     exports = {".safetensors": Checkpoint.save_model, **entry_of(checkpoint).exports}
-    if (suffix := output.suffix.lower()) not in exports:
-        for other in (entry for entry in TASKS.values() if suffix in entry.exports):
+    suffix = output.suffix.lower()
+    if (kind := suffix if format is None or f".{format}" == suffix else format) not in exports:
+        for other in (entry for entry in TASKS.values() if kind in entry.exports):
             checkpoint.expect(other.name)
-        raise InputError(
-            f"output: expected a name that ends in {' or '.join(exports)}, got {output}."
-        )
+        suffixes = " or ".join(name for name in exports if name.startswith("."))
+        folders = "".join(f", or format={name}" for name in exports if not name.startswith("."))
+        given = output if format is None else f"{output} and format={format}"
+        raise InputError(f"output: expected a name that ends in {suffixes}{folders}, got {given}.")
     refuse_overwrite(checkpoint.path, output)
-    export = resolved(exports[suffix])
+    export = resolved(exports[kind])
     taken, open_ended = parameters_of(export)
     if not open_ended and (unused := sorted(settings.keys() - taken)):
-        raise InputError(f"{unused[0]} does not apply to a {suffix} file. Leave it out.")
-    with guarded(checkpoint.path, output, overwrite):
-        export(checkpoint, output, **settings)
+        what = f"a {kind} file" if kind.startswith(".") else f"format={kind}"
+        raise InputError(f"{unused[0]} does not apply to {what}. Leave it out.")
+    if kind.startswith("."):
+        with guarded(checkpoint.path, output, overwrite):
+            export(checkpoint, output, **settings)
+    else:
+        export(checkpoint, output, overwrite, **settings)
     log.info(f"Wrote {output}")

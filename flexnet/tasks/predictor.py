@@ -64,11 +64,11 @@ class Predictor(abc.ABC):
         return [name for name in parameters_of(cls)[0] if name not in ("model", "spec")]
 
     @contextlib.contextmanager
-    def network(self) -> Iterator[Any]:
+    def network(self, folded: bool = True) -> Iterator[Any]:
         """The model, without gradients and at this precision; folded, if it offers that."""
         with torch.no_grad(), hardware.autocast(self.device, self.precision):
             in_full = not torch.is_autocast_enabled(self.device.type)
-            is_foldable = in_full and isinstance(self.model, Foldable)
+            is_foldable = folded and in_full and isinstance(self.model, Foldable)
             yield self.model.folded() if is_foldable else self.model
 
     @abc.abstractmethod

@@ -44,6 +44,7 @@ register_task(
         exports={
             ".onnx": "flexnet.tasks.enhancement.onnx_export:export_onnx",
             ".cube": "flexnet.tasks.enhancement.cube:export_cube",
+            "web": "flexnet.tasks.enhancement.web_export:export_web",
         },
     )
 )

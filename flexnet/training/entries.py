@@ -20,7 +20,8 @@ class TaskEntry:
         score: `score(predictor, items) -> Evaluation`, for the items of a held-out split.
         primary_metric: the score that ranks models. Higher is better.
         formats: for each score, its title and its format, such as `("Accuracy, %", ".1f")`.
-        exports: for each suffix beside .safetensors, `export(checkpoint, path)`.
+        exports: for each suffix beside .safetensors, `export(checkpoint, path)`. A name without a
+            dot is a `format`, whose `export(checkpoint, folder, overwrite)` guards its own files.
     """
 
     name: str

@@ -101,6 +101,28 @@ def test_normals(device, dtype, size):
         assert ((near * found[:, None]).sum(2).sign().sum(1) >= 0).all()
 
 
+def test_local_frames(device):
+    points, lengths = padded(2, 30, 3, [30, 14], torch.float64)
+    variances, axes = ops.estimate_pointcloud_local_coord_frames(points, 8, lengths=lengths)
+    assert not variances[1, 14:].any() and not axes[1, 14:].any()
+    assert torch.equal(axes[..., 0], ops.estimate_pointcloud_normals(points, 8, lengths=lengths))
+    steps, variances, axes = points[0] - points[0, :, None], variances[0], axes[0]
+    near = steps.take_along_dim(steps.norm(dim=2).argsort()[:, :8, None], 1)
+    covariances = torch.stack([each.T.cov(correction=0) for each in near])
+    assert_close(axes @ variances.diag_embed() @ axes.mT, covariances)
+    assert (variances.diff() > 0).all() and ((near @ axes)[..., ::2].sign().sum(1) >= 0).all()
+    assert_close(axes[..., 1], torch.linalg.cross(axes[..., 0], axes[..., 2]))
+    frames = ops.estimate_pointcloud_local_coord_frames
+    gradcheck(lambda x: torch.cat([each.flatten() for each in frames(x, 6)]), points[:1, :9])
+
+
+@pytest.mark.parametrize(("reduction", "shape"), [("mean", ()), (None, (2, 2))])
+def test_chamfer_without_any_weight_is_as_in_pytorch3d(reduction, shape):
+    x = torch.rand(2, 5, 3, requires_grad=True)
+    for term in ops.chamfer_distance(x, x + 1, weights=torch.zeros(2), batch_reduction=reduction):
+        assert torch.equal(term, torch.zeros(shape)) and term.requires_grad
+
+
 def test_the_gradient_of_normals(device):
     points, lengths = padded(2, 14, 3, [14, 9])
 

@@ -15,6 +15,7 @@ from flexnet.tasks.enhancement import scores as photo_scores
 from flexnet.tasks.enhancement.enhancer import PhotoEnhancer
 from flexnet.tasks.enhancement.onnx_export import export_onnx
 from tests.commands import PHOTOS, drawing, metrics, run
+from tests.looks import write_look
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 
@@ -128,22 +129,12 @@ def test_the_training_photos_colour_space_is_stored(pairs, real_data, tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    "variant", ["model=hdrnet", "model=hdrnet_pyramid model.pooling=true model.denoise=0.8"]
-)
-def test_onnx_runs_without_flexnet_at_any_size(pairs, tmp_path, variant):
-    run(
-        "train",
-        *PHOTOS,
-        *variant.split(),
-        "task.lr=0.01",
-        f"data.root={pairs}",
-        f"output_dir={tmp_path}",
-    )
-    checkpoint = load_checkpoint(tmp_path / "checkpoints/best.ckpt")
+@pytest.mark.parametrize("variant", ["default", "pyramid"])
+def test_onnx_runs_without_flexnet_at_any_size(photo_model, tmp_path, variant):
+    checkpoint = load_checkpoint(write_look(tmp_path / "look.safetensors", photo_model, variant))
     export_onnx(checkpoint, tmp_path / "model.onnx")
     cases = []
-    for size in ((200, 333), (517, 64), (1, 2)):
+    for size in ((203, 3001), (517, 64), (1, 2)):
         given = torch.rand(1, 3, *size) ** 2
         expected = checkpoint.build_model()(given).detach().clamp(0, 1)
         np.save(path := tmp_path / f"{size[0]}.npy", torch.stack([given, expected]))

@@ -53,7 +53,7 @@ class ShapeNetPart(CloudData):
         found = {}
         for split in ("train", "val", "test"):
             listing = self.folder / f"train_test_split/shuffled_{split}_file_list.json"
-            entries = json.loads(existing_file(listing).read_text())
+            entries = json.loads(existing_file(listing).read_text("utf-8"))
             found[split] = [self.folder / f"{entry.partition('/')[2]}.txt" for entry in entries]
         return found
 

@@ -28,7 +28,7 @@ class LabelledStore(Store):
     """A span's first `thinned` points cover it at half a voxel."""
 
     def __init__(self, folder: Path) -> None:
-        summary, self.folder = json.loads((folder / "summary.json").read_text()), folder
+        summary, self.folder = json.loads((folder / "summary.json").read_text("utf-8")), folder
         self.rows, self.points = summary["rows"], summary["points"]
         self.origin, self.cell_size = np.array(summary["origin"]), summary["cell_size"]
         self.scales, self.dtype = summary["scales"], record_type(summary["values"])

@@ -229,6 +229,10 @@ def adobe_rgb_profile() -> bytes:
     return made_profile((0.64, 0.33, 0.21, 0.71, 0.15, 0.06), D65, 563 / 256)
 
 
+def display_p3_profile() -> bytes:
+    return made_profile(_PRIMARIES[12], D65, None)
+
+
 def profile_of_codes(path: Path, primaries: int | None, transfer: int | None) -> bytes | None:
     """For a colour space that a file gives by the numbers of ITU-T H.273. None for sRGB."""
     if transfer in _HDR_TRANSFERS:

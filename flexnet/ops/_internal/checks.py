@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import operator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -15,6 +16,15 @@ _FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 def _tensor(name: str, value: Any) -> None:
     if not isinstance(value, Tensor):
         raise TypeError(f"{name}: expected a tensor, got {type(value).__name__}.")
+
+
+@contextlib.contextmanager
+def explained(words: str) -> Iterator[None]:
+    """Ends a failed check with another library's `words`, which code written for it looks for."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{error} {words}") from None
 
 
 def floats(**named: Tensor) -> list[Tensor]:

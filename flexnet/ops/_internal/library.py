@@ -97,6 +97,12 @@ def _one_by_one(op: Any) -> Kernel:
     return rule
 
 
+def define_alias(schema: str, function: Kernel, library: Any = _library) -> None:
+    """An op that only calls `function`, which is made of other ops."""
+    library.define(schema)
+    library.impl(schema.partition("(")[0], function, "CompositeImplicitAutograd")
+
+
 def define(
     schema: str,
     kernel: Callable[..., Any],

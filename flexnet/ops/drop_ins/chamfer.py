@@ -22,11 +22,14 @@ def padded_cloud(name: str, points: Any, lengths: Any = None, normals: Any = Non
         raise ValueError(
             f"{name}: expected Pointclouds objects or torch.Tensor, got {type(points)}."
         )
-    checks.coordinates(name, points, "N", "P", "D")
+    with checks.explained("Expected points to be of shape (N, P, D)."):
+        checks.coordinates(name, points, "N", "P", "D")
     if normals is not None:
         (normals,) = checks.floats(**{f"{name}_normals": normals})
-        checks.shape(f"{name}_normals", normals, *points.shape[:2], "D")
-    return points, checks.sizes(f"{name}_lengths", lengths, points, points.shape[0]), normals
+        with checks.explained("Expected normals to be of shape (N, P, D)."):
+            checks.shape(f"{name}_normals", normals, *points.shape[:2], "D")
+    with checks.explained("Expected lengths to be of shape (N,)."):
+        return points, checks.sizes(f"{name}_lengths", lengths, points, points.shape[0]), normals
 
 
 def _one_way(own: Cloud, other: Cloud, norm: int, abs_cosine: bool) -> list[Tensor]:
@@ -91,10 +94,13 @@ def chamfer_distance(
         abs_cosine: count a normal as equal to its opposite.
 
     Returns:
-        The distance, and the same for 1 - cosine of the normals, or None without them.
+        The distance, and the same for 1 - cosine of the normals, or None without them. If all
+        weights are 0, both are zeros, and without a `batch_reduction` they are (N, N).
     """
-    checks.one_of("batch_reduction", batch_reduction, "mean", "sum", None)
-    checks.one_of("point_reduction", point_reduction, "mean", "sum", "max", None)
+    with checks.explained("batch_reduction must be one of those."):
+        checks.one_of("batch_reduction", batch_reduction, "mean", "sum", None)
+    with checks.explained("point_reduction must be one of those."):
+        checks.one_of("point_reduction", point_reduction, "mean", "sum", "max", None)
     if point_reduction is None and batch_reduction is not None:
         raise ValueError("batch_reduction: expected None, as point_reduction is None.")
     check_norm(norm)
@@ -123,4 +129,7 @@ def chamfer_distance(
         else:
             total = torch.maximum(*ways) if point_reduction == "max" else ways[0] + ways[1]
         results.append(_over_batch(total, weights, batch_reduction))
+    if weights is not None and point_reduction and is_plain([weights]) and not weights.any():
+        zeros = results[0] if batch_reduction else results[0].repeat(clouds, 1)  # as PyTorch3D's
+        return zeros, zeros.clone()
     return results[0], results[1] if len(results) > 1 else None

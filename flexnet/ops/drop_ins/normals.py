@@ -1,15 +1,17 @@
-"""PyTorch3D's estimate of normals."""
+"""PyTorch3D's estimates of normals and of local frames."""
 
 import math
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from .. import reference
 from .._internal import checks, searching
 from .._internal.backends import backend_for, has_kernels
 from .._internal.library import define
+from ..reference import chunks
 from ..reference.points import centered_neighbors
 from .chamfer import padded_cloud
 from .pytorch3d import hide_padding
@@ -77,6 +79,16 @@ _gradients_op = define(
 )
 
 
+def _estimate(pointclouds: Any, lengths: Any, size: int, oriented: bool) -> tuple[Tensor, ...]:
+    """The points and their normals (N, P, 3), and their neighbours (N P, K)."""
+    points, lengths, _ = padded_cloud("pointclouds", pointclouds, lengths)
+    (points,) = checks.floats(pointclouds=points)
+    checks.shape("pointclouds", points, "N", "P", 3)
+    k = checks.count("neighborhood_size", size, least=1)
+    estimate = _normals_op if has_kernels(points.device) else _normals
+    return points, *estimate(points, lengths, k, bool(oriented))
+
+
 def estimate_pointcloud_normals(
     pointclouds: Any,
     neighborhood_size: int = 50,
@@ -94,9 +106,45 @@ def estimate_pointcloud_normals(
         use_symeig_workaround: changes nothing.
         lengths: (N), for a padded tensor. Padding and non-finite points get zeros.
     """
-    points, lengths, _ = padded_cloud("pointclouds", pointclouds, lengths)
-    (points,) = checks.floats(pointclouds=points)
-    checks.shape("pointclouds", points, "N", "P", 3)
-    k = checks.count("neighborhood_size", neighborhood_size, least=1)
-    estimate = _normals_op if has_kernels(points.device) else _normals
-    return estimate(points, lengths, k, bool(disambiguate_directions))[0]
+    return _estimate(pointclouds, lengths, neighborhood_size, disambiguate_directions)[1]
+
+
+def estimate_pointcloud_local_coord_frames(
+    pointclouds: Any,
+    neighborhood_size: int = 50,
+    disambiguate_directions: bool = True,
+    *,
+    use_symeig_workaround: bool = True,
+    lengths: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """How each point's nearest ones spread. It takes what `estimate_pointcloud_normals` takes.
+
+    Returns their variances (N, P, 3), ascending, and the axes of those, as the columns of
+    (N, P, 3, 3). The first is the normal, and the second is its cross product with the third.
+    """
+    batch, normals, table = _estimate(
+        pointclouds, lengths, neighborhood_size, disambiguate_directions
+    )
+    points, normals = batch.flatten(0, 1), normals.flatten(0, 1)
+
+    def frames(part: slice) -> Tensor:
+        rows, normal = table[part], normals[part].double()
+        spread = centered_neighbors(points, rows).double()
+        is_real = rows[:, :1] >= 0
+        covariance = spread.mT @ spread / rows.shape[1]
+        # Lowering the variance along the normal keeps the other axes square to it, where some tie.
+        lowering = spread.square().mean((1, 2)).detach()[:, None].clamp(min=1e-30)
+        covariance = covariance - lowering[..., None] * normal[:, :, None] * normal[:, None]
+        # An empty row gets distinct eigenvalues, so that its gradient is 0 and not NaN.
+        spare = torch.arange(3, device=points.device).diag() * ~is_real[..., None]
+        variances, axes = torch.linalg.eigh(covariance + spare)
+        variances, main = variances + F.pad(lowering, (0, 2)), axes[:, :, 2]
+        if disambiguate_directions:
+            offsets = points[rows.clamp(min=0)] - points[part, None]
+            sides = (offsets * main[:, None]).sum(2).sign().where(rows >= 0, 0)
+            main = main.where(sides.sum(1, keepdim=True) >= 0, -main)
+        columns = [normal, torch.linalg.cross(normal, main), main, variances]
+        return torch.stack(columns, 2).where(is_real[..., None], 0).to(points.dtype)
+
+    found = chunks.by_rows(frames, len(table), 12 * table.shape[1]).view(*batch.shape, 4)
+    return found[..., 3], found[..., :3]

@@ -267,9 +267,11 @@ def sample_farthest_points(
     (cloud,) = checks.floats(points=points)
     checks.coordinates("points", cloud, "N", "P", "D")
     clouds, size = cloud.shape[:2]
-    lengths = checks.sizes("lengths", lengths, cloud, clouds)
+    with checks.explained("points and lengths must have as many clouds."):
+        lengths = checks.sizes("lengths", lengths, cloud, clouds)
     if isinstance(K, Sequence) or getattr(K, "ndim", 0) > 0:
-        wanted = checks.sizes("K", K, cloud, clouds)
+        with checks.explained("K and points must have as many clouds."):
+            wanted = checks.sizes("K", K, cloud, clouds)
         each = [checks.count("K", k) for k in (K.tolist() if isinstance(K, Tensor) else K)]  # type: ignore[union-attr]
         most = max([0, *each])
     else:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .._internal import checks, edge_ops
-from .._internal.library import is_plain
+from .._internal.library import define_alias, is_plain
 
 __all__ = ["fps", "grid_cluster", "knn", "knn_graph", "nearest", "radius", "radius_graph"]
 
@@ -77,8 +77,13 @@ def knn(
 ) -> Tensor:
     """For each point of `y` (M, D), its `k` nearest in `x` (N, D), or all that its cloud has.
 
-    Returns int64 (2, E): rows of `y`, ascending, above rows of `x`, nearest first.
+    Returns int64 (2, E): rows of `y`, ascending, above rows of `x`, nearest first. `batch_size` is
+    the number of clouds.
     """
+    if torch.jit.is_scripting():
+        return torch.ops.flexnet.scripted_knn(
+            x, y, k, batch_x, batch_y, cosine, num_workers, batch_size
+        )
     x, y = _points(x=x, y=y)
     x, y = (_on_sphere(x), _on_sphere(y)) if cosine else (x, y)
     return _between(x, y, (batch_x, batch_y, batch_size), checks.count("k", k), None, True)
@@ -98,6 +103,10 @@ def knn_graph(
 
     Neighbours are above their points, or below them for `flow="target_to_source"`.
     """
+    if torch.jit.is_scripting():
+        return torch.ops.flexnet.scripted_knn_graph(
+            x, k, batch, loop, flow, cosine, num_workers, batch_size
+        )
     (x,) = _points(x=x)
     x = _on_sphere(x) if cosine else x
     return _graph(x, (batch, batch_size), checks.count("k", k), None, loop, flow)
@@ -118,6 +127,10 @@ def radius(
 
     With `ignore_same_index`, row i of `x` is no neighbour of row i of `y`.
     """
+    if torch.jit.is_scripting():
+        return torch.ops.flexnet.scripted_radius(
+            x, y, r, batch_x, batch_y, max_num_neighbors, num_workers, batch_size, ignore_same_index
+        )
     (x, y), most = _points(x=x, y=y), checks.count("max_num_neighbors", max_num_neighbors)
     batches = batch_x, batch_y, batch_size
     return _between(x, y, batches, most, checks.distance("r", r), not ignore_same_index)
@@ -134,6 +147,10 @@ def radius_graph(
     batch_size: int | None = None,
 ) -> Tensor:
     """Like `knn_graph`, for the points strictly within `r`, as `radius` finds them."""
+    if torch.jit.is_scripting():
+        return torch.ops.flexnet.scripted_radius_graph(
+            x, r, batch, loop, max_num_neighbors, flow, num_workers, batch_size
+        )
     (x,), most = _points(x=x), checks.count("max_num_neighbors", max_num_neighbors)
     return _graph(x, (batch, batch_size), most, checks.distance("r", r), loop, flow)
 
@@ -153,14 +170,29 @@ def fps(
         random_start: or else each cloud starts at its first point.
         ptr: (B + 1) offsets of the clouds, in place of `batch`.
     """
+    # Drawn out here, so that the op is a function of its arguments.
+    seed = torch.randint(1 << 62, (), device="cpu") if random_start else None
+    if torch.jit.is_scripting():
+        ends = torch.tensor(ptr) if isinstance(ptr, list) else ptr
+        share = torch.tensor(ratio) if isinstance(ratio, float) else ratio
+        return torch.ops.flexnet.scripted_fps(src, batch, share, seed, batch_size, ends)
+    return _fps(src, batch, ratio, seed, batch_size, ptr)
+
+
+def _fps(
+    src: Tensor,
+    batch: Tensor | None,
+    ratio: Any,
+    seed: Tensor | None,
+    batch_size: int | None,
+    ptr: Any,
+) -> Tensor:
     (points,) = _points(src=src.flatten(1) if isinstance(src, Tensor) and src.dim() > 2 else src)
     shares = torch.as_tensor(0.5 if ratio is None else ratio, device=points.device)
     if shares.dim() > 1:
         raise ValueError(
             f"ratio: expected a number, or one for each cloud, got {tuple(shares.shape)}."
         )
-    # Drawn out here, so that the op is a function of its arguments.
-    seed = torch.randint(2**62, (), device="cpu") if random_start else None
     clouds = _batch("batch", batch, points), checks.sizes("ptr", ptr, points, "B + 1")
     return edge_ops.farthest(points, *clouds, _size(batch_size), shares.detach(), seed)
 
@@ -169,6 +201,8 @@ def nearest(
     x: Tensor, y: Tensor, batch_x: Tensor | None = None, batch_y: Tensor | None = None
 ) -> Tensor:
     """int64 (N): for each point of `x` (N, D), the row of its nearest in `y` (M, D), or -1."""
+    if torch.jit.is_scripting():
+        return torch.ops.flexnet.scripted_nearest(x, y, batch_x, batch_y)
     x, y = _points(x=x, y=y)
     return edge_ops.nearest(x, y, _batch("batch_x", batch_x, x), _batch("batch_y", batch_y, y))
 
@@ -180,6 +214,12 @@ def grid_cluster(
 
     `size`, `start` and `end` are (D). By default, the grid spans the finite points.
     """
+    if torch.jit.is_scripting():
+        return torch.ops.flexnet.scripted_grid_cluster(pos, size, start, end)
+    return _grid_cluster(pos, size, start, end)
+
+
+def _grid_cluster(pos: Tensor, size: Tensor, start: Tensor | None, end: Tensor | None) -> Tensor:
     (points,) = _points(pos=pos.flatten(1) if isinstance(pos, Tensor) and pos.dim() > 2 else pos)
 
     def per_axis(name: str, value: Any) -> Tensor:
@@ -202,3 +242,14 @@ def grid_cluster(
     steps = torch.nn.functional.pad((counts.long() + 1).cumprod(0)[:-1], (1, 0), value=1)
     cells = ((points - start) / size).where(finite, 0).long()
     return (cells * steps).sum(1).where(finite[:, 0], -1)
+
+
+# TorchScript cannot compile the checks above, so a scripted function calls itself as an op.
+for _function in (knn, knn_graph, radius, radius_graph, nearest, grid_cluster):
+    _schema = torch.library.infer_schema(_function, mutates_args=())
+    define_alias(f"scripted_{_function.__name__}{_schema}", _function)
+define_alias(
+    "scripted_fps(Tensor src, Tensor? batch, Tensor? ratio, Tensor? seed, int? batch_size, "
+    "Tensor? ptr) -> Tensor",
+    _fps,
+)

@@ -20,9 +20,16 @@ from .surfaces.checking import check_surfaces
 _DEEP_VOXELS, _MOST_LOOKS = 3, 3
 
 
-def _near(xyz: np.ndarray, chosen: np.ndarray, cell: float) -> np.ndarray:
+def as_tensors(xyz: np.ndarray, inputs: np.ndarray, device: torch.device) -> tuple[Tensor, ...]:
+    """The points, features and offsets that a network takes."""
+    dtype = torch.float32 if device.type == "mps" else torch.float64
+    points, features = torch.from_numpy(xyz).to(device, dtype), torch.from_numpy(inputs).to(device)
+    return points, features, torch.tensor([0, len(points)], device=device)
+
+
+def near(xyz: np.ndarray, chosen: np.ndarray, voxel_size: float) -> np.ndarray:
     """Which points lie in or beside the ground cell of a `chosen` one."""
-    cells = torch.from_numpy(xyz).div(cell).floor_()
+    cells = torch.from_numpy(xyz).div(CELL_VOXELS * voxel_size).floor_()
     keys = cells[:, 1].add(cells[:, 0], alpha=2.0**26)
     around = (np.arange(-1, 2)[:, None] * 2.0**26 + np.arange(-1, 2)).ravel()
     # Points come cell by cell, so there are few stretches of equal keys to look up.
@@ -45,7 +52,7 @@ class Classifier:
     confidence: bool  # whether probabilities are needed
     turns: Turns
 
-    def _logits(self, points: Tensor, features: Tensor, vote: int) -> Tensor:
+    def _logits(self, points: Tensor, features: Tensor, offsets: Tensor, vote: int) -> Tensor:
         if vote:
             angle = 2 * math.pi * vote / self.votes + 0.3  # off the right angles, for new voxels
             cos, sin = math.cos(angle), math.sin(angle)
@@ -54,22 +61,19 @@ class Classifier:
             if span := self.spec.channels.get("normals"):
                 features = features.clone()
                 features[:, span][:, :3] = features[:, span][:, :3] @ turn.float()
-        offsets = torch.tensor([0, len(points)], device=self.device)
         with self.turns:
             return self.network(points, features, offsets).float()[:, self.allowed]
 
     def _all_together(self, xyz: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        dtype = torch.float32 if self.device.type == "mps" else torch.float64
-        points = torch.from_numpy(xyz).to(self.device, dtype)
-        features = torch.from_numpy(inputs).to(self.device)
+        points, features, offsets = as_tensors(xyz, inputs, self.device)
         if self.votes > 1 or self.confidence or self.spec.checks_surfaces:
             each = (
-                self._logits(points, features, vote).T / self.spec.temperature
+                self._logits(points, features, offsets, vote).T / self.spec.temperature
                 for vote in range(self.votes)
             )
             scores = functools.reduce(torch.add, (logits.softmax(0) for logits in each)).T
         else:
-            scores = self._logits(points, features, 0)
+            scores = self._logits(points, features, offsets, 0)
         best, places = (values.cpu().numpy() for values in scores.max(1))
         classes = np.arange(len(self.spec.classes), dtype=np.uint8)[self.allowed][places]
         if self.spec.checks_surfaces and not self.spec.categories:
@@ -108,7 +112,7 @@ class Classifier:
                 classes[strays == kind] = noise
                 strays[strays == kind] = 0
         if (left := strays != 0).any():  # with no class for noise, they get the network's guess
-            near = _near(xyz, left, CELL_VOXELS * self.spec.voxel_size)
-            found = self._all_together(_rows(xyz, near), _rows(inputs, near))
-            classes[left], confidence[left] = (values[left[near]] for values in found)
+            around = near(xyz, left, self.spec.voxel_size)
+            found = self._all_together(_rows(xyz, around), _rows(inputs, around))
+            classes[left], confidence[left] = (values[left[around]] for values in found)
         return classes, confidence

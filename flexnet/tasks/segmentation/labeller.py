@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -33,6 +34,7 @@ from ..predictor import Predictor
 from .blockwise import Blockwise, Ground
 from .coding import Coder, Labels, Sheet, as_written
 from .delivering import deliver, origin_of, planned_delivery
+from .describing import features_of
 from .keeping import Keeping
 from .marking import Marking, Wish
 from .meaning import Interpreter
@@ -132,12 +134,28 @@ class ScanLabeller(Predictor):
         scan, settings = ArrayCloud(xyz, fields), self.settings
         self.keeping.check(scan)
         wish = Wish(True, settings.height, self._category_of(scan))
-        interpreter = Interpreter(self.spec, units or settings.units, up_axis or settings.up_axis)
-        shelf = self._shelf(lambda _: scan, math.inf, None)
-        survey = Survey([scan.path], [scan.path], self._surveying(interpreter), shelf)
+        survey = self._survey_of(scan, units, up_axis)
         wishes = dict.fromkeys(survey.tiles.values(), wish)
         ((_, labels),) = Marking(survey, wishes, self.blockwise, self.coder, self.keeping).results()
         return labels
+
+    def features(
+        self, xyz: Any, /, *, units: UnitsSetting = None, up_axis: str | None = None, **fields: Any
+    ) -> np.ndarray:
+        """float32 (N, C): what the network's last layer sees of each point.
+
+        It takes what a call takes. A withheld or non-finite point gets zeros.
+        """
+        scan = ArrayCloud(xyz, fields)
+        return features_of(
+            self._survey_of(scan, units, up_axis), self.blockwise, self._category_of(scan)
+        )
+
+    def _survey_of(self, scan: ArrayCloud, units: UnitsSetting, up_axis: str | None) -> Survey:
+        settings = self.settings
+        interpreter = Interpreter(self.spec, units or settings.units, up_axis or settings.up_axis)
+        shelf = self._shelf(lambda _: scan, math.inf, None)
+        return Survey([scan.path], [scan.path], self._surveying(interpreter), shelf)
 
     def predict_item(self, item: Scene) -> Labels:
         """Points outside a carved part get the code -1."""

@@ -1,10 +1,12 @@
-// Prints a hash of each vectorised kernel's result, for scripts/check_arm.sh. Needs no Python.
+// Prints a hash of each vectorised kernel's result, to compare platforms. Needs no Python.
 #include <algorithm>
+#include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
 #include <initializer_list>
 
 #include "bilateral/bilateral.h"
+#include "common/host.h"
 #include "flex_conv/flex_conv.h"
 #include "knn/knn.h"
 #include "layers/layers.h"
@@ -31,14 +33,14 @@ struct Filled : Array {
     uint64_t hash = 0;
     for (size_t i = 0; i < size * sizeof(T); ++i)
       hash = hash * 131 + static_cast<uint8_t*>(data)[i];
-    std::printf("%s %lx\n", name, hash);
+    std::printf("%s %" PRIx64 "\n", name, hash);
     if (hash == 0) std::exit(1);
   }
 };
 
 template <class T>
 void run() {
-  const Context context{1, 0};
+  const Context context{2, 0};
   const Array none;
   const int64_t n = 1003, nodes = 2 * (n / 16 + 1);
   Filled<T> points({n, 3}, 1), coords({3, n}), boxes({nodes, 6}), scratch({n}), distances({n, 9});
@@ -79,6 +81,7 @@ void run() {
 }
 
 int main() {
+  if (!cpu_supports("baseline")) return 1;
   run<float>(), run<double>();
   Filled<uint8_t> pixels({9, 301, 3}, 256), enhanced({9, 301, 3});
   Filled<float> grid({1, 3, 4, 5, 3, 4}, 0.4), units({7, 5}, 0.3);

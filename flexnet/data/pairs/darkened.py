@@ -1,0 +1,133 @@
+"""Low-light pairs from well-exposed photos alone, which a simulated camera takes in the dark."""
+
+import functools
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import PIL.ImageDraw
+
+from ..._files import content_hash
+from ..._terminal import track
+from ...errors import InputError
+from ...formats.images.color import in_space
+from ...formats.images.files import read_image, write_image
+from ...formats.images.image import Image, at_depth
+from ...formats.table import format_of
+from .camera import Camera, log_uniform, saturated
+from .finding import Pair
+from .module import ImagePairs, PairSettings
+
+_VERSION, _SIDE = 2, 224  # the former is part of the cache key
+# Public domain or CC0, and part of scikit-image.
+_BUILT_IN = "astronaut", "coffee", "chelsea", "rocket", "camera", "brick", "text"
+_GENERATED_SHARE, _BRIGHT_SHARE = 0.25, 0.1
+
+
+def _crop(photo: PIL.Image.Image, random: np.random.Generator) -> PIL.Image.Image:
+    side = min(photo.size) * log_uniform(random, min(1, max(0.15, _SIDE / min(photo.size))), 1)
+    left, top = (random.uniform(0, length - side) for length in photo.size)
+    box = left, top, left + side, top + side
+    return photo.resize((_SIDE, _SIDE), PIL.Image.Resampling.LANCZOS, box, reducing_gap=3)
+
+
+def _clutter(photos: Sequence[PIL.Image.Image], random: np.random.Generator) -> PIL.Image.Image:
+    """Overlapping shapes of every size, which have the edges and plain faces of made things."""
+    picture = _crop(photos[random.integers(len(photos))], random).resize((2 * _SIDE, 2 * _SIDE))
+    draw, vivid = PIL.ImageDraw.Draw(picture), random.uniform(0.1, 0.8)
+    for size in sorted(_SIDE / random.uniform(0.8, 9, random.integers(10, 300)) ** 2, reverse=True):
+        color = random.uniform(0.05, 1) * (1 - vivid * random.random() * random.random(3))
+        fill, centre = tuple((255 * color).astype(int).tolist()), random.uniform(0, 2 * _SIDE, 2)
+        if random.random() < 0.25:
+            draw.circle(centre.tolist(), size / 2, fill)
+            continue
+        angle = random.choice([0, random.uniform(0, np.pi)]) + np.pi / 2 * random.integers(2)
+        along = size * np.array([np.cos(angle), np.sin(angle)]) * random.uniform(1, 3)
+        ends = [*(centre - along), *(centre + along)]
+        draw.line(ends, fill, width=1 + int(size * log_uniform(random, 0.05, 1.5)))
+    return picture.reduce(2)
+
+
+def darkened_pair(scene: PIL.Image.Image, random: np.random.Generator) -> list[np.ndarray]:
+    """The input and the target, as uint8. A few inputs are as bright as their target."""
+    camera, values = Camera.drawn(random), np.asarray(scene, np.float32) / 255
+    # So few photos would be learnt by heart, with their colours and their light.
+    values = saturated(values[..., random.permutation(3)], random.uniform(0.5, 1.2))
+    shade = PIL.Image.fromarray(random.normal(0, random.uniform(0, 0.6), (3, 3)).astype(np.float32))
+    shade = shade.resize(scene.size, PIL.Image.Resampling.BICUBIC)
+    tint = random.normal(0, 0.05, 3).astype(np.float32)
+    light = camera.light(values) * np.exp(np.asarray(shade)[..., None] + tint)
+    light *= min(8, camera.exposure_for(light, random.uniform(0.27, 0.62)))
+    target = (255 * camera.values(light)).round().astype(np.uint8)
+    if random.random() < _BRIGHT_SHARE:
+        return [target, target]
+    dimming = min(1, camera.exposure_for(light, log_uniform(random, 0.015, 0.25)))
+    return [camera.in_the_dark(light * dimming, random), target]
+
+
+@dataclass(frozen=True)
+class DarkenedSettings(PairSettings):
+    """configs/data/darkened.yaml explains each."""
+
+    pairs: int = 1500
+    held_out: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+class DarkenedPhotos(ImagePairs):
+    """`root` holds well-exposed photos. The pairs are written to the cache."""
+
+    settings: DarkenedSettings
+    settings_type = DarkenedSettings
+
+    def _sources(self) -> dict[str, list[Path]]:
+        paths = sorted(p for p in self.folder.rglob("*") if p.is_file() and format_of("image", p))
+        splits = {}
+        for split, names in self.settings.held_out.items():
+            if missing := sorted(set(names) - {path.stem for path in paths}):
+                raise InputError(f"data.held_out.{split}: {self.folder} has no photo {missing[0]}.")
+            splits[split] = [path for path in paths if path.stem in names]
+        left = [path for path in paths if not any(path in each for each in splits.values())]
+        return {"train": left} | {split: each for split, each in splits.items() if each}
+
+    @staticmethod
+    def _photos(paths: list[Path], split: str) -> list[PIL.Image.Image]:
+        import skimage
+
+        pixels = [in_space(each.data, each.icc_profile, None) for each in map(read_image, paths)]
+        pixels += [getattr(skimage.data, name)() for name in _BUILT_IN if split == "train"]
+        return [
+            PIL.Image.fromarray(at_depth(each, np.dtype(np.uint8))).convert("RGB")
+            for each in pixels
+        ]
+
+    def _pairs(self, split: str, paths: list[Path]) -> list[Pair]:
+        key = repr([_VERSION, split, [content_hash(path, self.cache) for path in paths]])
+        folder = self.cache / "darkened" / hashlib.sha256(key.encode()).hexdigest()[:32]
+        photos = functools.cache(lambda: self._photos(paths, split))
+        count = self.settings.pairs if split == "train" else 8 * len(paths)
+        pairs = [
+            Pair(f"{split}/{n}", folder / f"{n}_dark.png", folder / f"{n}.png")
+            for n in range(count)
+        ]
+        for number, pair in track(
+            [(n, p) for n, p in enumerate(pairs) if not p.target.exists()], "Darkening"
+        ):
+            random = np.random.default_rng([number, split == "train"])
+            if split == "train" and random.random() < _GENERATED_SHARE:
+                scene = _clutter(photos(), random)
+            else:
+                scene = _crop(photos()[number % len(photos())], random)
+            for path, pixels in zip(
+                (pair.input, pair.target), darkened_pair(scene, random), strict=True
+            ):
+                write_image(path, Image(pixels))
+        return pairs
+
+    def files(self) -> dict[str, list[Pair]]:
+        return {split: self._pairs(split, paths) for split, paths in self._sources().items()}
+
+    def _leave_out_misaligned(self, pairs: list[Pair], path_of: dict[Pair, Path]) -> list[Pair]:
+        return pairs  # they line up as they are made, however little the darkest show

@@ -1,0 +1,93 @@
+"""Exports an HDRNet as a folder for the web: weights, a JavaScript module, a shader and a page."""
+
+import base64
+import json
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from ..._files import refuse_overwrite, write_bytes
+from ...batch.ledger import guarded
+from ...data.pairs.spec import PhotoSpec
+from ...errors import InputError
+from ...formats.images import color
+from ...models import local_tones
+from ...models.hdrnet import HDRNet
+from ...store.checkpoint import Checkpoint
+
+_SOURCES = Path(__file__).with_name("web")
+
+
+def _source(name: str) -> str:
+    return (_SOURCES / name).read_text("utf-8")
+
+
+def _color_space(checkpoint: Checkpoint) -> str:
+    profile = PhotoSpec(**checkpoint.preprocessing).profile
+    for name, known in {"srgb": None, "display-p3": color.display_p3_profile()}.items():
+        if color.same_space(profile, known):
+            return name
+    raise InputError(
+        f"{checkpoint.path} works in {color.profile_name(profile)}, and browsers only in sRGB and "
+        "Display P3. Train it with data.color_space=srgb."
+    )
+
+
+@torch.no_grad()
+def _weights(model: Any, color_space: str) -> bytes:
+    tensors: dict[str, Tensor] = {
+        n: w for n, w in model.state_dict().items() if not n.startswith("guides.")
+    }
+    for level, guide in enumerate(model.guides):
+        units, bias = guide.units()
+        parts = {"units": units[:, :4], "unitWeights": units[:, 4], "guideBias": bias}
+        tensors |= {f"guide.{level}.{name}": part for name, part in parts.items()}
+    settings = {
+        "colorSpace": color_space,
+        "thumbnailSize": model.thumbnail_size,
+        "levels": len(model.guides),
+        "depth": model.depth,
+        "autoExposure": model.auto_exposure,
+        "identityStart": model.identity_start,
+        "pooling": model.pooling,
+        "denoise": model.denoise,
+        "isSigmoid": model.guides[0].sigmoid,
+    }
+    if model.tones is not None:
+        tensors["tones.basis.weight"] = model.tones.basis.T
+        settings["tones"] = {
+            "size": model.tones.size,
+            "bins": local_tones.BINS,
+            "widths": local_tones.WIDTHS,
+        }
+    plain = {name: each.float().contiguous().clone() for name, each in tensors.items()}
+    return safetensors.torch.save(plain, {"settings": json.dumps(settings)})
+
+
+def export_web(checkpoint: Checkpoint, folder: Path, overwrite: bool) -> None:
+    """Other files in `folder` stay. Without `overwrite`, so do those of these names."""
+    model = checkpoint.expect("enhancement").build_model().eval()
+    if type(model) is not HDRNet:
+        raise InputError(
+            f"format=web serves HDRNet models, and {checkpoint.path} is a {type(model).__name__}. "
+            "Export it to a .onnx file, which onnxruntime-web runs."
+        )
+    if folder.is_file():
+        raise InputError(f"output: format=web writes a folder, and {folder} is a file.")
+    weights, shader = _weights(model, _color_space(checkpoint)), _source("slice.glsl")
+    module = f"{_source('network.js')}\n{_source('look.js')}"
+    page = jinja2.Template(_source("index.html"), keep_trailing_newline=True).render(
+        module=module, shader=shader, weights=base64.b64encode(weights).decode()
+    )
+    texts = {"flexnet.js": module, "slice.glsl": shader, "index.html": page}
+    files = {"weights.safetensors": weights} | {name: text.encode() for name, text in texts.items()}
+    for name in files:  # all are checked before any is written
+        refuse_overwrite(checkpoint.path, folder / name)
+    guards = [guarded(checkpoint.path, folder / name, overwrite) for name in files]
+    for guard, (name, content) in zip(guards, files.items(), strict=True):
+        with guard:
+            write_bytes(folder / name, content)

@@ -1,0 +1,39 @@
+"""Photo models with random weights, in which every part has a plain effect."""
+
+import torch
+
+from flexnet.models import HDRNet
+from flexnet.store.checkpoint import load_checkpoint
+
+VARIANTS = {
+    "default": {"color_fit": True, "local_tones": 2},
+    "plain": {
+        "auto_exposure": False,
+        "identity_start": False,
+        "guide": "pointwise",
+        "grid_size": 4,
+    },
+    "pyramid": {"levels": 3, "pooling": True, "denoise": 0.8, "local_tones": 1, "depth": 5},
+}
+
+
+def write_look(path, like, variant, profile=None):
+    """A model file, with the rest of what the model file `like` stores."""
+    model, checkpoint = (
+        HDRNet(**{"thumbnail_size": 64, "grid_size": 8} | VARIANTS[variant]),
+        load_checkpoint(like),
+    )
+    with torch.no_grad():
+        for name, weights in model.state_dict().items():
+            if name.startswith(("matrices", "tones", "guides", "look.weights")) and weights.dim():
+                weights += (0.003 if name.startswith(("tones", "look")) else 0.02) * torch.randn(
+                    weights.shape
+                )
+        model.exposure.copy_(torch.tensor([-0.3, 0.2]))
+        if not model.identity_start:
+            model.matrices.weight *= 0.2
+            model.matrices.bias += torch.eye(3, 4).flatten().repeat(model.depth)
+    checkpoint.model, checkpoint.weights = model.as_config(), model.state_dict()
+    checkpoint.preprocessing = checkpoint.preprocessing | {"icc_profile": profile}
+    checkpoint.save_model(path)
+    return path
