@@ -40,6 +40,7 @@ nav:
       - Your own scans: guides/scans.md
       - Photos and video: guides/photos.md
       - From Python: guides/python.md
+      - Other people's code: guides/other_code.md
       - Your own parts: guides/extending.md
       - Scaling out: guides/scaling.md
   - Reference:
@@ -49,6 +50,7 @@ nav:
       - Products: reference/products.md
       - File formats: reference/formats.md
       - The airborne model: flexnet/pretrained/airborne.md
+      - The low-light model: flexnet/pretrained/low_light.md
       - Scores: reference/scores.md
       - Benchmarks: reference/benchmarks.md
       - CUDA: reference/gpu.md

@@ -3,7 +3,7 @@ defaults:
   - image_pairs
 
 _target_: flexnet.data.DarkenedPhotos
-pairs: 1500 # for training
+pairs: 2500 # for training
 held_out: {val: [], test: []} # names of photos, without their suffix
 patches: true
 sample_size: 56

@@ -31,7 +31,24 @@ READY = {
             "task.lr": 0.001,
             "task.average_decay": 0.95,
         },
-    )
+    ),
+    "low_light": ReadyModel(
+        file=_HERE / "low_light.safetensors",
+        card=_HERE / "low_light.md",
+        adapting={
+            "trainer.max_epochs": 6,
+            "model.well_exposed": 0.0,  # the pairs say how bright each photo should be
+            "data.patches": True,
+            "data.sample_size": 48,
+            "data.batch_size": 12,
+            "data.thumbnail_size": 64,
+            "data.steps_per_epoch": 250,
+            "task.optimizer": "muon",
+            "task.lr": 0.0007,
+            "task.weight_decay": 0.1,
+            "task.loss": "structure",
+        },
+    ),
 }
 
 

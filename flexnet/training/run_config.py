@@ -57,17 +57,17 @@ def _fine_tuned(config: Config, given: Sequence[str]) -> Config:
     start = load_checkpoint(config["init"], config["trust"])
     if start.task != locate("task", config["task"]["_target_"]).name:
         raise InputError(f"{start.path} is a model for {start.task}. Pass task={start.task}.")
+    if "model" not in given:
+        start.check_trust("model")
+        keys = [key for key in given if key.startswith("model.")]
+        config = _with_given(config | {"model": dict(start.model)}, config, keys)
     if (ready := ready_model(config["init"])) and "experiment" not in given:
         for key, value in ready.adapting.items():
             section, name = key.split(".")
             is_given = any(f"{each}.".startswith(f"{key}.") for each in given)
             if name in config[section] and not is_given:
                 config[section][name] = value
-    if "model" in given:
-        return config
-    start.check_trust("model")
-    keys = [key for key in given if key.startswith("model.")]
-    return _with_given(config | {"model": dict(start.model)}, config, keys)
+    return config
 
 
 def _drop_other_networks_settings(config: Config, given: Sequence[str]) -> None:

@@ -89,9 +89,9 @@ def test_the_setting_overrides_the_crs_and_an_odd_scale_is_named(label, warnings
 
 def test_another_up_axis_is_found_and_can_be_set(label, warnings_logged):
     assert np.mean(label(AWKWARD / "y_up.xyz") == label.control) > 0.98
-    assert np.mean(label(AWKWARD / "y_up.xyz", up_axis="z") == label.control) < 0.9
     assert np.mean(label(AWKWARD / "y_up.xyz", up_axis="y") == label.control) > 0.98
     assert not warnings_logged
+    assert np.mean(label(AWKWARD / "y_up.xyz", up_axis="z") == label.control) < 0.9
 
 
 def test_arrays_take_units_and_withheld_points():

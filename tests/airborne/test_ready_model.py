@@ -106,7 +106,9 @@ def test_settings_that_cannot_apply_are_named(scan_run, photo_run, pairs, tmp_pa
     with pytest.raises(InputError, match="no classes for keep"):
         flexnet.load("airborne", keep=2)(np.eye(3))
     paths = f"input={pairs}/val/input", f"output={tmp_path}"
-    assert "report does not apply" in run("predict", f"ckpt={photo_run}", *paths, "report=a.html")
+    assert "report does not apply" in run(
+        "predict", f"ckpt={photo_run}", *paths, "report=a.html", status=1
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -9,7 +9,7 @@ import flexnet
 from flexnet.tasks.segmentation.surfaces.checking import check_surfaces
 from flexnet.tasks.segmentation.surfaces.pieces import pieces_of
 
-GROUND, VEGETATION, BUILDING, WATER, BRIDGE = 1, 2, 3, 6, 9
+GROUND, VEGETATION, BUILDING, LOW_NOISE, WATER, BRIDGE = 1, 2, 3, 4, 6, 9
 each_seed = pytest.mark.parametrize("seed", range(3))
 
 
@@ -62,6 +62,18 @@ def test_steep_ground_with_few_returns_stays(checked, seed):
     xyz = land(seed, 200, 0.04, slope=1.0)
     xyz[:, 2] += 8 * np.sin(xyz[:, 1] / 20)
     assert np.mean(checked(xyz, np.full(len(xyz), GROUND)) == GROUND) > 0.99
+
+
+@pytest.mark.parametrize("has_roof", [True, False])
+def test_a_deep_pit_is_noise_only_under_a_roof(checked, has_roof):
+    xyz = land(0)
+    away = np.hypot(*xyz[:, :2].T)
+    is_pit, is_roof = away < 1.5, (away >= 1.5) & (away < 8) & has_roof
+    xyz[:, 2] += 6 * is_roof - 15 * is_pit
+    given = np.where(is_roof, BUILDING, GROUND)
+    np.testing.assert_array_equal(
+        checked(xyz, given), np.where(is_pit & has_roof, LOW_NOISE, given)
+    )
 
 
 def test_the_land_above_a_cliff_stays(checked):

@@ -36,7 +36,7 @@ def _crop(photo: PIL.Image.Image, random: np.random.Generator) -> PIL.Image.Imag
 
 def _clutter(photos: Sequence[PIL.Image.Image], random: np.random.Generator) -> PIL.Image.Image:
     """Overlapping shapes of every size, which have the edges and plain faces of made things."""
-    picture = _crop(photos[random.integers(len(photos))], random).resize((2 * _SIDE, 2 * _SIDE))
+    picture = _crop(photos[int(random.integers(len(photos)))], random).resize((2 * _SIDE, 2 * _SIDE))
     draw, vivid = PIL.ImageDraw.Draw(picture), random.uniform(0.1, 0.8)
     for size in sorted(_SIDE / random.uniform(0.8, 9, random.integers(10, 300)) ** 2, reverse=True):
         color = random.uniform(0.05, 1) * (1 - vivid * random.random() * random.random(3))
@@ -72,7 +72,7 @@ def darkened_pair(scene: PIL.Image.Image, random: np.random.Generator) -> list[n
 class DarkenedSettings(PairSettings):
     """configs/data/darkened.yaml explains each."""
 
-    pairs: int = 1500
+    pairs: int = 2500
     held_out: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 

@@ -100,7 +100,8 @@ class Enhancement(Task):
 
     def start_from(self, checkpoint: Checkpoint) -> list[str]:
         fresh = super().start_from(checkpoint)
-        if self._has_look and not self._networks[0].look.grid_share:
+        model = self._networks[0]
+        if isinstance(model, LowLightNet) or (self._has_look and not model.look.grid_share):
             self.meet_data()  # nothing that was learnt rests on its old fit
         else:
             self._to_beat = -math.inf

@@ -3,8 +3,9 @@
 import numpy as np
 
 from ....data.scans.spec import ScanSpec
-from ....formats.clouds.classes import BRIDGE, BUILDING, GROUND, WATER
+from ....formats.clouds.classes import BRIDGE, BUILDING, GROUND, LOW_NOISE, WATER
 from .ground import Ground
+from .pieces import Nodes
 from .water import water_among
 
 
@@ -29,10 +30,14 @@ def check_surfaces(
     terrain, is_roof = Ground(points), np.zeros(len(rows), bool)
     decks, deck_points = points_of(bridge)
     if len(built := np.concatenate([points_of(building)[1], deck_points])):
+        built = Nodes.of(built, 2.0, 1.5).xyz
         is_roof = terrain.roofs(built)
     if len(decks):
         classes[decks[~terrain.is_reached(deck_points, is_roof)]] = building
-    dropped = rows[terrain.mounds(scores[rows, ground], is_roof)]
+    is_mound = terrain.mounds(scores[rows, ground], is_roof)
+    if len(built) and (noise := spec.class_with(LOW_NOISE)) is not None:
+        classes[rows[terrain.pits(built, is_roof | is_mound)]] = noise
+    dropped = rows[is_mound]
     others = scores[dropped]
     others[:, [ground, water, bridge]] = -1
     classes[dropped], classes[rows[is_roof]] = others.argmax(1), building

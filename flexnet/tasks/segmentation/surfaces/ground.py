@@ -49,9 +49,9 @@ class Ground:
 
         From the middle of a very wide roof, the network cannot see an edge.
         """
-        rim, nodes = Nodes.of(buildings, 2.0, 1.5).xyz, self.nodes.xyz
-        rows = around(nodes, rim, 1, 4.0)[:, 0]
-        rim, rows = rim[rows >= 0], rows[rows >= 0]
+        nodes = self.nodes.xyz
+        rows = around(nodes, buildings, 1, 4.0)[:, 0]
+        rim, rows = buildings[rows >= 0], rows[rows >= 0]
         is_level = np.abs(rim[:, 2] - nodes[rows, 2]) < 0.4
         is_ringed = self._shares(rows, is_level, rows >= 0) > 0.7
         touching = np.bincount(self.piece[rows], is_level, len(self.sizes))
@@ -87,6 +87,19 @@ class Ground:
         ways = (terrain[table[:, 0], :2] - own[:, :2]).T / gap.clip(0.01)
         drift = np.hypot(*(self._shares(rows, way, is_border) for way in ways))
         return (is_raised & ((self.sizes < _TINY) | (drift < 0.5) | self._are_flat()))[piece]
+
+    def pits(self, buildings: np.ndarray, is_gone: np.ndarray) -> np.ndarray:
+        """(N): tiny pieces far below the terrain and under `buildings`, whose glass mirrors."""
+        nodes, is_tiny = self.nodes.xyz, (self.sizes < _TINY)[self.piece]
+        terrain = nodes[~is_tiny & (self.nodes.means(is_gone) == 0)]
+        if len(terrain) == 0 or len(rows := np.flatnonzero(is_tiny)) == 0:
+            return np.zeros(len(is_gone), bool)
+        own, table = nodes[rows], around(terrain, nodes[rows], _NEIGHBORS)
+        depths = terrain[table, 2].min(1) - own[:, 2]
+        is_deep = depths > 3 + 0.7 * gaps(terrain[table[:, 0]], own)
+        is_covered = around(buildings, own, 1, 3.0)[:, 0] >= 0
+        is_pit = self._shares(rows, is_deep & is_covered, rows >= 0) > 0.9
+        return is_pit[self.piece][self.nodes.of_point] & ~is_gone
 
     def is_reached(self, decks: np.ndarray, is_gone: np.ndarray) -> np.ndarray:
         """(n): whether each point of `decks` (n, 3) is on a piece that meets the ground level."""

@@ -1,0 +1,69 @@
+"""The low-light model that ships, the camera that it learnt from, and adapting it."""
+
+import numpy as np
+import pytest
+import skimage
+
+import flexnet
+from flexnet.data import Image, read_image, write_image
+from flexnet.data.pairs.camera import Camera
+from flexnet.store.checkpoint import load_checkpoint
+from tests.commands import SHORT, metrics, run
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+psnr = skimage.metrics.peak_signal_noise_ratio
+
+
+def test_the_camera_is_srgb_at_its_plainest_and_undoes_its_own_curve():
+    values = np.random.default_rng(0).random((9, 9, 3))
+    luminance = Camera(0, 1, 0, 0).light(values) @ [0.212671, 0.715160, 0.072169]
+    np.testing.assert_allclose(luminance, skimage.color.rgb2xyz(values)[..., 1], atol=1e-6)
+    camera = Camera.drawn(np.random.default_rng(1))
+    np.testing.assert_allclose(camera.values(camera.light(values)), values, atol=1e-6)
+
+
+def test_its_shot_noise_grows_with_the_root_of_the_light():
+    camera = Camera(0, 1, 1e-3, 0)
+    shots = (
+        camera.in_the_dark(np.full((99, 99, 3), x), np.random.default_rng(0)) for x in (0.05, 0.2)
+    )
+    dim, bright = (camera.light(shot / 255).std((0, 1)).mean() for shot in shots)
+    assert bright / dim == pytest.approx(2, rel=0.1)
+
+
+def test_it_is_small_and_is_what_its_experiment_trains(tmp_path):
+    shipped = load_checkpoint("low_light")
+    assert shipped.path.stat().st_size < 2e6 and shipped.path.with_suffix(".md").exists()
+    for name, pixels in {"a": skimage.data.coins(), "b": skimage.data.gravel()}.items():
+        write_image(tmp_path / f"photos/{name}.png", Image(np.dstack([pixels] * 3)))
+    settings = "experiment=darkened", *SHORT, "data.pairs=6", f"data.root={tmp_path}/photos"
+    assert "has no photo sumac" in run("train", *settings, f"output_dir={tmp_path}/no", status=1)
+    run("train", *settings, "data.held_out={val:[a],test:[b]}", f"output_dir={tmp_path}/run")
+    assert load_checkpoint(tmp_path / "run").model == shipped.model
+
+
+def test_it_brightens_real_dark_photos_and_leaves_bright_ones(real_data, tmp_path):
+    model, scores = flexnet.load("low_light"), []
+    for path in sorted(real_data.glob("lol_native/val/input/*"))[1:8]:
+        (target,) = (
+            read_image(each).data for each in path.parents[1].glob(f"target/{path.stem}.*")
+        )
+        scores.append(psnr(target, model(read_image(path).data, brightness=target.mean() / 255)))
+    assert np.mean(scores) > 24
+    run("predict", "ckpt=low_light", f"input={path}", f"output={tmp_path}/bright.jpg")
+    assert 0.35 < read_image(tmp_path / "bright.jpg").data.mean() / 255 < 0.55
+    for name in ("city", "dog", "house", "waves"):
+        photo = read_image(real_data / f"photos/cc0/{name}.png").data
+        assert psnr(photo, model(photo)) > 30
+
+
+def test_adapting_learns_how_bright_the_pairs_are(tmp_path):
+    photo = skimage.data.astronaut()[::4, ::4]
+    for side, pixels in {"input": photo // 2, "target": photo // 4 * 3}.items():
+        write_image(tmp_path / f"pairs/{side}/a.png", Image(pixels))
+    data = "task=enhancement", "data=image_pairs", f"data.root={tmp_path}/pairs"
+    run("train", *data, *SHORT, "init=low_light", f"output_dir={tmp_path}/run")
+    assert flexnet.load(tmp_path / "run")(photo // 2).mean() == pytest.approx(
+        0.75 * photo.mean(), rel=0.06
+    )
+    assert metrics(tmp_path / "run")["psnr"] > 22
