@@ -16,6 +16,9 @@ from pathlib import Path
 
 import laspy
 import numpy as np
+import rasterio
+from rasterio.enums import Resampling
+from rasterio.vrt import WarpedVRT
 
 from flexnet.survey import make_products
 
@@ -175,8 +178,29 @@ def products(folder: Path) -> None:
     report("Products", best(works, 5))  # type: ignore[arg-type]
 
 
+def rasters(folder: Path) -> None:
+    """From IGN's classes, against IGN's own rasters, whose cells lie half a cell aside."""
+    name = "south_77055_627760"
+    make_products(required_data() / f"lidarhd/train/{name}.laz", folder, resolution=0.5)
+    for ours, theirs in {"dtm": "DTM", "dsm": "DSM", "chm": "DHM"}.items():
+        path = required_data() / f"airborne/rasters/{name}_{theirs}.tif"
+        with rasterio.open(path) as ign, rasterio.open(folder / f"{ours}.tif") as own:
+            grid = {"transform": ign.transform, "width": ign.width, "height": ign.height}
+            with WarpedVRT(own, resampling=Resampling.bilinear, **grid) as moved:
+                found = moved.read(1, masked=True)
+            errors = found - ign.read(1, masked=True)
+        is_lower, is_bare = errors < -1, found < 0.01
+        print(
+            f"{ours}: RMS {np.mean(errors**2) ** 0.5:.3f} m, median {np.ma.median(errors):.3f} m.",
+            f"Over 1 m higher: {np.mean(errors > 1):.1%}. Over 1 m lower: {is_lower.mean():.1%},",
+            f"or {np.mean(is_lower & ~is_bare):.1%} without the cells that are 0 here.",
+        )
+
+
 def main() -> None:
-    checks = {c.__name__: c for c in (many_tiles, one_file, corridor, sparse, kills, products)}
+    checks = {
+        c.__name__: c for c in (many_tiles, one_file, corridor, sparse, kills, products, rasters)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=checks, default=list(checks))
     print(machine())

@@ -3,5 +3,5 @@ _target_: flexnet.models.LowLightNet
 width: 16 # of the denoiser
 grid_size: 8
 depth: 8
-well_exposed: 0.0 # untold, leave a photo with this mean value or more as bright as it is; 0 for none
+well_exposed: 0.0 # untold, leave a photo with this mean value or more as it is; 0 for none
 dropout: 0.2 # of the global features

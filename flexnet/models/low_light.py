@@ -20,6 +20,11 @@ _TOP = 65535
 _PARTLY_DARK = 0.5  # the share of `well_exposed` over which the gain sets in
 
 
+def _need(gain: Tensor) -> Tensor:
+    """From 0, for a photo that is not brightened, to 1 for one that is by half or more."""
+    return (2 * gain - 2).clamp(0, 1)
+
+
 class LowLightNet(HDRNet):
     """A tone curve brings a photo to the wanted brightness, a U-Net denoises it, and a bilateral
     grid sets its colours and contrast. Untold, it aims at the brightness usual in training.
@@ -27,7 +32,7 @@ class LowLightNet(HDRNet):
     Args:
         width: the channels of the denoiser's finest level.
         grid_size, depth, thumbnail_size, dropout: as for `HDRNet`.
-        well_exposed: untold, it keeps the brightness of a photo with this mean value or more, and
+        well_exposed: untold, it leaves a photo with this mean value or more as it is, and
             gives a darker one a part of the usual gain. 0 gives every photo all of it.
     """
 
@@ -73,7 +78,11 @@ class LowLightNet(HDRNet):
         for _ in range(5):  # the curve shifts each pixel's log odds alike, and nearly their mean's
             reached = tone_curve(thumbnail, gain[:, None, None, None]).mean((1, 2, 3))
             gain = (gain * (wanted - log_odds(reached)).exp()).clamp(1e-3, 1e3)
-        return Plan(self.grids_for(thumbnail, gain), gain)
+        grids = self.grids_for(thumbnail, gain)
+        if self.well_exposed:
+            identity = torch.eye(3, 4, device=grids.device)
+            grids = identity + _need(gain)[:, None, None, None, None, None] * (grids - identity)
+        return Plan(grids, gain)
 
     @staticmethod
     def within(plan: Plan, windows: Tensor) -> Plan:
@@ -89,7 +98,10 @@ class LowLightNet(HDRNet):
         return plan._replace(grids=part[None])
 
     def toned(self, images: Tensor, plan: Plan) -> Tensor:
-        clean = self.denoiser(tone_curve(images, plan.gain[:, None, None, None]), plan.gain)
+        bright = tone_curve(images, plan.gain[:, None, None, None])
+        clean = self.denoiser(bright, plan.gain)
+        if self.well_exposed:
+            clean = bright + _need(plan.gain)[:, None, None, None] * (clean - bright)
         return clean if self.training else clean.clamp_(0, 1)
 
     @torch.no_grad()

@@ -26,14 +26,15 @@ def test_real_installs_stay_and_a_paper_keeps_its_own_python(tmp_path):
     files = {
         "torch_cluster/__init__.py": "knn = 'real'",
         f"simple_knn/_C{EXTENSION_SUFFIXES[0]}": "",
-        "pointnet2_ops/__init__.py": "import pointnet2_ops._ext as _ext; own = True",
+        "paper/pointnet2_ops/__init__.py": "import pointnet2_ops._ext as _ext; own = True",
     }
     for name, text in files.items():
-        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text(text)
     script = """
 from flexnet.ops import cluster, stand_in
 assert stand_in() == stand_in() == ["pyg_lib", "pointnet2_ops"]
+import sys; sys.path.append("paper")
 import pointnet2_ops, pyg_lib, torch, torch_cluster, torch_geometric
 assert torch_cluster.knn == "real" and pointnet2_ops.own and pointnet2_ops._ext.three_nn
 assert torch_geometric.typing.WITH_KNN and not torch_geometric.typing.WITH_PYG_LIB
@@ -85,7 +86,7 @@ def test_graclus_pairs_neighbours_by_weight_until_none_are_free(wrap):
             free -= {a, b}
             expected[a] = expected[b] = min(a, b)
     assert graclus(row, col, weight, 80).tolist() == expected
-    sizes = (found := graclus(row, col)).bincount()[found]
+    sizes = (found := graclus(row.int(), col.int())).bincount()[found]
     assert sizes.max() == 2 and (sizes[row] + sizes[col] > 2).all()
 
 
@@ -177,6 +178,7 @@ def test_pointnet2_layers():
     inside = torch.cdist(centres, xyz)[:, None] < 0.3
     expected = [(down.mlps[0](inputs) * inside).amax(3), down.mlps[1](inputs).amax(3)]
     torch.testing.assert_close(pooled, torch.cat(expected, 1))
+    assert isinstance(down, layers._PointnetSAModuleBase)
     assert down.state_dict()["mlps.1.3.weight"].shape == (7, 5, 1, 1)
     nowhere, whole = layers.PointnetSAModule([13, 8])(centres, pooled)
     assert nowhere is None and whole.shape == (2, 8, 1)

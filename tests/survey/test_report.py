@@ -59,6 +59,13 @@ def test_the_terrain_is_igns_own(real_data, tmp_path):
     assert np.isfinite(errors).mean() > 0.95 and np.sqrt(np.nanmean(errors**2)) < 0.03
 
 
+def test_cells_too_coarse_for_mounds_give_no_all_clear(tmp_path):
+    path = write_las(tmp_path / "a.laz", *village(size=120, density=4))
+    for resolution in (2, 20):
+        make_products(path, tmp_path, only="report", resolution=resolution)
+        assert ("too coarse" in (tmp_path / "qa.json").read_text()) == (resolution == 20)
+
+
 def test_a_step_between_flight_lines_is_named(tmp_path):
     xyz, codes = village(size=120, density=4)
     lines = 11 + (

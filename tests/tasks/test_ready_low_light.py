@@ -54,7 +54,8 @@ def test_it_brightens_real_dark_photos_and_leaves_bright_ones(real_data, tmp_pat
     assert 0.35 < read_image(tmp_path / "bright.jpg").data.mean() / 255 < 0.55
     for name in ("city", "dog", "house", "waves"):
         photo = read_image(real_data / f"photos/cc0/{name}.png").data
-        assert psnr(photo, model(photo)) > 30
+        assert np.abs(model(photo) - photo.astype(int)).max() <= 1
+    assert (model(np.full((64, 64, 3), 255, np.uint8)) == 255).all()
 
 
 def test_adapting_learns_how_bright_the_pairs_are(tmp_path):

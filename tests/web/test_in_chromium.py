@@ -73,6 +73,17 @@ def test_a_dropped_file_that_is_no_photo_gets_a_message(page, photo_model, tmp_p
     assert levels_apart(shown(page, tmp_path / "p3.png"), flexnet.load(model)(PHOTO)) <= 2
 
 
+def test_transparent_pixels_count_as_they_do_for_predict(page, photo_model, tmp_path):
+    model = write_look(tmp_path / "look.safetensors", photo_model, "default")
+    run("export", f"ckpt={model}", f"output={tmp_path}/web", "format=web")
+    page.goto((tmp_path / "web/index.html").as_uri())
+    alpha = np.where(np.indices(PHOTO.shape[:2])[1] < 200, 255, 0).astype(np.uint8)
+    write_image(tmp_path / "cut.png", Image(PHOTO.copy(), alpha=alpha))
+    found = shown(page, tmp_path / "cut.png")
+    flexnet.load(model).predict_file(tmp_path / "cut.png", tmp_path / "out.png")
+    assert levels_apart(found[:, :200], read_image(tmp_path / "out.png").data[:, :200]) <= 2
+
+
 def test_the_module_as_the_guide_uses_it(page, served, photo_model, tmp_path):
     run("export", f"ckpt={photo_model}", f"output={tmp_path}/web", "format=web")
     write_image(tmp_path / "photo.png", Image(PHOTO.copy()))

@@ -36,7 +36,9 @@ def _crop(photo: PIL.Image.Image, random: np.random.Generator) -> PIL.Image.Imag
 
 def _clutter(photos: Sequence[PIL.Image.Image], random: np.random.Generator) -> PIL.Image.Image:
     """Overlapping shapes of every size, which have the edges and plain faces of made things."""
-    picture = _crop(photos[int(random.integers(len(photos)))], random).resize((2 * _SIDE, 2 * _SIDE))
+    picture = _crop(photos[int(random.integers(len(photos)))], random).resize(
+        (2 * _SIDE, 2 * _SIDE)
+    )
     draw, vivid = PIL.ImageDraw.Draw(picture), random.uniform(0.1, 0.8)
     for size in sorted(_SIDE / random.uniform(0.8, 9, random.integers(10, 300)) ** 2, reverse=True):
         color = random.uniform(0.05, 1) * (1 - vivid * random.random() * random.random(3))

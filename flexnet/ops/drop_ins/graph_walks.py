@@ -18,7 +18,7 @@ def graclus_cluster(
     order = torch.randperm(row.numel(), device=row.device)
     if weight is not None:
         order = order[weight[order].argsort(stable=True)]
-    ends = torch.stack([row[order], col[order]])
+    ends = torch.stack([row[order], col[order]]).long()
     ends = ends[:, ends[0] != ends[1]]
     clusters = torch.arange(count, device=row.device)
     while ends.numel() > 0:
@@ -50,6 +50,7 @@ def random_walk(
     A step back weighs 1 / p, and one away from the last node's neighbours 1 / q. A node without
     edges is stayed at, by edge -1. With `coalesced`, edges are sorted first, and numbered so.
     """
+    row, col, start = row.long(), col.long(), start.long()
     count = _node_count(torch.cat([row, start]), col, num_nodes)
     keys, order = (row * count + col).sort()
     col = torch.cat([col[order] if coalesced else col, col.new_zeros(1)])

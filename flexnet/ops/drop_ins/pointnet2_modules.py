@@ -17,7 +17,25 @@ def build_shared_mlp(mlp_spec: Sequence[int], bn: bool = True) -> nn.Sequential:
     return layers
 
 
-class PointnetSAModuleMSG(nn.Module):
+class _PointnetSAModuleBase(nn.Module):
+    """Papers derive from it, and fill these in."""
+
+    npoint: int | None
+    groupers: nn.ModuleList
+    mlps: nn.ModuleList
+
+    def forward(self, xyz: Tensor, features: Tensor | None) -> tuple[Tensor | None, Tensor]:
+        """From (B, N, 3) and (B, C, N) to (B, npoint, 3) and (B, C', npoint)."""
+        centres = None
+        if self.npoint is not None:
+            picks = pointnet2_utils.furthest_point_sample(xyz, self.npoint)
+            centres = pointnet2_utils.gather_operation(xyz.mT, picks).mT.contiguous()
+        scales = zip(self.groupers, self.mlps, strict=True)
+        pooled = [mlp(group(xyz, centres, features)).max(3).values for group, mlp in scales]
+        return centres, torch.cat(pooled, 1)
+
+
+class PointnetSAModuleMSG(_PointnetSAModuleBase):
     """Samples `npoint` centres, and pools balls of several radii around each. None pools all."""
 
     def __init__(
@@ -39,16 +57,6 @@ class PointnetSAModuleMSG(nn.Module):
             else:
                 self.groupers.append(pointnet2_utils.QueryAndGroup(radius, nsample, use_xyz))
             self.mlps.append(build_shared_mlp([inputs + 3 * use_xyz, *widths], bn))
-
-    def forward(self, xyz: Tensor, features: Tensor | None) -> tuple[Tensor | None, Tensor]:
-        """From (B, N, 3) and (B, C, N) to (B, npoint, 3) and (B, C', npoint)."""
-        centres = None
-        if self.npoint is not None:
-            picks = pointnet2_utils.furthest_point_sample(xyz, self.npoint)
-            centres = pointnet2_utils.gather_operation(xyz.mT, picks).mT.contiguous()
-        scales = zip(self.groupers, self.mlps, strict=True)
-        pooled = [mlp(group(xyz, centres, features)).max(3).values for group, mlp in scales]
-        return centres, torch.cat(pooled, 1)
 
 
 class PointnetSAModule(PointnetSAModuleMSG):

@@ -5,25 +5,25 @@ from types import SimpleNamespace
 import torch
 from torch import Tensor, nn
 
-from . import pointnet2_ext
+from . import pointnet2_ext as _ext
 
 
 def furthest_point_sample(xyz: Tensor, npoint: int) -> Tensor:
-    return pointnet2_ext.furthest_point_sampling(xyz, npoint)
+    return _ext.furthest_point_sampling(xyz, npoint)
 
 
 def ball_query(radius: float, nsample: int, xyz: Tensor, new_xyz: Tensor) -> Tensor:
-    return pointnet2_ext.ball_query(new_xyz, xyz, radius, nsample)
+    return _ext.ball_query(new_xyz, xyz, radius, nsample)
 
 
 def three_nn(unknown: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
     """These distances are not squared."""
-    squares, idx = pointnet2_ext.three_nn(unknown, known)
+    squares, idx = _ext.three_nn(unknown, known)
     return squares.sqrt(), idx
 
 
-gather_operation = grouping_operation = pointnet2_ext.gathered
-three_interpolate = pointnet2_ext.interpolated
+gather_operation = grouping_operation = _ext.gathered
+three_interpolate = _ext.interpolated
 
 # The original has each as an autograd Function too.
 BallQuery = SimpleNamespace(apply=ball_query)

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import importlib.abc
 import importlib.util
 import sys
 import warnings
@@ -42,18 +43,12 @@ def _provide(name: str, members: dict[str, Any]) -> ModuleType:
     return module
 
 
-def _has_sources(package: str) -> bool:
-    """A bare folder of that name does not count."""
-    spec = importlib.util.find_spec(package)
-    return bool(spec and spec.origin)
-
-
 def _is_installed(package: str) -> bool:
-    if not (extension := _EXTENSIONS[package]):
-        return _has_sources(package)
-    spec = importlib.util.find_spec(package)
-    folders = list(spec.submodule_search_locations or []) if spec else []
-    return PathFinder.find_spec(extension, folders) is not None
+    if (spec := importlib.util.find_spec(package)) is None:
+        return False
+    if extension := _EXTENSIONS[package]:
+        return bool(PathFinder.find_spec(extension, list(spec.submodule_search_locations or [])))
+    return spec.origin is not None  # and not a bare folder of that name
 
 
 def _torch_cluster() -> None:
@@ -97,12 +92,25 @@ def _pyg_lib() -> None:
         )
 
 
+class _PointNet2Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """A paper may put its own, changed copy on the path at any time before it imports that."""
+
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        if name != "pointnet2_ops":
+            return None
+        others = (finder.find_spec(name, None) for finder in sys.meta_path if finder is not self)
+        own = ModuleSpec(name, self, is_package=True)
+        return next((spec for spec in others if spec and spec.origin), own)
+
+    def exec_module(self, module: ModuleType) -> None:
+        parts = {"pointnet2_utils": pointnet2_utils, "pointnet2_modules": pointnet2_modules}
+        sys.modules.update({f"pointnet2_ops.{name}": each for name, each in parts.items()})
+        vars(module).update(parts, _ext=sys.modules["pointnet2_ops._ext"], __version__="3.0.0")
+
+
 def _pointnet2_ops() -> None:
-    extension = _provide("pointnet2_ops._ext", _public(pointnet2_ext))
-    if not _has_sources("pointnet2_ops"):  # a paper may have changed its copy, so that stays
-        modules = {"pointnet2_utils": pointnet2_utils, "pointnet2_modules": pointnet2_modules}
-        sys.modules.update({f"pointnet2_ops.{name}": each for name, each in modules.items()})
-        _provide("pointnet2_ops", {**modules, "_ext": extension, "__version__": "3.0.0"})
+    _provide("pointnet2_ops._ext", _public(pointnet2_ext))
+    sys.meta_path.insert(0, _PointNet2Finder())
 
 
 def _simple_knn() -> None:

@@ -21,6 +21,7 @@ from .review import SERIOUS, Place
 from .site import Site
 
 _SHOWN_PLACES = 10
+_COARSEST = 2  # metres: the largest cells in which mounds are found
 _MOST_STEP, _MOST_RMSE = 0.08, 0.1  # metres, between flight lines and against open check points
 _LEAST_HOLE = 100  # square metres
 
@@ -108,6 +109,11 @@ class Report:
             tallest = self._height(max(abs(place.height) for place in serious))
             what = _some(len(serious), "mound or pit stands", "mounds or pits stand")
             found.append(f"{what} out from the terrain, by up to {tallest:.1f} {unit}.")
+        if self.frame.resolution > max(1.05 * _COARSEST, 4 * self.frame.spacing):
+            found.append(
+                "The cells are too coarse to show small mounds and pits. "
+                f"To check for those, make a report with resolution={_COARSEST} or finer."
+            )
         steps = [
             each for each in facts["flight_lines"] if abs(each["step"]) > self._height(_MOST_STEP)
         ]

@@ -51,13 +51,17 @@ export class Look {
 
   /** The ImageData of a photo's file, upright and in this look's colour space. */
   async read(file) {
-    const bitmap = await createImageBitmap(file).catch(() => {
+    const bitmap = await createImageBitmap(file, { premultiplyAlpha: "none" }).catch(() => {
       throw new Error(`${file.name ?? "That"} is not a photo that this browser can read. Use a JPEG, PNG or WebP file.`);
     });
-    this.#checkSize(bitmap);
-    const context = new OffscreenCanvas(bitmap.width, bitmap.height).getContext("2d", { colorSpace: this.colorSpace });
-    context.drawImage(bitmap, 0, 0);
-    return context.getImageData(0, 0, bitmap.width, bitmap.height);
+    // Through a texture, since a 2-D canvas would lose the colours of transparent pixels.
+    const gl = this.#gl;
+    gl.unpackColorSpace = this.colorSpace;
+    return this.#drawn(bitmap, () => {
+      const photo = this.#picture(bitmap.width, bitmap.height, gl.RGBA8);
+      gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, gl.RGBA, gl.UNSIGNED_BYTE, bitmap);
+      gl.framebufferTexture2D(gl.FRAMEBUFFER, gl.COLOR_ATTACHMENT0, gl.TEXTURE_2D, photo.texture, 0);
+    });
   }
 
   /** What the network decides about a photo: {gain, look, grids, size, depth}, for the shader. */
@@ -68,25 +72,29 @@ export class Look {
   /** A new ImageData. To change only the `strength`, pass the same `plan` again. */
   enhance(image, { strength = 1, plan = this.plan(image) } = {}) {
     const [gl, { width, height }] = [this.#gl, image];
-    this.#checkSize(image);
     if (image.colorSpace !== this.colorSpace) throw new Error(`This look takes ImageData in ${this.colorSpace}.`);
-    try {
+    return this.#drawn(image, () => {
       this.#bind("photo", this.#picture(width, height, gl.RGBA8));
       gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, width, height, gl.RGBA, gl.UNSIGNED_BYTE, image.data);
       this.#render(width, height, plan, strength);
+    });
+  }
+
+  /** The ImageData that `draw` leaves in the framebuffer. */
+  #drawn({ width, height }, draw) {
+    const gl = this.#gl;
+    const most = gl.getParameter(gl.MAX_TEXTURE_SIZE);
+    if (most && Math.max(width, height) > most) {
+      throw new Error(`This photo is ${width} x ${height}, and this GPU takes ${most} pixels a side.`);
+    }
+    try {
+      draw();
       const result = new ImageData(width, height, { colorSpace: this.colorSpace });
       gl.readPixels(0, 0, width, height, gl.RGBA, gl.UNSIGNED_BYTE, result.data);
       if (gl.isContextLost() || gl.getError()) throw new Error("The GPU failed on this photo. Try a smaller one.");
       return result;
     } finally {
       for (const texture of this.#textures.splice(0)) gl.deleteTexture(texture);
-    }
-  }
-
-  #checkSize({ width, height }) {
-    const most = this.#gl.getParameter(this.#gl.MAX_TEXTURE_SIZE);
-    if (most && Math.max(width, height) > most) {
-      throw new Error(`This photo is ${width} x ${height}, and this GPU takes ${most} pixels a side.`);
     }
   }
 
