@@ -68,6 +68,30 @@ def trees(_device: str) -> Iterator[Case]:
         )
 
 
+def lookups(_device: str) -> Iterator[Case]:
+    """Other points as queries, in an index that is already built."""
+    threads, random = torch.get_num_threads(), np.random.default_rng(0)
+    for name, cloud, _ in _real_clouds():
+        points, others = (np.ascontiguousarray(cloud[first::2], np.float32) for first in (0, 1))
+        ours = ops.KnnIndex(points)
+        first, second, third = KDTree(points), napf.KDT(points, nthread=threads), cKDTree(points)
+        few = (random.choice(others, count) for count in (10, 1000))
+        for queries, k in ((others, 1), *((each, 16) for each in few)):
+            workers = threads if len(queries) > 100 else 1  # starting threads would cost them more
+            peers: dict[str, Work] = {
+                "pykdtree": partial(first.query, queries, k, sqr_dists=True),
+                "napf": partial(second.knn_search, queries, k, workers),
+                "SciPy": partial(third.query, queries, k, workers=workers),
+            }
+            yield Case(
+                f"kNN, {len(queries):,} queries in half of {name}, K={k}",
+                1,
+                partial(ours.query, torch.from_numpy(queries), k),
+                peers,
+                lambda ours, theirs: _same_distances(ours[0].flatten(), theirs[0].ravel()),
+            )
+
+
 def high_dimensions(_device: str) -> Iterator[Case]:
     points = torch.randn(8, 2048, 64)
     faiss.omp_set_num_threads(torch.get_num_threads())

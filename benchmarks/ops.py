@@ -12,6 +12,7 @@ from .timing import HEADER, Result, machine, measure, row
 GROUPS = {
     "tree": knn_cases.trees,
     "padded": op_cases.padded_knn,
+    "lookups": knn_cases.lookups,
     "64d": knn_cases.high_dimensions,
     "flex": op_cases.flex,
     "slice": op_cases.slices,
