@@ -24,7 +24,7 @@ plugins: [] # modules of your own to import first, which register tasks or forma
 
 # Scans
 votes: 1 # rotations whose probabilities are averaged
-memory_gb: 2.0 # for the network on one block of ground
+memory_gb: 4.0 # for the whole job
 tile_points: 1500000 # a scan with more points is labelled in several blocks
 overlap: 32 # a block's margin, in voxels
 

@@ -14,7 +14,7 @@ plugins: [] # modules of your own to import first, which register tasks or forma
 
 # Scans
 votes: 1 # rotations whose probabilities are averaged
-memory_gb: 2.0 # for the whole job
+memory_gb: 4.0 # for the whole job
 tile_points: 1500000 # the most that a block of ground has, without its margin
 overlap: 32 # a block's margin, in voxels
 confidence: false

@@ -15,7 +15,7 @@ from .store import CELL_VOXELS, Store, cells_of
 
 # float32 positions still resolve a five-hundredth of a voxel across a block this wide.
 WIDEST_BLOCK_CELLS = 2048
-_SPARSE_CELL_POINTS = 400
+_SPARSE_CELL_POINTS = 64
 _SAMPLED_AT_ONCE = 1_000_000
 
 
@@ -87,12 +87,8 @@ class Block:
         sparse = np.minimum(1, _SPARSE_CELL_POINTS / _cell_points(store, spans))
         return spans, np.where(np.isin(spans, near), 1, sparse)
 
-    def size(self, store: Store) -> float:
-        spans, shares = self.shares(store)
-        return float(store.spans["count"][spans] @ shares)
-
     def load(self, store: Store) -> float:
-        """Its `size`, with sparse points counted several times, as a network's memory counts them.
+        """Its points, with sparse ones counted several times, as a network's memory counts them.
 
         Dense points merge in the coarser levels. Sparse ones are there in every level.
         """
@@ -128,7 +124,7 @@ class Limits(NamedTuple):
     own_points: int  # about how many a block has, without its margin
     most_load: float  # see `Block.load`
     overlap: float  # the margin, in voxels
-    context: float = 0  # a wider one, which is read whole where it fits, and else as a sample
+    context: float = 0  # a wider one, of which a sample is read
 
 
 def plan_blocks(
@@ -144,10 +140,8 @@ def plan_blocks(
 
     def divide(spans: np.ndarray) -> Iterator[Block]:
         low, high = cells[spans].min(0), cells[spans].max(0)
-        block, inside = Block(low, high, wide), store.spans_within(low, high)
-        is_heavy = block.size(store) > limits.own_points or block.load(store) > limits.most_load
-        if wide > margin and is_heavy:
-            block.dense_margin = margin
+        block = Block(low, high, wide, dense_margin=margin if wide > margin else None)
+        inside = store.spans_within(low, high)
         parts, span = math.ceil(block.load(store) / limits.most_load), (high - low).max()
         pieces = math.ceil(counts[inside].sum() / limits.own_points)
         if span > margin:  # a narrower block would be nearly all overlap

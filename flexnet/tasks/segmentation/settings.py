@@ -36,7 +36,7 @@ class LabelSettings(PredictorSettings):
 
     tile_points: int = 1_500_000
     overlap: float = 32
-    memory_gb: float = 2.0
+    memory_gb: float = 4.0
     votes: int = 1
     confidence: bool = False
     category: str | None = None
