@@ -174,11 +174,11 @@ def test_a_rerun_removes_what_a_killed_job_left_but_not_a_running_ones(site, tmp
             time.sleep(0.3)
         time.sleep(0.3)
         predict(site / "a.ply", tmp_path / "out")
-        held = list((tmp_path / "out").glob(".partial*"))
+        held = sorted(path.suffix for path in (tmp_path / "out").glob(".partial*"))
         job.kill()
         job.communicate(timeout=30)  # which waits for its child too
     predict(site / "a.ply", tmp_path / "out")
-    assert len(held) == 1 and not list((tmp_path / "out").glob(".partial*"))
+    assert held == ["", ".lock"] and not list((tmp_path / "out").glob(".partial*"))
 
 
 def test_truncated_cache_files_are_rebuilt(scans, pairs, site, tmp_path, monkeypatch):

@@ -45,8 +45,11 @@ def test_every_registered_op_passes_opcheck():
         bilateral.enhance_pixels(pixels.clone(), pixels, *model, 0.0, False, 0.5, 2.0, 1.0)
         bilateral.thumbnail(pixels, 2)
         graphs(torch.rand(40, 3), torch.arange(40) // 25)
+    # The scripted functions have no kernel. They call the ops above, so no mode ever sees them.
     registered = {
-        name for name in torch._C._dispatch_get_all_op_names() if name.startswith("flexnet::")
+        name
+        for name in torch._C._dispatch_get_all_op_names()
+        if name.startswith("flexnet::") and not name.startswith("flexnet::scripted_")
     }
     assert {op.name() for op in recorder.calls} == registered
     differentiable = (

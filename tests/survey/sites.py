@@ -9,13 +9,14 @@ import pyproj
 CORNER = np.array([520_000.0, 5_210_000, 0])
 
 
-def write_las(path, xyz, codes=0, crs="EPSG:32632", point_format=6, **fields):
+def write_las(path, xyz, codes=0, crs="EPSG:32632", point_format=6, unit=1.0, **fields):
+    """`unit` is the file's, in metres. Whichever it is, the file holds the same millimetres."""
     header = laspy.LasHeader(version="1.4", point_format=point_format)
-    header.offsets, header.scales = np.floor(xyz.min(0)), [0.001] * 3
+    header.offsets, header.scales = np.floor(xyz.min(0)) / unit, [0.001 / unit] * 3
     if crs:
         header.add_crs(pyproj.CRS(crs))
     scan = laspy.LasData(header)
-    scan.xyz = xyz
+    scan.xyz = xyz / unit
     for name, values in {"classification": codes, **fields}.items():
         scan[name] = np.broadcast_to(values, len(xyz)).copy()
     path.parent.mkdir(parents=True, exist_ok=True)

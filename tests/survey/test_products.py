@@ -122,10 +122,10 @@ def test_contours_lie_at_their_level_and_end_only_at_the_edge(whole):
 
 def test_feet_give_the_same_terrain_in_round_feet(whole, tmp_path):
     xyz, codes, folder = whole
-    source = write_las(tmp_path / "feet.laz", xyz / US_FOOT, codes, crs="EPSG:2263+6360")
+    source = write_las(tmp_path / "feet.laz", xyz, codes, crs="EPSG:2263+6360", unit=US_FOOT)
     make_products(source, tmp_path, resolution=1, only="dtm")
     heights = raster(tmp_path, "dtm")[0][:300, -300:] * US_FOOT
-    np.testing.assert_allclose(heights[1:-1, 1:-1], raster(folder, "dtm")[0][1:-1, 1:-1], atol=0.01)
+    np.testing.assert_allclose(heights[1:-1, 1:-1], raster(folder, "dtm")[0][1:-1, 1:-1], atol=1e-3)
     assert not (tmp_path / "qa.html").exists()
     make_products(source, tmp_path)
     with rasterio.open(tmp_path / "dtm.tif") as file:

@@ -58,6 +58,17 @@ def test_it_brightens_real_dark_photos_and_leaves_bright_ones(real_data, tmp_pat
     assert (model(np.full((64, 64, 3), 255, np.uint8)) == 255).all()
 
 
+def test_it_is_scored_on_a_folder_of_pairs_as_they_are(tmp_path):
+    photo = skimage.data.astronaut()[::4, ::4]
+    for side, pixels in {"input": photo // 5, "target": photo}.items():
+        write_image(tmp_path / f"pairs/{side}/a.png", Image(pixels.copy()))
+    run(
+        "evaluate", "ckpt=low_light", f"data.root={tmp_path}/pairs", f"output_dir={tmp_path}/scores"
+    )
+    result = flexnet.load("low_light")(photo // 5, brightness=photo.mean() / 255)
+    assert metrics(tmp_path / "scores")["psnr"] == pytest.approx(psnr(photo, result), abs=0.05)
+
+
 def test_adapting_learns_how_bright_the_pairs_are(tmp_path):
     photo = skimage.data.astronaut()[::4, ::4]
     for side, pixels in {"input": photo // 2, "target": photo // 4 * 3}.items():

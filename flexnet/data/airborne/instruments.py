@@ -104,7 +104,9 @@ def _with_soft_crowns(random: Random, patch: Patch) -> Patch:
     crowns = ndimage.maximum_filter(crowns, random.integers(1, 4))
     blur = log_uniform(random, 0.4, 1.6) / cell
     total, weight = (ndimage.gaussian_filter(each, blur) for each in (crowns * weights, weights))
-    lift = (total / weight.clip(1e-6))[is_seen]
+    # Read between the cells, since steps would make the mounds as rough as crags.
+    places = (top.xyz[:, :2] - patch.xyz[:, :2].min(0)).T / cell - 0.5
+    lift = ndimage.map_coordinates(total / weight.clip(1e-6), places, order=1, mode="nearest")
     top.xyz[is_soft, 2] = (np.where(is_plant, floor, top.xyz[:, 2]) + lift)[is_soft]
     top.candidates[is_soft] = False
     top.candidates[is_soft, GROUND] = lift[is_soft] < 0.5
@@ -132,7 +134,7 @@ def as_surveyed(random: Random, patch: Patch, rough: bool) -> Patch:
         patch = patch.take(~np.asarray(unwanted)) if not unwanted.all() else patch
     elif kind < 0.28:
         patch = _from_photos(random, patch)
-    elif kind < 0.36:
+    elif kind < 0.39:
         patch = _with_soft_crowns(random, patch)
     if random.random() < 0.12:
         patch = with_gaps(random, patch)

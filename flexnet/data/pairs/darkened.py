@@ -83,10 +83,18 @@ class DarkenedPhotos(ImagePairs):
 
     settings: DarkenedSettings
     settings_type = DarkenedSettings
+    _holds_pairs = False
+
+    def _paths(self) -> list[Path]:
+        return sorted(p for p in self.folder.rglob("*") if p.is_file() and format_of("image", p))
+
+    def fit_to_new_root(self) -> None:
+        """A folder without the held-out photos is one of real pairs, to be scored as they are."""
+        names = {name for names in self.settings.held_out.values() for name in names}
+        self._holds_pairs = not names or not names <= {path.stem for path in self._paths()}
 
     def _sources(self) -> dict[str, list[Path]]:
-        paths = sorted(p for p in self.folder.rglob("*") if p.is_file() and format_of("image", p))
-        splits = {}
+        paths, splits = self._paths(), {}
         for split, names in self.settings.held_out.items():
             if missing := sorted(set(names) - {path.stem for path in paths}):
                 raise InputError(f"data.held_out.{split}: {self.folder} has no photo {missing[0]}.")
@@ -129,6 +137,8 @@ class DarkenedPhotos(ImagePairs):
         return pairs
 
     def files(self) -> dict[str, list[Pair]]:
+        if self._holds_pairs:
+            return super().files()
         return {split: self._pairs(split, paths) for split, paths in self._sources().items()}
 
     def _leave_out_misaligned(self, pairs: list[Pair], path_of: dict[Pair, Path]) -> list[Pair]:
