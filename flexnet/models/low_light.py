@@ -80,6 +80,7 @@ class LowLightNet(HDRNet):
             gain = (gain * (wanted - log_odds(reached)).exp()).clamp(1e-3, 1e3)
         grids = self.grids_for(thumbnail, gain)
         if self.well_exposed:
+            gain = torch.where(means > 0, gain, 1)  # pure black has nothing to bring out
             identity = torch.eye(3, 4, device=grids.device)
             grids = identity + _need(gain)[:, None, None, None, None, None] * (grids - identity)
         return Plan(grids, gain)

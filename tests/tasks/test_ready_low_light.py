@@ -55,7 +55,8 @@ def test_it_brightens_real_dark_photos_and_leaves_bright_ones(real_data, tmp_pat
     for name in ("city", "dog", "house", "waves"):
         photo = read_image(real_data / f"photos/cc0/{name}.png").data
         assert np.abs(model(photo) - photo.astype(int)).max() <= 1
-    assert (model(np.full((64, 64, 3), 255, np.uint8)) == 255).all()
+    for level in (0, 255):
+        assert (model(np.full((64, 64, 3), level, np.uint8)) == level).all()
 
 
 def test_it_is_scored_on_a_folder_of_pairs_as_they_are(tmp_path):
