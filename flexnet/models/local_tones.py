@@ -4,9 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-BINS, _HIDDEN = 16, 32
+BINS, _HIDDEN = 32, 32
 WIDTHS = 1.0, 2.5, 6.0, 15.0  # of the surroundings, in cells
-_INPUTS = BINS * (1 + len(WIDTHS))
+CAP = 2.5  # times an even histogram's height. A flat area's spike is also seen cut off there.
+GREY_SCALE = 0.15  # of the grey histograms, as the layers see them
+_HISTOGRAMS = 2 * len(WIDTHS) * 2  # of grey and of the brightest colour, whole and capped
+_GREYS = BINS * (1 + len(WIDTHS))
+_SPEED = 3.0  # so that the shared weights learn before the others know the photos by heart
 
 
 def resized(values: Tensor, size: int) -> Tensor:
@@ -17,16 +21,34 @@ def resized(values: Tensor, size: int) -> Tensor:
     return shares @ values @ shares.T
 
 
-def _histograms(thumbnail: Tensor, size: int) -> Tensor:
-    """(B, 3, S, S) -> (B, C, size, size): of each cell, and of ever wider surroundings."""
-    places = thumbnail.mean(1, keepdim=True) * (BINS - 1)
-    bins = torch.arange(BINS, dtype=places.dtype, device=places.device)[:, None, None]
-    counts = F.avg_pool2d((places - bins).abs_().neg_().add_(1).relu_(), thumbnail.shape[2] // size)
-    scales, cells = [counts], torch.arange(size, dtype=places.dtype, device=places.device)
+def _histograms(thumbnail: Tensor, size: int) -> list[Tensor]:
+    """(B, 3, S, S) -> (B, 2 BINS, size, size), of each cell and then of ever wider surroundings.
+
+    The first is of grey, and the second of each pixel's brightest colour. An even one is all 1.
+    """
+    step = thumbnail.shape[2] // size
+    values = torch.stack([thumbnail.mean(1), thumbnail.amax(1)], 1).flatten(2).clamp(0, 1)
+    lower = (values * (BINS - 1)).floor().clamp(max=BINS - 2)
+    upper_share = values * (BINS - 1) - lower
+    lines = torch.arange(size, device=values.device)[:, None].expand(size, step).flatten()
+    places = lower.long() * size**2 + (lines[:, None] * size + lines).flatten()
+    counts = values.new_zeros(values.shape[0], 2, BINS * size**2)
+    counts = counts.scatter_add(2, places, 1 - upper_share)
+    counts = counts.scatter_add(2, places + size**2, upper_share)
+    counts = counts.reshape(-1, 2 * BINS, size, size) * (BINS / step**2)
+    scales, cells = [counts], torch.arange(size, dtype=values.dtype, device=values.device)
     for width in WIDTHS:
         weights = (-0.5 * ((cells[:, None] - cells) / width) ** 2).softmax(1)
         scales.append(weights @ counts @ weights.T)
-    return torch.cat(scales, 1)
+    return scales
+
+
+def _readings(depth: int) -> Tensor:
+    """(2, depth, BINS): how far a histogram exceeds an even one, below each depth and near it."""
+    apart = (torch.arange(depth)[:, None] + 0.5) / depth - torch.arange(BINS) / (BINS - 1)
+    below, near = (apart * (BINS - 1) + 0.5).clamp(0, 1), F.relu(1 - apart.abs() * depth)
+    readings = torch.stack([4 * below / BINS, 0.2 * near * depth / BINS])
+    return readings - readings.mean(2, keepdim=True)
 
 
 def _basis(depth: int) -> Tensor:
@@ -41,23 +63,38 @@ def _basis(depth: int) -> Tensor:
 
 
 class LocalTones(nn.Module):
-    """Adds to a grid of `size` x `size` x `depth` cells. It sees no shapes or colours, and has few
-    weights, so it carries over from a dozen photos to others."""
+    """Adds to a grid of `size` x `size` x `depth` cells. It sees no shapes, and has few weights,
+    so it carries over from a dozen photos to others.
+
+    One part has weights that all depths share, and can equalise a histogram. The other part is
+    two small layers on the grey histograms.
+    """
 
     basis: Tensor
+    readings: Tensor
 
     def __init__(self, size: int, depth: int) -> None:
         super().__init__()
         self.size, self.depth = size, depth
-        self.hidden = nn.Conv2d(_INPUTS, _HIDDEN, 1)
-        self.leave = nn.Conv2d(_INPUTS + _HIDDEN, depth * 3, 1)
+        self.shared = nn.Parameter(torch.zeros(3, _HISTOGRAMS, 2))
+        self.hidden = nn.Conv2d(_GREYS, _HIDDEN, 1)
+        self.leave = nn.Conv2d(_GREYS + _HIDDEN, depth * 3, 1)
         for weights in self.leave.parameters():
             nn.init.zeros_(weights)
         self.register_buffer("basis", _basis(depth), persistent=False)
+        self.register_buffer("readings", _readings(depth), persistent=False)
+
+    def equalising(self) -> Tensor:
+        """(3 depth, _HISTOGRAMS BINS): the shared weights, as one layer."""
+        parts = self.shared[None, :, :, :, None] * self.readings.transpose(0, 1)[:, None, None]
+        return _SPEED * parts.sum(3).flatten(2).flatten(0, 1)
 
     def forward(self, thumbnail: Tensor) -> Tensor:
         """(B, 3, S, S) in 0..1 -> (B, size, size, depth, 3, 4)."""
-        counts = 4 * _histograms(thumbnail, self.size) - 4 / BINS
-        amounts = self.leave(torch.cat([counts, self.hidden(counts).relu()], 1))
+        scales = _histograms(thumbnail, self.size)
+        greys = GREY_SCALE * (torch.cat([each[:, :BINS] for each in scales], 1) - 1)
+        amounts = self.leave(torch.cat([greys, self.hidden(greys).relu()], 1))
+        around = torch.cat([h for each in scales[1:] for h in (each, each.clamp(max=CAP))], 1)
+        amounts = amounts + F.conv2d(around, self.equalising()[:, :, None, None])
         matrices = amounts.permute(0, 2, 3, 1) @ self.basis
         return matrices.unflatten(3, (self.depth, 3, 4))

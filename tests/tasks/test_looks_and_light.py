@@ -265,7 +265,7 @@ def test_raw_files_are_developed_to_16_bits(photo_run, tmp_path):
         read_image(tmp_path / "cut.nef")
 
 
-def test_the_fit_of_a_local_look_does_not_run_away_on_an_unusual_photo(real_data):
+def test_the_fit_of_a_local_look_does_not_run_away_on_an_unusual_photo(real_data, monkeypatch):
     photos = []
     for path in sorted(real_data.glob("photos/cc0/*.png")):
         before = read_image(path).data
@@ -279,6 +279,9 @@ def test_the_fit_of_a_local_look_does_not_run_away_on_an_unusual_photo(real_data
         HDRNet(color_fit=True).double(),
     )
     model.calibrate(*(torch.stack([photo[side].mean() for photo in known]) for side in (1, 2)))
+    # This look's fit is no better than no change, so it is left out.
+    assert (fitted_look(known, model.usual_gain).weights == model.look.weights).all()
+    monkeypatch.setattr("flexnet.tasks.enhancement.fitting._LEAST_HELP", -99)
     fit = fitted_look(known, model.usual_gain)
     model.look.weights.copy_(fit.weights), model.exposure.mul_(fit.follows_exposure)
 

@@ -16,6 +16,7 @@ from ...ops.reference.bilateral import apply_look, cubic_terms, tone_curve
 
 _MOST_PHOTOS, _MOST_PIXELS, _FOLDS = 200, 400_000, 8
 _RIDGES = 1e-1, 1e-2, 1e-3, 1e-4  # of the features that follow the photo
+_LEAST_HELP = 1.0  # in dB over no change, below which a rough fit is left out
 _CUBIC_RIDGE = 1e-8  # which keeps colours that no pair shows from running wild
 _LEAST_GAIN = 0.2  # in dB on unseen photos, for which a fit may be less plain
 _BINS, _EXPLAINED = 24, 33  # the latter in dB
@@ -130,6 +131,10 @@ def fitted_look(photos: list[Photo], usual_gain: Callable[[Tensor], Tensor]) -> 
             if (score := each.unseen_psnr(strength)) > best + least_gain:
                 best, problem, ridge = score - least_gain, each, strength
     weights = problem.refined(ridge)
+    unchanged = np.mean([_psnr(photo.after - photo.before) for photo in photos])
+    if len(photos) >= _FOLDS and best < min(_EXPLAINED, unchanged + _LEAST_HELP):
+        # The look is local. A fit would only add errors of its own, for the grid to undo.
+        weights, problem = torch.eye(4, FEATURES, dtype=weights.dtype)[1:], plain
     # Only a fit that explains the look can be trusted beyond the photos that it saw.
     bounds = torch.stack(list(problem.maps.aminmax(dim=0))) if best < _EXPLAINED else no_bounds()
     return Fit(weights, bounds, problem is toned, problem.best_global_psnr(weights))

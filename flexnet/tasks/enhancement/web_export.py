@@ -59,10 +59,13 @@ def _weights(model: Any, color_space: str) -> bytes:
     }
     if model.tones is not None:
         tensors["tones.basis.weight"] = model.tones.basis.T
+        tensors["tones.equalising.weight"] = model.tones.equalising()
         settings["tones"] = {
             "size": model.tones.size,
             "bins": local_tones.BINS,
             "widths": local_tones.WIDTHS,
+            "cap": local_tones.CAP,
+            "greyScale": local_tones.GREY_SCALE,
         }
     plain = {name: each.float().contiguous().clone() for name, each in tensors.items()}
     return safetensors.torch.save(plain, {"settings": json.dumps(settings)})

@@ -99,22 +99,37 @@ function filtered({ size: length, planes }, size, weightOf) {
   return { size, planes: planes.map((plane) => turned(turned(plane, length), size)) };
 }
 
-/** What tone curves that follow the local histograms add to the first grid's matrices. */
-function localTones(weights, toned, { size, bins, widths }) {
-  const step = toned.size / size;
-  const counts = { size, planes: times(bins, () => new Float32Array(size * size)) };
-  toned.planes[0].forEach((red, i) => {
-    const place = ((red + toned.planes[1][i] + toned.planes[2][i]) / 3) * (bins - 1);
+/** For each of size x size cells, the histogram of `values`. An even one is all 1. */
+function histograms(values, size, bins) {
+  const length = Math.sqrt(values.length);
+  const step = length / size;
+  const planes = times(bins, () => new Float32Array(size * size));
+  values.forEach((value, i) => {
+    const place = clamp(value, 0, 1) * (bins - 1);
     const bin = Math.min(Math.floor(place), bins - 2);
-    const cell = Math.floor(i / toned.size / step) * size + Math.floor((i % toned.size) / step);
-    counts.planes[bin][cell] += (1 + bin - place) / step ** 2;
-    counts.planes[bin + 1][cell] += (place - bin) / step ** 2;
+    const cell = Math.floor(i / length / step) * size + Math.floor((i % length) / step);
+    planes[bin][cell] += ((1 + bin - place) * bins) / step ** 2;
+    planes[bin + 1][cell] += ((place - bin) * bins) / step ** 2;
   });
+  return planes;
+}
+
+/** What tone curves that follow the local histograms add to the first grid's matrices. */
+function localTones(weights, toned, { size, bins, widths, cap, greyScale }) {
+  const [red, green, blue] = toned.planes;
+  const joined = (pictures) => ({ size, planes: pictures.flatMap((each) => each.planes) });
+  const grey = red.map((value, i) => (value + green[i] + blue[i]) / 3);
+  const brightest = red.map((value, i) => Math.max(value, green[i], blue[i]));
+  const counts = { size, planes: [grey, brightest].flatMap((each) => histograms(each, size, bins)) };
   const blurred = widths.map((w) => filtered(counts, size, (a, b) => Math.exp(-0.5 * ((a - b) / w) ** 2)));
-  const all = { size, planes: [counts, ...blurred].flatMap((each) => each.planes) };
-  const inputs = mapped(all, (v) => 4 * v - 4 / bins);
-  const hidden = rectified(layer(weights, "tones.hidden", inputs));
-  const amounts = layer(weights, "tones.leave", { size, planes: [...inputs.planes, ...hidden.planes] });
+  const greyPlanes = [counts, ...blurred].flatMap((each) => each.planes.slice(0, bins));
+  const greys = mapped({ size, planes: greyPlanes }, (v) => greyScale * (v - 1));
+  const hidden = rectified(layer(weights, "tones.hidden", greys));
+  const amounts = layer(weights, "tones.leave", joined([greys, hidden]));
+  const around = joined(blurred.flatMap((each) => [each, mapped(each, (v) => Math.min(v, cap))]));
+  layer(weights, "tones.equalising", around).planes.forEach((plane, at) => {
+    plane.forEach((value, cell) => (amounts.planes[at][cell] += value));
+  });
   return layer(weights, "tones.basis", amounts);
 }
 
