@@ -96,12 +96,10 @@ class ScanLabeller(Predictor):
             interpreter.tell(list(due))
 
             # Blocks of ground with a margin go through the network and the surface checks.
-            marking = Marking(
-                survey, due, self.blockwise, self.coder, self.keeping, jobs.has_failed
-            )
+            marks = Marking(survey, due, self.blockwise, self.coder, self.keeping, jobs.has_failed)
 
             # Once its last block is done, a copy of each file is written, with its codes.
-            for tile, labels in marking.results():
+            for tile, labels in marks.results():
                 jobs.write(tile, functools.partial(self._write, tile, labels, bool(runner.recipe)))
         self.keeping.tell(sum((tile.outline.codes for tile in due), Counter[int]()))
         return sum(tile.outline.rows for tile in due)
