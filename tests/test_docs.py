@@ -80,5 +80,5 @@ def test_links_and_examples(page, scans, pairs, tmp_path, monkeypatch, request):
 
 def test_the_architecture_page_shows_the_way_of_a_scan_as_it_is():
     shown = dict(BLOCK.findall((ROOT / "docs/architecture.md").read_text()))["py"]
-    assert "Survey(" in shown and "marking.results()" in shown
+    assert "Survey(" in shown and "marks.results()" in shown
     assert textwrap.indent(shown, 8 * " ") in inspect.getsource(ScanLabeller._label)
