@@ -1,7 +1,6 @@
 """What instruments, weather and deliveries do to a scan."""
 
 import numpy as np
-from scipy import ndimage
 
 from .pulses import GROUND, HIGH_NOISE, LOW_NOISE, VEGETATION, Patch, nearest, with_gaps
 from .relief import Random, heading, log_uniform
@@ -87,6 +86,8 @@ def _from_photos(random: Random, patch: Patch) -> Patch:
 
 def _with_soft_crowns(random: Random, patch: Patch) -> Patch:
     """Coarse matching of photos melts trees into smooth mounds, which rise from the ground."""
+    from scipy import ndimage  # here, so that other training runs without SciPy
+
     cell = max(log_uniform(random, 0.2, 0.7), np.ptp(patch.xyz[:, :2], axis=0).max() / 300)
     x, y = ((patch.xyz[:, :2] - patch.xyz[:, :2].min(0)) / cell).astype(int).T
     order = np.argsort(patch.xyz[:, 2])
