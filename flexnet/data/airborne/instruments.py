@@ -135,7 +135,7 @@ def as_surveyed(random: Random, patch: Patch, rough: bool) -> Patch:
         patch = patch.take(~np.asarray(unwanted)) if not unwanted.all() else patch
     elif kind < 0.28:
         patch = _from_photos(random, patch)
-    elif kind < 0.39:
+    elif kind < 0.36:
         patch = _with_soft_crowns(random, patch)
     if random.random() < 0.12:
         patch = with_gaps(random, patch)

@@ -78,6 +78,8 @@ def town(random: Random, count: int) -> Patch:
     elif random.random() < 0.08:
         waters.add_lake(pulses)
     streets = Town(pulses, relief, reach)
+    if random.random() < 0.45:
+        streets.add_earthworks()
     streets.add_buildings()
     streets.add_clutter()
     _add_scattered_plants(pulses, relief, reach)
@@ -125,6 +127,16 @@ def rocks(random: Random, count: int) -> Patch:
     return overhanging(random, pulses.returns(), pulses.surface.min())
 
 
+def mountains(random: Random, count: int) -> Patch:
+    """Bare, steep rock with tors on it, scanned thinly from far above."""
+    xy, reach = footprints(random, log_uniform(random, 0.25, 4), count)
+    relief = Rocks(random, random.uniform(0.2, 0.9), reach, tors=random.integers(3, 14))
+    pulses = Pulses(random, xy, relief(xy))
+    if random.random() < 0.3:
+        _add_scattered_plants(pulses, relief, reach)
+    return pulses.returns()
+
+
 def overhanging(random: Random, patch: Patch, foot: float) -> Patch:
     """Half of the time, a shear above the height `foot`. Cliffs then overhang what lies below."""
     if random.random() < 0.5:
@@ -148,7 +160,15 @@ def plain(random: Random, count: int) -> Patch:
     return pulses.returns()
 
 
-_SHARES = {forest: 0.22, town: 0.3, crossing: 0.15, open_land: 0.1, rocks: 0.13, plain: 0.1}
+_SHARES = {
+    forest: 0.21,
+    town: 0.3,
+    crossing: 0.13,
+    open_land: 0.09,
+    rocks: 0.12,
+    mountains: 0.06,
+    plain: 0.09,
+}
 
 
 def any_land(random: Random, count: int) -> Patch:

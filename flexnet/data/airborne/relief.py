@@ -97,7 +97,7 @@ class Relief:
 class Rocks(Relief):
     """Crags, sea cliffs and escarpments. Unlike a wall, a cliff winds, and its face is rough."""
 
-    def __init__(self, random: Random, slope: float, reach: float) -> None:
+    def __init__(self, random: Random, slope: float, reach: float, tors: int = 0) -> None:
         super().__init__(random, slope, reach, breaks=0.15)
         self.crags = [Waves(random, log_uniform(random, 1.5, 6), 40, 9) for _ in range(2)]
         self.crag_height = log_uniform(random, 0.15, 4)
@@ -107,6 +107,10 @@ class Rocks(Relief):
         self.domes = [
             (random.normal(0, reach / 3, 2), log_uniform(random, 2, 20), random.uniform(0.3, 1.1))
             for _ in range(random.choice([0, 3, 10]))
+        ]
+        self.tors = [
+            (random.normal(0, reach / 2, 2), log_uniform(random, 4, 25), log_uniform(random, 2, 12))
+            for _ in range(tors)
         ]
         for _ in range(random.choice([0, 1, 1, 2, 3])):
             height, center = log_uniform(random, 3, 70), random.normal(0, reach / 4, 2)
@@ -125,6 +129,12 @@ class Rocks(Relief):
             ) / radius
             # Rough, unlike a crown that photogrammetry has smoothed.
             z += ramp(1 - out**2) ** 0.6 * (steepness * radius + min(0.1 * radius, 0.7) * rough)
+        for center, radius, height in self.tors:  # steep below, and joined to the slope above
+            inward = (
+                radius - np.hypot(*(xy - center).T) + winding * min(1, 0.3 * radius / self.wind)
+            )
+            downhill = ramp(0.6 - (xy - center) @ self.tilt / np.hypot(*self.tilt) / radius)
+            z += ramp(inward / (0.3 * height)) * (height * downhill + 0.08 * height * rough)
         for center, radius, width, height in self.faces:
             inward = (radius - np.hypot(*(xy - center).T) + winding) / width
             z += height * (0.85 * ramp(inward) + 0.15 * ramp(inward / 6 + 0.3))  # scree and a brow

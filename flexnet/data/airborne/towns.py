@@ -37,6 +37,27 @@ class Town:
             bare = rows[pulses.classes[rows] == GROUND]
             pulses.surface[bare] = pulses.ground[bare]
 
+    def add_earthworks(self) -> None:
+        """Ground that resembles something else: sunken paving, and ramps between walls."""
+        random, pulses = self.random, self.pulses
+        for _ in range(random.integers(1, 5)):
+            half = np.array([log_uniform(random, 10, 45), log_uniform(random, 3, 25)])
+            along, bank = random.integers(2), random.choice([0.2, 0.2, 2, 5])
+            half = np.roll(half, along)
+            rows, places = self._near(random.normal(0, self.reach / 3, 2), half + bank)
+            if len(rows) < 20 or (pulses.classes[rows] != GROUND).any():
+                continue
+            old = pulses.ground[rows]
+            share = ramp(((half + bank - np.abs(places)) / bank).min(1))
+            if random.random() < 0.4:  # it drains, which water need not
+                fall = heading(random)[0] * log_uniform(random, 0.004, 0.03)
+                new = np.quantile(old, 0.2) - random.uniform(0, 2) + places @ fall
+            else:  # it meets the land at one end, which a roof does not
+                onward = random.choice([-1, 1]) * places[:, along] + half[along]
+                rise = np.minimum(onward * random.uniform(0.05, 0.2), random.uniform(1, 6))
+                new = old + random.choice([-1, 1, 1]) * rise.clip(0)
+            pulses.surface[rows] = pulses.ground[rows] = old + share * (new - old)
+
     def _roof(self, places: np.ndarray, half: np.ndarray) -> np.ndarray:
         random, narrow = self.random, int(half.argmin())
         inward, kind = half - np.abs(places), random.random()
