@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -31,6 +32,13 @@ def test_a_pool_that_is_forked_after_a_labelling_works(tmp_path):
 def test_one_jobs_end_does_not_stop_another_on_the_same_model(tmp_path, monkeypatch):
     xyz, model = village(size=40)[0], flexnet.load("airborne", tile_points=500)
     monkeypatch.setattr("torch.get_num_threads", lambda: 2)
+    shutdown = ThreadPoolExecutor.shutdown
+
+    def slow_shutdown(*arguments, **settings):  # so that the other jobs work while one ends
+        time.sleep(0.2)
+        shutdown(*arguments, **settings)
+
+    monkeypatch.setattr(ThreadPoolExecutor, "shutdown", slow_shutdown)
     write_parts(tmp_path / "in", xyz, np.arange(len(xyz)) % 3)
     with ThreadPoolExecutor(3) as pool:
         summaries = pool.map(
