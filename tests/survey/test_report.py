@@ -14,9 +14,9 @@ from tests.survey.sites import CORNER, hills, village, write_las
 from tests.survey.test_products import facts, layer
 
 
-def planted(scan, random):
+def planted(scan, random, unit=1.0):
     """Five mounds and pits of 2 m or more in its ground, apart from each other. Returns where."""
-    xyz, is_ground, places = scan.xyz, np.asarray(scan.classification) == 2, []
+    xyz, is_ground, places = scan.xyz * unit, np.asarray(scan.classification) == 2, []
     low, high = xyz[:, :2].min(0) + 10, xyz[:, :2].max(0) - 10
     while len(places) < 5:
         place, radius = random.choice(xyz[is_ground, :2]), random.uniform(1.5, 4)
@@ -25,18 +25,21 @@ def planted(scan, random):
         if (place > low).all() and (place < high).all() and is_apart and rows.sum() > 3:
             xyz[rows, 2] += (-1) ** len(places) * random.uniform(2, 4)
             places.append(place)
-    scan.z = xyz[:, 2]
-    return np.array(places)
+    scan.z = xyz[:, 2] / unit
+    return np.array(places) / unit
 
 
-@pytest.mark.parametrize("name", ["val/au_fusa", "terrain/ca_topography", "terrain/au_nsw_forest"])
+@pytest.mark.parametrize(
+    "name", ["val/au_fusa", "terrain/ca_topography", "terrain/au_nsw_forest", "hard/us_ky_ridge"]
+)
 def test_planted_blunders_come_first_and_change_the_verdict(real_data, tmp_path, name):
     make_products(source := real_data / f"airborne/{name}.laz", tmp_path / "clean", only="report")
-    places = planted(scan := laspy.read(source), np.random.default_rng(0))
+    unit = 1200 / 3937 if "us_ky" in name else 1.0
+    places = planted(scan := laspy.read(source), np.random.default_rng(0), unit)
     scan.write(tmp_path / "planted.laz")
     make_products(tmp_path / "planted.laz", tmp_path, only=["report", "features"])
     first = np.array([[each["x"], each["y"]] for each in facts(tmp_path)["review"][:10]])
-    assert [(np.hypot(*(first - place).T) < 5).sum() for place in places] == [1] * 5
+    assert [(np.hypot(*(first - place).T) < 5 / unit).sum() for place in places] == [1] * 5
     assert facts(tmp_path)["verdict"] != facts(tmp_path / "clean")["verdict"]
     impacts = layer(tmp_path, "review")[1]["impact"]
     assert len(impacts) == len(facts(tmp_path)["review"]) and (np.diff(impacts) <= 0).all()
