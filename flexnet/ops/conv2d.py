@@ -1,12 +1,15 @@
-"""2-D convolution in TVM's HWCN layout, as a matrix product in the filter's own layout."""
+"""2-D convolution in TVM's HWCN layout, by a kernel on a CPU, or else as a matrix product."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 from torch.nn import functional as F
 
 from ._internal import checks
+from ._internal.backends import backend_for
+from ._internal.library import is_plain, needs_grad
 
 Ints = int | Sequence[int]
 
@@ -34,6 +37,17 @@ def _padding(padding: Ints | str, height: int, width: int) -> list[int]:
     return [checks.count("padding", value) for value in values] * (4 // len(values))
 
 
+def _suits_kernel(images: Tensor, weights: Tensor) -> bool:
+    """It has no derivatives. In a larger batch, a pixel's channels lie too far apart for it."""
+    return (
+        is_plain((images, weights))
+        and images.is_cpu
+        and not (backend_for(images).gpu or needs_grad(images, weights))
+        and all(unpack_dual(each).tangent is None and each.numel() for each in (images, weights))
+        and images.shape[3] <= 8
+    )
+
+
 def conv2d_hwcn(
     input: Tensor,
     filter: Tensor,
@@ -57,6 +71,15 @@ def conv2d_hwcn(
     size = (images.shape[0] + top + bottom, images.shape[1] + left + right)
     if size[0] < spans[0] or size[1] < spans[1]:
         raise ValueError(f"input: expected at least {tuple(spans)} after padding, got {size}.")
+    if _suits_kernel(images, weights):
+        sides = ((size[axis] - spans[axis]) // strides[axis] + 1 for axis in (0, 1))
+        backend, steps = (
+            backend_for(images),
+            torch.tensor([strides, (top, left), dilations], device="cpu"),
+        )
+        out = backend.empty(images, (*sides, weights.shape[3], images.shape[3]))
+        backend.run("conv2d", images, weights, steps, bool(relu), out)
+        return out
     images = images.transpose(2, 3)
     if top or left or bottom or right:
         images = F.pad(images, (0, 0, 0, 0, left, right, top, bottom))

@@ -5,11 +5,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from . import reference
 from ._internal import checks, searching
 from ._internal.backends import has_kernels
-from ._internal.library import define
+from ._internal.library import define, is_plain, needs_grad
 from ._internal.searching import Found, Tree
 
 
@@ -176,6 +177,23 @@ class KnnIndex:
         elif not (torch.compiler.is_compiling() or points.is_meta or offsets is None):
             checks.offset_values("offsets", offsets, points)
 
+    def _is_quick(self, queries: Tensor, k: int, norm: int) -> bool:
+        """Whether these are a few plain queries. The op would take longer than their search."""
+        points = self._points
+        return (
+            is_plain((queries, points))
+            and self._clouds == 1
+            and self._tree[0] is not None
+            and queries.is_cpu
+            and not (searching.on_gpu_kernels(points) or needs_grad(queries, points))
+            and unpack_dual(queries).tangent is unpack_dual(points).tangent is None
+            and queries.dtype == points.dtype
+            and queries.shape[1:] == points.shape[1:]
+            and queries.is_contiguous()
+            and type(k) is int
+            and searching.are_far_apart(queries.shape[0], points.shape[0], k, norm)
+        )
+
     def query(
         self,
         queries: Any,
@@ -198,7 +216,10 @@ class KnnIndex:
             distances (M, k), padded with inf and differentiable for queries and points;
             indices (M, k), int32 rows of `points`, padded with -1; and counts (M), int32.
         """
-        points, queries = checks.floats(points=self._points, queries=as_tensor("queries", queries))
+        queries = as_tensor("queries", queries)
+        if radius is None and offsets is None and self._is_quick(queries, k, norm):
+            return searching.look_up(queries, self._tree, k)  # type: ignore[arg-type]
+        points, queries = checks.floats(points=self._points, queries=queries)
         checks.coordinates("queries", queries, "M", points.shape[1])
         checks.one_of("norm", norm, 1, 2)
         k = checks.count("k", k)

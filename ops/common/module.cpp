@@ -53,9 +53,11 @@ FLEXNET_DEFINE_MODULE(FLEXNET_MODULE) {
   FLEXNET_BIND(flex_mix_maximum_backward);
 #else
   FLEXNET_BIND(knn_build);
+  FLEXNET_BIND(knn_look_up);
   FLEXNET_BIND(knn_backward);
   FLEXNET_BIND(flex_dense);
   FLEXNET_BIND(flex_mix_backward);
+  FLEXNET_BIND(conv2d);
   FLEXNET_BIND(linear);
   FLEXNET_BIND(linear_backward);
   FLEXNET_BIND(batch_norm);

@@ -4,6 +4,7 @@
 #include "common/parallel.h"
 #include "flex_conv/flex_conv.h"
 #include "flex_conv/moments_cpu.h"
+#include "flex_conv/row_order_cpu.h"
 
 namespace flexnet {
 namespace {
@@ -17,6 +18,49 @@ int64_t piece_rows(Context context, int64_t rows, In partials) {
   return std::clamp<int64_t>(rows / (8 * context.threads * kTileRows), 1, 16) * kTileRows;
 }
 
+// A counting sort in which each thread takes a stretch of the table and has its own counters.
+template <class Counter>
+void reverse(Context context, In table, Out rows, Out starts) {
+  const int64_t count = table.shape[0], width = table.shape[1], sources = starts.shape[0] - 1;
+  const int32_t* indices = table.as<int32_t>();
+  int32_t* reversed = rows.as<int32_t>();
+  int64_t* begins = starts.as<int64_t>();
+  const int64_t edges = count * width, parts = edges < 32768 ? 1 : lesser(context.threads, 4);
+  const int64_t grain = greater<int64_t>(1, ceil_div(count, parts));
+  std::vector<Counter> counters(parts * (sources + 1));  // the last counts nothing
+  auto each_edge = [&](auto visit) {
+    parallel_for(context, count, grain, [=, &counters](int64_t first, int64_t last) {
+      Counter* own = counters.data() + first / grain * (sources + 1);
+      auto counter_of = [=](int64_t edge) {
+        return own + lesser<int64_t>(uint32_t(indices[lesser(edge, edges - 1)]), sources);
+      };
+      for (int64_t row = first; row < last; ++row) {
+        for (int64_t edge = row * width; edge < (row + 1) * width; ++edge) {
+          if (uint32_t(indices[edge]) < sources) visit(row, edge, own[indices[edge]], counter_of);
+        }
+      }
+    });
+  };
+  each_edge([](int64_t, int64_t, Counter& counter, auto) { ++counter; });
+  Counter total = 0;
+  for (int64_t j = 0; j < sources; ++j) {
+    begins[j] = total;
+    for (int64_t part = 0; part < parts; ++part) {
+      total += std::exchange(counters[part * (sources + 1) + j], total);
+    }
+  }
+  begins[sources] = total;
+  const bool is_large = width > 1 && edges > (1 << 20);
+  each_edge([=](int64_t row, int64_t edge, Counter& next, auto counter_of) {
+    if (is_large) {  // in a shuffled cloud, each of the two would wait for memory
+      __builtin_prefetch(counter_of(edge + 64));
+      __builtin_prefetch(reversed + *counter_of(edge + 32), 1);
+    }
+    reversed[next++] = int32_t(row);
+  });
+  std::fill(reversed + total, reversed + edges, -1);
+}
+
 }  // namespace
 
 void flex_depthwise(Context context, In features, In positions, In centers, In indices, In starts,
@@ -25,14 +69,24 @@ void flex_depthwise(Context context, In features, In positions, In centers, In i
     using T = decltype(zero);
     const Moments<T> moments(features, positions, centers, indices, starts);
     const int64_t grain = piece_rows(context, moments.rows, partials);
+    std::vector<int32_t> order;
+    if (is_shuffled(moments)) order = z_order(moments.centers, moments.rows, moments.dims);
     parallel_for(context, moments.rows, grain, [&, moments](int64_t begin, int64_t end) {
       const int64_t channels = moments.channels;
       const T *factors = weights.as<T>(), *partners = partner.as<T>();
       T *results = out.as<T>(), *sums = partials.as<T>();
       if (sums) sums += begin / grain * (moments.dims + 1) * channels;
       const bool scattered = moments.scattered(begin, end);
-      for (int64_t row = begin; row < end; ++row) {
-        if (scattered) moments.prefetch(row + kPrefetchRows);
+      const int32_t* sorted = order.empty() ? nullptr : order.data();
+      auto row_at = [&](int64_t at) { return sorted ? sorted[lesser(at, moments.rows - 1)] : at; };
+      for (int64_t at = begin; at < end; ++at) {
+        const int64_t row = row_at(at), later = row_at(at + kPrefetchRows);
+        if (scattered || sorted) moments.prefetch(later);
+        if (sorted) {
+          moments.prefetch_edges(row_at(at + 4 * kPrefetchRows), row_at(at + 8 * kPrefetchRows));
+          if (results) prefetch(results + later * channels, channels);
+          if (sums) prefetch(partners + later * channels, channels);
+        }
         moments.gather(row, [&](int p, int64_t c, Vec<T> moment, auto lanes) {
           if (results) {
             T* result = results + row * channels + c;
@@ -89,38 +143,8 @@ void flex_dense(Context context, In features, In positions, In centers, In indic
 }
 
 void reverse_graph(Context context, In table, Out rows, Out starts) {
-  const int64_t count = table.shape[0], width = table.shape[1], sources = starts.shape[0] - 1;
-  const int32_t* indices = table.as<int32_t>();
-  int32_t* reversed = rows.as<int32_t>();
-  int64_t* begins = starts.as<int64_t>();
-  // A counting sort in which each thread takes a stretch of the table and has its own counters.
-  const int64_t parts = count * width < 32768 ? 1 : lesser(context.threads, 4);
-  const int64_t grain = greater<int64_t>(1, ceil_div(count, parts));
-  std::vector<uint32_t> counters(parts * sources);
-  auto each_edge = [&](auto visit) {
-    parallel_for(context, count, grain, [&](int64_t first, int64_t last) {
-      uint32_t* own = counters.data() + first / grain * sources;
-      for (int64_t row = first; row < last; ++row) {
-        for (int64_t edge = row * width; edge < (row + 1) * width; ++edge) {
-          const uint32_t j = indices[edge];
-          if (j < sources) visit(row, j, own[j]++);
-        }
-      }
-    });
-  };
-  each_edge([](int64_t, uint32_t, uint32_t) {});
-  begins[0] = 0;
-  for (int64_t j = 0; j < sources; ++j) {
-    uint32_t total = 0;
-    for (int64_t part = 0; part < parts; ++part) {
-      const uint32_t own = counters[part * sources + j];
-      counters[part * sources + j] = total;
-      total += own;
-    }
-    begins[j + 1] = begins[j] + total;
-  }
-  each_edge([&](int64_t row, uint32_t j, uint32_t at) { reversed[begins[j] + at] = int32_t(row); });
-  std::fill(reversed + begins[sources], reversed + count * width, -1);
+  if (rows.shape[0] <= UINT32_MAX) return reverse<uint32_t>(context, table, rows, starts);
+  reverse<int64_t>(context, table, rows, starts);
 }
 
 bool are_rows(Context context, In indices, int64_t sources) {

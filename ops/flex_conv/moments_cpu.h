@@ -64,6 +64,14 @@ struct Moments : MomentInputs<T> {
     }
   }
 
+  // Where rows come out of order: asks for one's list, and for where a still later one's begins.
+  FLEXNET_INLINE void prefetch_edges(int64_t row, int64_t later) const {
+    if (graph.starts) __builtin_prefetch(graph.starts + later);
+    __builtin_prefetch(centers + row * dims);
+    __builtin_prefetch(graph.indices + graph.begin(row));
+    __builtin_prefetch(graph.indices + graph.end(row));
+  }
+
   // Whether the neighbours of these rows seem to lie too far apart to be found in cache.
   bool scattered(int64_t first_row, int64_t last_row) const {
     const int64_t begin = graph.begin(first_row), end = lesser(graph.begin(last_row), begin + 64);

@@ -17,10 +17,15 @@ namespace flexnet {
 
 constexpr int kBall = 0;
 
-// `query_order` (M) lists the queries so that neighbours in the list are near in space.
+// `query_order` (M) lists the queries so that neighbours in the list are near in space. On a CPU
+// and for norm 2 it may be absent, and each query then searches alone.
 void knn_tree_search(Context, In coords, In order, In boxes, In firsts, In offsets, In queries,
                      In query_order, In query_offsets, int norm, double limit, Out distances,
                      Out indices, Out counts);
+
+// CPU only. The same for one cloud, norm 2 and no limit, with each query searching alone.
+void knn_look_up(Context, In coords, In order, In boxes, In firsts, In queries, Out distances,
+                 Out indices, Out counts);
 
 // `points` holds NaN, never infinity, in a point that is to be left out.
 void knn_brute_search(Context, In points, In offsets, In queries, In query_offsets, int norm,

@@ -2,6 +2,7 @@
 #include "common/parallel.h"
 #include "knn/collectors_cpu.h"
 #include "knn/knn.h"
+#include "knn/lone_cpu.h"
 #include "knn/packed_cpu.h"
 
 namespace flexnet {
@@ -93,8 +94,10 @@ struct Group {
   }
 
   // A `home` of 0 or more is a leaf to start from, which saves choosing the way down to it.
-  void search_tree(const T* coords, int64_t stride, const int32_t* order, const T* boxes,
-                   const int32_t* firsts, int64_t n, int64_t home) {
+  void search_tree(const CloudTree<T> tree, int64_t home) {
+    const T *coords = tree.coords, *boxes = tree.boxes;
+    const int32_t *order = tree.order, *firsts = tree.firsts;
+    const int64_t stride = tree.stride, n = tree.points;
     Node nodes[kMaxTreeDepth];
     Vec<T> gaps[kMaxTreeDepth];
     int depth = 0;
@@ -220,6 +223,22 @@ struct Search {
     });
   }
 
+  // `tree_of(cloud)` gives a CloudTree.
+  template <int kNorm, int kDims, class TreeOf>
+  void one_by_one(TreeOf tree_of) const {
+    const Runs rows(query_offsets, 1);
+    const int64_t* starts = offsets.as<int64_t>();
+    const int64_t kept = slots();
+    parallel_for(context, rows.total(queries.shape[0]), 32, [&](int64_t first, int64_t last) {
+      LoneSearch<T, kNorm, kDims> search(kept, int(queries.shape[1]));
+      for (int64_t run = first; run < last; ++run) {
+        const int64_t cloud = rows.cloud_of(run), row = rows.first_row(cloud, run);
+        if (row >= rows.offsets[cloud + 1]) continue;
+        search.run(tree_of(cloud), queries.as<T>(), row, limit, results, starts[cloud]);
+      }
+    });
+  }
+
   template <class Visit>
   void nearest(int norm, Visit visit) const {
     using Lists = std::conditional_t<std::is_same_v<T, float>, PackedLists, PairedLists>;
@@ -247,14 +266,28 @@ void knn_tree_search(Context context, In coords, In order, In boxes, In firsts, 
     const Results<T> results(distances, indices, counts);
     const Search<T> search{context,       offsets,  queries, query_order,
                            query_offsets, T(limit), results};
-    search.nearest(norm, [&](auto& group, int64_t cloud) {
+    auto tree_of = [&](int64_t cloud) {
       const int64_t start = leaves.offsets[cloud], node = 2 * leaves.first(cloud);
-      group.search_tree(coords.as<T>() + start, coords.shape[1], order.as<int32_t>() + start,
-                        boxes.as<T>() + node * boxes.shape[1], firsts.as<int32_t>() + node,
-                        leaves.offsets[cloud + 1] - start,
-                        query_order.data == order.data ? (group.first - start) / kCpuLeaf : -1);
+      return CloudTree<T>{coords.as<T>() + start,      coords.shape[1],
+                          order.as<int32_t>() + start, boxes.as<T>() + node * boxes.shape[1],
+                          firsts.as<int32_t>() + node, leaves.offsets[cloud + 1] - start};
+    };
+    if (!query_order && norm == 2) {
+      if (queries.shape[1] == 3) return search.template one_by_one<2, 3>(tree_of);
+      return search.template one_by_one<2, 0>(tree_of);
+    }
+    search.nearest(norm, [&](auto& group, int64_t cloud) {
+      const int64_t own_leaf = (group.first - leaves.offsets[cloud]) / kCpuLeaf;
+      group.search_tree(tree_of(cloud), query_order.data == order.data ? own_leaf : -1);
     });
   });
+}
+
+void knn_look_up(Context context, In coords, In order, In boxes, In firsts, In queries,
+                 Out distances, Out indices, Out counts) {
+  int64_t points[] = {0, order.shape[0]}, rows[] = {0, queries.shape[0]};
+  knn_tree_search(context, coords, order, boxes, firsts, {points, DType::i64, {2}}, queries, {},
+                  {rows, DType::i64, {2}}, 2, INFINITY, distances, indices, counts);
 }
 
 void knn_brute_search(Context context, In points, In offsets, In queries, In query_offsets,

@@ -43,4 +43,8 @@ void fused_stage(Context, In base, In inputs, In entry, In source, In indices, I
                  In positions, In mixing, In guide, In first, In second, bool rectify, In exit,
                  Out out, Out next);
 
+// CPU only. `images` (H, W, C, N) through `filter` (Kh, Kw, C, O) to `out` (H', W', O, N).
+// `steps` (3, 2), int64, has the strides, the padding at the top and left, and the dilations.
+void conv2d(Context, In images, In filter, In steps, bool rectify, Out out);
+
 }  // namespace flexnet

@@ -58,6 +58,25 @@ void max_rows(Context context, In features, Graph graph, Out out, Out argmax) {
                 });
 }
 
+// For rows as narrow as coordinates, which would fill only part of a vector.
+template <class T, int kChannels>
+void sum_narrow_rows(Context context, const T* values, Graph graph, bool mean, Out out) {
+  T* results = out.as<T>();
+  for_each(context, out.shape[0], [=](int64_t row) {
+    T sums[kChannels] = {}, count = 0;
+    for (int64_t edge = graph.begin(row), end = graph.end(row); edge < end; ++edge) {
+      const int64_t j = graph.indices[edge];
+      if (!graph.has(j)) continue;
+      ++count;
+      for (int c = 0; c < kChannels; ++c) sums[c] += values[j * kChannels + c];
+    }
+    const T divisor = greater(count, T(1));
+    for (int c = 0; c < kChannels; ++c) {
+      results[row * kChannels + c] = mean ? sums[c] / divisor : sums[c];
+    }
+  });
+}
+
 }  // namespace
 
 void max_pool(Context context, In features, In indices, In starts, Out out, Out argmax) {
@@ -103,6 +122,8 @@ void sum_pool(Context context, In features, In indices, In starts, bool mean, Ou
     const T* values = features.as<T>();
     T* results = out.as<T>();
     const int64_t channels = out.shape[1];
+    if (channels == 2) return sum_narrow_rows<T, 2>(context, values, graph, mean, out);
+    if (channels == 3) return sum_narrow_rows<T, 3>(context, values, graph, mean, out);
     auto block = [=](int64_t row, int64_t edge, int64_t end, auto vectors, int64_t c, auto lanes) {
       Vec<T> sums[vectors] = {};
       int64_t count = 0;

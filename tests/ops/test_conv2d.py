@@ -1,3 +1,6 @@
+import math
+import random
+
 import pytest
 import torch
 from torch.nn import functional as F
@@ -48,3 +51,17 @@ def test_paddings_and_gradients(dtype, padding, sides):
         torch.randn(9, 8, 3, 2, dtype=dtype),
         torch.randn(4, 2, 3, 5, dtype=dtype),
     )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_shapes_without_gradients(device, dtype, seed):
+    draw = random.Random(seed)
+    stride, dilation, taps = ([draw.randint(1, 3) for _ in range(2)] for _ in range(3))
+    sides, batch = [draw.randint(0, 4) for _ in range(4)], (1, 2, 3, 5, 8, 9)[seed]
+    images = torch.randn(draw.randint(7, 50), draw.randint(7, 50), seed + 1, batch, dtype=dtype)
+    weights = torch.randn(*taps, seed + 1, draw.choice([1, 17, 70]), dtype=dtype)
+    images[3, 3, 0, 0] = math.nan
+    out = ops.conv2d_hwcn(images, weights, stride, sides, dilation, relu=seed % 2)
+    right = expected(images.double(), weights.double(), stride, sides, dilation)
+    right = right.relu() if seed % 2 else right
+    torch.testing.assert_close(out.double(), right, rtol=0, atol=1e-4, equal_nan=True)

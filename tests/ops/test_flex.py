@@ -52,6 +52,14 @@ def test_matches_the_formula(device, dtype, dims, channels):
     assert_matches(ops.flex_conv, formula, *problem(dtype, dims, channels))
 
 
+def test_a_cloud_too_large_for_the_cache_and_in_no_order():
+    """Its rows are visited in another order, and its reverse is built with prefetching."""
+    inputs = problem(torch.float64, 3, (64,), points=70_000, rows=70_003, k=16)
+    inputs[-1][7], inputs[-1][9, 0] = 1e30, -50
+    inputs[2][7] = -1
+    assert_matches(ops.flex_conv, reference.flex_conv, *inputs)
+
+
 @pytest.mark.parametrize("channels", [(8, 4), (8,)])
 @pytest.mark.parametrize("layout", [strided, unaligned])
 def test_any_layout(device, channels, layout):

@@ -85,6 +85,31 @@ def test_random_packed_clouds_match_the_reference(device, dtype, method, k, dims
         assert torch.equal(ours, theirs)
 
 
+@pytest.mark.parametrize("k", [1, 16, 64])
+@pytest.mark.parametrize("dims", [2, 3])
+def test_a_few_queries_in_a_large_index_match_the_reference(device, dtype, k, dims):
+    points, queries = ((torch.rand(n, dims) * 16).round().to(dtype) / 7 for n in (9001, 70))
+    points[5, 0], queries[3, 1] = math.nan, math.inf
+    whole = torch.tensor([0, 70]), torch.tensor([0, 9001])
+    parts = torch.tensor([0, 9, 12, 70]), torch.tensor([0, 21, 21, 9001])
+    for found, radius, offsets in (
+        (ops.KnnIndex(points).query(queries, k), None, whole),
+        (ops.KnnIndex(points).query(strided(queries), k, 0.15), 0.15, whole),
+        (ops.KnnIndex(points, parts[1]).query(queries, k, None, parts[0]), None, parts),
+    ):
+        assert all(map(torch.equal, found, reference.knn(queries, points, k, radius, *offsets)))
+
+
+def test_a_few_queries_keep_their_gradients_and_checks():
+    points, queries = torch.rand(2000, 3), torch.rand(4, 3, requires_grad=True)
+    distances, rows, _ = (index := ops.KnnIndex(points)).query(queries, 1)
+    distances.sum().backward()
+    torch.testing.assert_close(queries.grad, 2 * (queries - points[rows[:, 0]]))
+    for wrong in (torch.rand(4, 2), torch.rand(3), torch.rand(4, 3).double()):
+        with pytest.raises((TypeError, ValueError), match="queries"):
+            index.query(wrong, 1)
+
+
 @pytest.mark.parametrize("shape", ["plane", "equal", "outlier"])
 def test_degenerate_clouds(device, shape):
     points = torch.rand(700, 3) * torch.tensor(

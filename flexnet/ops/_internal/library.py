@@ -20,13 +20,17 @@ def _refuse_second_derivative(_context: Any, *_grads: Any) -> None:
 
 def is_plain(arguments: Sequence[Any]) -> bool:
     """Whether nothing traces or transforms this call, so that the dispatcher has nothing to add."""
-    return not (
+    if (
         torch.compiler.is_compiling()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
         or torch.jit.is_tracing()
-        or any(type(a) not in _PLAIN or a.is_meta for a in arguments if isinstance(a, Tensor))
-    )
+    ):
+        return False
+    for each in arguments:
+        if each.is_meta if type(each) in _PLAIN else isinstance(each, Tensor):
+            return False
+    return True
 
 
 def needs_grad(*tensors: Tensor) -> bool:

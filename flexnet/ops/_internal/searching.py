@@ -1,16 +1,20 @@
-"""Drives the neighbour-search kernels. Everything here runs inside a registered op."""
+"""Drives the neighbour-search kernels. All but `look_up` runs inside a registered op."""
 
 import ctypes
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.utils.dlpack import to_dlpack
 
 from ..reference.points import search_rows
 from .backends import backend_for, has_kernels
 
 _BALL = 0  # in place of a norm: see ops/knn/knn.h
+_CPU = torch.device("cpu")
+_SPARSE_POINTS_PER_QUERY = 128
 Found = tuple[Tensor, Tensor, Tensor]  # distances, indices, counts
 
 
@@ -82,6 +86,22 @@ def same_bits(a: Tensor, b: Tensor) -> bool:
     return a.shape == b.shape and torch.equal(a.view(bits), b.view(bits))
 
 
+def are_far_apart(queries: int, points: int, k: int, norm: int) -> bool:
+    """Whether a CPU does better to search for each query alone than for groups of them."""
+    return norm == 2 and 0 < k <= 64 and 0 < queries * _SPARSE_POINTS_PER_QUERY <= points
+
+
+def look_up(queries: Tensor, tree: Sequence[Tensor], k: int) -> Found:
+    """For contiguous queries that `are_far_apart`, in the tree of one cloud on a CPU."""
+    rows = queries.shape[0]
+    distances = torch.empty(rows, k, dtype=queries.dtype, device=_CPU)
+    indices = torch.empty(rows, k, dtype=torch.int32, device=_CPU)
+    counts = torch.empty(rows, dtype=torch.int32, device=_CPU)
+    arrays = map(to_dlpack, (*tree, queries, distances, indices, counts))
+    backend_for(queries).module.knn_look_up(torch.get_num_threads(), 0, *arrays)
+    return distances, indices, counts
+
+
 def _query_order(
     queries: Tensor, query_offsets: Tensor, points: Tensor, offsets: Tensor, tree: Tree
 ) -> Tensor:
@@ -128,7 +148,8 @@ def nearest(
         usable = points.nan_to_num(math.nan, math.nan, math.nan)
         kernel, inputs = "knn_brute_search", [usable, offsets, queries]
     else:
-        order = _query_order(queries, query_offsets, points, offsets, tree)
+        is_sparse = not backend.gpu and are_far_apart(len(queries), len(points), k, norm)
+        order = None if is_sparse else _query_order(queries, query_offsets, points, offsets, tree)
         kernel, inputs = "knn_tree_search", [*tree, offsets, queries, order]
     found = _results(queries, k, index_dtype)
     if k * len(queries):
