@@ -117,6 +117,23 @@ def survey(model: str, folder: Path) -> None:
     report("20 tiles", best(works, 2))
 
 
+def small_tiles(model: str, folder: Path) -> None:
+    """Four adjoining copies of the forest tile, cut into squares of 50 m."""
+    run("pdal", "merge", *write_copies(folder / "copies", 4, gap=0), whole := folder / "site.laz")
+    scan = laspy.read(whole)
+    squares = ((scan.xyz[:, :2] - scan.header.mins[:2]) // 50).astype(int) @ [100, 1]
+    (folder / "tiles").mkdir()
+    for square in np.unique(squares):
+        scan[squares == square].write(folder / f"tiles/{square}.laz")
+    works: dict[str, Callable[[], object]] = {
+        "one file": partial(predict, model, whole, folder / "out.laz"),
+        f"{len(np.unique(squares))} tiles": partial(
+            predict, model, folder / "tiles", folder / "out"
+        ),
+    }
+    report(f"{len(scan):,} points", best(works, 3))
+
+
 def threads(model: str, folder: Path) -> None:
     write_copies(source := folder / "tiles", 8, gap=500)
 
@@ -141,7 +158,9 @@ def start(model: str, folder: Path) -> None:
 
 
 def main() -> None:
-    checks = {check.__name__: check for check in (tiles, agreement, survey, threads, start)}
+    checks = {
+        check.__name__: check for check in (tiles, agreement, survey, small_tiles, threads, start)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="airborne")
     parser.add_argument("--only", nargs="+", choices=checks, default=list(checks))

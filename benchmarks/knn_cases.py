@@ -75,7 +75,7 @@ def lookups(_device: str) -> Iterator[Case]:
         points, others = (np.ascontiguousarray(cloud[first::2], np.float32) for first in (0, 1))
         ours = ops.KnnIndex(points)
         first, second, third = KDTree(points), napf.KDT(points, nthread=threads), cKDTree(points)
-        few = (random.choice(others, count) for count in (10, 1000))
+        few = (random.choice(others, count) for count in (10, 100, 1000))
         for queries, k in ((others, 1), *((each, 16) for each in few)):
             workers = threads if len(queries) > 100 else 1  # starting threads would cost them more
             peers: dict[str, Work] = {

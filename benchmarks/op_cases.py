@@ -160,7 +160,7 @@ def convolutions(device: str) -> Iterator[Case]:
             peers[f"`conv2d`, {name}"] = partial(F.conv2d, x, w, None, stride, pad, dilation)
         yield Case(
             f"`conv2d_hwcn` {shape}, {padding}" + ", dilation 2" * (dilation == 2),
-            1 / 1.3,
+            1 / 1.05,
             partial(ops.conv2d_hwcn, images, weights, stride, padding, dilation),
             peers,
             lambda ours, theirs: close(ours, theirs.permute(2, 3, 1, 0), 5e-3),

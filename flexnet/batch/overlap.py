@@ -43,3 +43,13 @@ def overlapped(
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def prefetched(items: Iterable[T]) -> Generator[T, None, None]:
+    """The same items, none of which is None. A thread makes the next while one is in use."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, remaining, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, remaining, None)
+            yield item

@@ -1,5 +1,6 @@
 """The small files beside a scan or a photo that say where on Earth it lies."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from ..errors import InputError
 PROJECTION, _WORLD, _GDAL = "projection", "world file", "GDAL's notes"
 
 
-def _names(path: Path) -> dict[str, list[Path]]:
+def _names(path: Path) -> dict[str, list[str]]:
     """For each kind of sidecar, the names that it may have. A new one gets the first."""
     stem, suffix = path.stem, path.suffix.lower()
     short = f"{suffix[:2]}{suffix[-1:]}w"  # .tif has .tfw, and .jpeg has .jgw
@@ -19,15 +20,20 @@ def _names(path: Path) -> dict[str, list[Path]]:
         _GDAL: [(path.name, ".aux.xml")],
     }
     return {
-        kind: [path.parent / (start + form) for start, end in each for form in (end, end.upper())]
+        kind: [start + form for start, end in each for form in (end, end.upper())]
         for kind, each in endings.items()
     }
 
 
 def sidecars_of(path: Path) -> dict[str, Path]:
     """Those that exist, by kind."""
-    found = {kind: next(filter(Path.is_file, names), None) for kind, names in _names(path).items()}
-    return {kind: sidecar for kind, sidecar in found.items() if sidecar}
+    folder = f"{path.parent}{os.sep}"  # plain text, since a survey asks this of very many names
+    return {
+        kind: path.with_name(name)
+        for kind, names in _names(path).items()
+        for name in reversed(names)  # so that the first wins
+        if os.path.isfile(folder + name)  # noqa: PTH113
+    }
 
 
 def sidecar_contents(path: Path) -> dict[str, bytes]:
@@ -45,4 +51,4 @@ def write_sidecars(target: Path, contents: Mapping[str, bytes]) -> None:
                 f"{present[kind]} exists, and would put {target.name} in the wrong place. "
                 "Remove it, or pick another output."
             )
-        write_bytes(present.get(kind, names[kind][0]), content)
+        write_bytes(present.get(kind, target.with_name(names[kind][0])), content)

@@ -15,7 +15,7 @@ from .store import CELL_VOXELS, Store, cells_of
 
 # float32 positions still resolve a five-hundredth of a voxel across a block this wide.
 WIDEST_BLOCK_CELLS = 2048
-_SPARSE_CELL_POINTS = 64
+SPARSE_CELL_POINTS = 64
 _SAMPLED_AT_ONCE = 1_000_000
 
 
@@ -44,7 +44,7 @@ def _cell_points(store: Store, spans: np.ndarray) -> np.ndarray:
     return np.bincount(cell, chosen["count"])[cell]
 
 
-def _lots(xyz: np.ndarray) -> np.ndarray:
+def lots_of(xyz: np.ndarray) -> np.ndarray:
     """(N) in 0..1, as if drawn at random, but the same for a point in whichever file it comes."""
     mixed = xyz @ [7919.137, 4391.571, 6151.913]
     return mixed - np.floor(mixed)
@@ -57,7 +57,7 @@ def _sample(
     batches = np.flatnonzero(np.diff(counts.cumsum() // _SAMPLED_AT_ONCE)) + 1
     for batch in np.split(np.arange(len(spans)), batches):
         records = store.read(spans[batch])
-        lots = _lots(records["xyz"])
+        lots = lots_of(records["xyz"])
         is_drawn = lots < shares[batch].repeat(counts[batch])
         is_drawn &= parts == 1 or (lots * 2**20).astype(np.int64) % parts == part
         yield take_records(records, np.flatnonzero(is_drawn))
@@ -84,7 +84,7 @@ class Block:
         if self.dense_margin is None:
             return spans, np.ones(len(spans))
         near = store.spans_within(self.low - self.dense_margin, self.high + self.dense_margin)
-        sparse = np.minimum(1, _SPARSE_CELL_POINTS / _cell_points(store, spans))
+        sparse = np.minimum(1, SPARSE_CELL_POINTS / _cell_points(store, spans))
         return spans, np.where(np.isin(spans, near), 1, sparse)
 
     def load(self, store: Store) -> float:

@@ -13,7 +13,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from .._terminal import progress_bar, track
+from .._terminal import progress_bar
+from ..batch.overlap import overlapped
 from ..formats.clouds.base import CloudFile
 from ..formats.clouds.coordinates import CoordinateSystem
 from . import places
@@ -42,6 +43,8 @@ class SurveySettings:
 
 class Foreman:
     """Decides what a file's failure means, and may remember outlines. This one stops at once."""
+
+    readers = 1  # files that are read at once
 
     def watched(self, path: Path, work: Callable[[], T]) -> T:
         return work()
@@ -74,11 +77,7 @@ class Survey:
             fixed_grid=settings.reading.fixed_grid or may_adjoin
         )
         self.wanted, self.tiles = set(wanted), dict[Path, Tile]()
-        for path in track(
-            list(dict.fromkeys([*wanted, *(paths if may_adjoin else ())])), "Reading files"
-        ):
-            self.tiles[path] = tile = Tile(path)
-            self._attempt(tile, self._first_look)
+        self._look_at(list(dict.fromkeys([*wanted, *(paths if may_adjoin else ())])))
         self._settle_systems()
         self.tiles = {path: self.tiles[path] for path in paths if path in self.tiles}
         self.places = places.places_of(list(self.tiles.values()), self.reach, settings.adjoin)
@@ -88,8 +87,11 @@ class Survey:
         try:
             self.foreman.watched(tile.path, lambda: work(tile, *more))
         except BaseException as error:  # a panic in Rust is no Exception
-            self.shelf.release(self.tiles.pop(tile.path))
-            self.foreman.fail(tile.path, error)
+            self._drop(tile, error)
+
+    def _drop(self, tile: Tile, error: BaseException) -> None:
+        self.shelf.release(self.tiles.pop(tile.path))
+        self.foreman.fail(tile.path, error)
 
     def _outline(self, tile: Tile, system_of: Callable[[CloudFile], CoordinateSystem]) -> Outline:
         if tile.path in self.wanted and self.shelf.has_room:
@@ -98,11 +100,29 @@ class Survey:
                 return self.shelf.read(tile, self.reading, system_of, hold=True)
         return self.shelf.read(tile, self.reading, system_of, hold=False)
 
-    def _first_look(self, tile: Tile) -> None:
-        known = self.foreman.recall(tile.path)
-        tile.outline = known or self._outline(tile, self.settings.system_of)
-        if not tile.outline.system.is_assumed:  # else its neighbours may have more to say
-            self._examine(tile)
+    def _first_look(self, tile: Tile) -> tuple[Tile, BaseException | None]:
+        """On a thread of its own, since only part of a file's reading uses several cores."""
+
+        def outline() -> Outline:
+            return self.foreman.recall(tile.path) or self._outline(tile, self.settings.system_of)
+
+        try:
+            tile.outline = self.foreman.watched(tile.path, outline)
+        except BaseException as error:
+            return tile, error
+        return tile, None
+
+    def _look_at(self, paths: list[Path]) -> None:
+        readers = self.foreman.readers if len(paths) > 1 else 1
+        looks = overlapped(self._first_look, map(Tile, paths), readers)
+        with contextlib.closing(looks), progress_bar("Reading files", len(paths)) as advance:
+            for tile, error in looks:
+                self.tiles[tile.path] = tile
+                if error:
+                    self._drop(tile, error)
+                elif not tile.outline.system.is_assumed:  # else its neighbours may have more to say
+                    self._attempt(tile, self._examine)
+                advance()
 
     def _read_as(self, tile: Tile, system: CoordinateSystem, crs: str | None) -> None:
         if replace(system, is_assumed=False) != replace(tile.outline.system, is_assumed=False):

@@ -20,7 +20,9 @@ T = TypeVar("T")
 class SurveyJobs(Foreman):
     """A file's failure stops no other. Outlines are kept, so a rerun reads only what it needs."""
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, readers: int = 1) -> None:
+        # After a crash, one file at a time, so that a second one shows which file it was.
+        self.readers = 1 if runner.journal.crashes else readers
         self.runner, self.jobs = runner, {job.source: job for job in runner.worklist.jobs}
         self.paths = list(self.jobs)
         self.own = {job.source for job in runner.own_jobs()}

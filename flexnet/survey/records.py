@@ -56,8 +56,8 @@ def is_withheld(columns: Columns) -> np.ndarray:
 
 def _count_echoes(number: np.ndarray, total: np.ndarray) -> list[int]:
     """Of the pulses with several returns: the returns numbered 0, 1, and as high as their total."""
-    number, total = number[several := total >= 2], total[several]
-    return [int(np.sum(number == each)) for each in (0, 1, total)]
+    number, total = np.ascontiguousarray([number, total])
+    return [np.count_nonzero((number == each) & (total >= 2)) for each in (0, 1, total)]
 
 
 def _echo_shifts(zeros: int, ones: int, lasts: int) -> list[float]:
@@ -168,8 +168,6 @@ class PointReader:
                 continue
             if kind == fields.ECHOES and len(self.echo_values) <= 2:  # constant, so made up
                 continue
-            low, middle, high = np.percentile(sample, [10, 50, 90]).tolist()
-            scales[kind] = [middle, (high - low) / 2 or float(sample.std()) or 1.0]
             if kind == "color":
                 dtype = np.dtype(float if self.float_colors else int)
                 scales[kind] = [fields.color_scale(self.peaks[kind], dtype) / 2] * 2
@@ -177,4 +175,7 @@ class PointReader:
                 scales[kind] = [0.0, 1.0]
             elif kind == fields.ECHOES:
                 scales[kind] = _echo_shifts(*self.echo_counts)
+            else:
+                low, middle, high = np.percentile(sample, [10, 50, 90]).tolist()
+                scales[kind] = [middle, (high - low) / 2 or float(sample.std()) or 1.0]
         return scales

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from .._files import watching_for_change
+from ..batch.overlap import prefetched
 from ..formats.clouds.base import CloudFile
 from ..formats.clouds.coordinates import CoordinateSystem
 from .outline import Census, Outline, rim_of, squares_of
@@ -68,6 +70,7 @@ class Shelf:
         """With `keeps_files`, a file's own decoded points are held too, to write a copy from."""
         self.open, self.label_of, self.keeps_files = open_file, label_of, keeps_files
         self.memory, self.scratch, self.disk, self.names = memory, scratch, 0, itertools.count()
+        self._lock = threading.Lock()
 
     @property
     def has_room(self) -> bool:
@@ -83,7 +86,8 @@ class Shelf:
 
     def account(self, tile: Tile, memory: int, disk: int = 0) -> None:
         tile.held.memory, tile.held.disk = tile.held.memory + memory, tile.held.disk + disk
-        self.memory, self.disk = self.memory - memory, self.disk + disk
+        with self._lock:
+            self.memory, self.disk = self.memory - memory, self.disk + disk
 
     def release(self, tile: Tile) -> None:
         for path in tile.held.paths:
@@ -103,12 +107,13 @@ class Shelf:
         file, sorter = self.open(tile.path), Sorter(CELL_VOXELS * reading.voxel_size)
         system, label = replace(system_of(file)), self.label_of(file)
         reader, census = PointReader(file, reading, label, system), Census(bool(label))
-        chunks = map(sorter.sorted, map(census.counted, reader))
         try:
-            if hold:
-                self._hold(tile, reader, sorter, chunks)
-            else:
-                deque(chunks, maxlen=0)
+            with contextlib.closing(prefetched(reader)) as records:
+                chunks = map(sorter.sorted, map(census.counted, records))
+                if hold:
+                    self._hold(tile, reader, sorter, chunks)
+                else:
+                    deque(chunks, maxlen=0)
             tile.check_unchanged()
         except BaseException:
             self.release(tile)

@@ -25,8 +25,10 @@ class Shape(NamedTuple):
 
 def _flattest_axis(xyz: np.ndarray, extent: float) -> int | None:
     """Land is a sheet: a vertical line meets few of its cells, and a level one many."""
-    cells = np.unique(np.floor(xyz / (extent / 24)), axis=0)
-    columns = [len(np.unique(np.delete(cells, axis, 1), axis=0)) for axis in range(3)]
+    x, y, z = np.floor(xyz / (extent / 24)).T
+    columns = [
+        len(np.unique(first * 2.0**26 + second)) for first, second in ((y, z), (x, z), (x, y))
+    ]
     best = int(np.argmax(columns))
     return best if columns[best] > 2.2 * (max(columns[:2]) if best == 2 else columns[2]) else None
 
@@ -40,9 +42,11 @@ def shape_of(xyz: np.ndarray, points: int) -> Shape | None:
     squares, table = (t.numpy() for t in ops.KnnIndex(flat).query(flat, _NEIGHBORS + 1)[:2])
     reach = math.sqrt(np.median(squares[:, -1]))
     spacing = reach * math.sqrt(math.pi / _NEIGHBORS * len(xyz) / points)
-    # The quartiles leave out strays, and the reach leaves out slopes.
-    rise = np.percentile(np.ptp(np.percentile(xyz[table, 2], [25, 75], axis=1), axis=0), 80)
-    tallest = float(rise) if rise > reach and spacing > 1 else 0
+    tallest = 0.0
+    if spacing > 1:
+        # The quartiles leave out strays, and the reach leaves out slopes.
+        rise = np.percentile(np.ptp(np.percentile(xyz[table, 2], [25, 75], axis=1), axis=0), 80)
+        tallest = float(rise) if rise > reach else 0
     flattest = _flattest_axis(xyz, sizes.max() or 1)
     return Shape(spacing, float(sizes[:2].max()), float(sizes[2]), tallest, flattest)
 

@@ -47,6 +47,7 @@ def units_of_wkt(wkt: str) -> Units | None:
         return None
 
 
+@functools.lru_cache(maxsize=64)
 def _epsg_crs(code: int | None) -> Any:
     import pyproj
 
@@ -56,6 +57,7 @@ def _epsg_crs(code: int | None) -> Any:
         return None
 
 
+@functools.lru_cache(maxsize=64)
 def _epsg_length(code: int | None) -> float | None:
     import pyproj
 
@@ -88,6 +90,7 @@ def units_of_geokeys(keys: Mapping[int, int]) -> Units | None:
     return Units(across or 1.0, up or across or 1.0) if across or up else None
 
 
+@functools.lru_cache(maxsize=64)
 def as_wkt1(wkt: str) -> str:
     """The dialect that LAS 1.4 requires, for a CRS that it can express."""
     import pyproj
@@ -108,6 +111,7 @@ def _unit_as_wkt(metres: float) -> str:
     return f'UNIT["{known.name}",{metres!r},AUTHORITY["EPSG","{known.code}"]]'
 
 
+@functools.lru_cache(maxsize=64)
 def _with_heights(wkt: str, unit: float, datum: Any = None) -> str:
     """A compound of a plane's WKT 1 and heights in `unit`, above the vertical CRS `datum`."""
     import pyproj

@@ -16,8 +16,11 @@ from ...formats.clouds.classes import GROUND, HIGH_NOISE, LOW_NOISE
 from ...survey.store import CELL_VOXELS
 from .heights import heights_above
 from .surfaces.checking import check_surfaces
+from .vicinity import Vicinity
 
 _DEEP_VOXELS, _MOST_LOOKS = 3, 3
+# In ground cells around deep noise: what is labelled again, and the margin that is read with it.
+_MISLED_CELLS, _MARGIN_CELLS = 3.2, 1.5
 
 
 def as_tensors(xyz: np.ndarray, inputs: np.ndarray, device: torch.device) -> tuple[Tensor, ...]:
@@ -25,16 +28,6 @@ def as_tensors(xyz: np.ndarray, inputs: np.ndarray, device: torch.device) -> tup
     dtype = torch.float32 if device.type == "mps" else torch.float64
     points, features = torch.from_numpy(xyz).to(device, dtype), torch.from_numpy(inputs).to(device)
     return points, features, torch.tensor([0, len(points)], device=device)
-
-
-def near(xyz: np.ndarray, chosen: np.ndarray, voxel_size: float) -> np.ndarray:
-    """Which points lie in or beside the ground cell of a `chosen` one."""
-    cells = torch.from_numpy(xyz).div(CELL_VOXELS * voxel_size).floor_()
-    keys = cells[:, 1].add(cells[:, 0], alpha=2.0**26)
-    around = (np.arange(-1, 2)[:, None] * 2.0**26 + np.arange(-1, 2)).ravel()
-    # Points come cell by cell, so there are few stretches of equal keys to look up.
-    stretches, lengths = keys.unique_consecutive(return_counts=True)
-    return np.isin(stretches, keys.numpy()[chosen, None] + around).repeat(lengths)
 
 
 def _rows(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -91,28 +84,39 @@ class Classifier:
         heights = heights_above(_rows(xyz, classes == ground), xyz[rows], 2 * self.spec.voxel_size)
         return rows[heights < -_DEEP_VOXELS * self.spec.voxel_size]
 
+    def _misled_by(self, xyz: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(N) twice: the points near those rows, and all that the network needs to see for them."""
+        around = Vicinity(xyz, noise, self.spec.voxel_size)
+        shown = around.within(_MISLED_CELLS + _MARGIN_CELLS)
+        shown |= around.sample(_MISLED_CELLS + self.spec.context / CELL_VOXELS)
+        return around.within(_MISLED_CELLS), shown
+
     def __call__(self, xyz: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's class index and, if asked for, that class's probability.
 
         Stray points are kept from the network, which would take them for ground or treetops.
-        If it finds more of them itself, it looks again without those.
+        If it finds more of them itself, it looks again around those, without them.
         """
         strays = find_strays(xyz, self.spec.voxel_size)
         classes, confidence = np.zeros(len(xyz), np.uint8), np.ones(len(xyz), np.float32)
-        seen = strays == 0
-        for _ in range(_MOST_LOOKS):
-            points = _rows(xyz, seen)
-            found = self._all_together(points, _rows(inputs, seen))
-            classes[seen], confidence[seen] = found
-            if len(deep := self._deep_noise(points, found[0])) == 0:
+        seen = shown = due = strays == 0
+        for look in range(1, _MOST_LOOKS + 1):
+            points, is_due = _rows(xyz, shown), _rows(due, shown)
+            found = self._all_together(points, _rows(inputs, shown))
+            classes[due], confidence[due] = (_rows(values, is_due) for values in found)
+            if look == _MOST_LOOKS:
                 break
-            seen[np.flatnonzero(seen)[deep]] = False
+            deep = self._deep_noise(points, found[0])
+            if len(deep := deep[is_due[deep]]) == 0:
+                break
+            seen[deep := np.flatnonzero(shown)[deep]] = False
+            due, shown = (seen & each for each in self._misled_by(xyz, deep))
         for kind, role in ((LOW, LOW_NOISE), (HIGH, HIGH_NOISE)):
             if (noise := self.spec.class_with(role)) is not None:
                 classes[strays == kind] = noise
                 strays[strays == kind] = 0
         if (left := strays != 0).any():  # with no class for noise, they get the network's guess
-            around = near(xyz, left, self.spec.voxel_size)
+            around = Vicinity(xyz, left, self.spec.voxel_size).within(1.5)
             found = self._all_together(_rows(xyz, around), _rows(inputs, around))
             classes[left], confidence[left] = (values[left[around]] for values in found)
         return classes, confidence

@@ -8,7 +8,8 @@ from ...models.protocols import HasBackbone
 from ...survey.engine import Survey
 from ...survey.records import points_of
 from .blockwise import Blockwise, Ground
-from .classifying import as_tensors, near
+from .classifying import as_tensors
+from .vicinity import Vicinity
 
 
 def _vectors(blockwise: Blockwise, xyz: np.ndarray, inputs: np.ndarray) -> np.ndarray:
@@ -24,7 +25,7 @@ def _of_block(blockwise: Blockwise, xyz: np.ndarray, inputs: np.ndarray) -> np.n
     if not is_stray.any():
         return seen
     vectors = np.empty((len(xyz), seen.shape[1]), np.float32)
-    around = near(xyz, is_stray, blockwise.spec.voxel_size)
+    around = Vicinity(xyz, is_stray, blockwise.spec.voxel_size).within(1.5)
     vectors[~is_stray] = seen
     vectors[is_stray] = _vectors(blockwise, xyz[around], inputs[around])[is_stray[around]]
     return vectors

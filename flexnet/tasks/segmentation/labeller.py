@@ -80,7 +80,7 @@ class ScanLabeller(Predictor):
     def _label(self, runner: Runner) -> int:
         """Returns the number of points in the files that were due."""
         hardware.reuse_freed_memory()  # before the threads start, or each keeps its own heap
-        jobs, settings = SurveyJobs(runner), self.settings
+        jobs, settings = SurveyJobs(runner, min(2, torch.get_num_threads())), self.settings
         interpreter = Interpreter(self.spec, settings.units, settings.up_axis)
 
         # The files' headers. What cannot be written is refused before any work.
