@@ -10,7 +10,7 @@ import torch
 from ... import ops
 from .spec import ScanSpec
 
-_FEWEST, _NEIGHBORS = 200, 8
+_FEWEST, _NEIGHBORS, _MEASURED = 200, 8, 600
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,8 @@ def shape_of(xyz: np.ndarray, points: int) -> Shape | None:
         return None
     sizes = np.ptp(np.percentile(xyz, [0.5, 99.5], axis=0), axis=0)
     flat = torch.from_numpy(xyz[:, :2].copy())
-    squares, table = (t.numpy() for t in ops.KnnIndex(flat).query(flat, _NEIGHBORS + 1)[:2])
+    found = ops.KnnIndex(flat).query(flat[:: 1 + len(flat) // _MEASURED], _NEIGHBORS + 1)
+    squares, table = found[0].numpy(), found[1].numpy()
     reach = math.sqrt(np.median(squares[:, -1]))
     spacing = reach * math.sqrt(math.pi / _NEIGHBORS * len(xyz) / points)
     tallest = 0.0
