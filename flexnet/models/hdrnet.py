@@ -89,11 +89,8 @@ class HDRNet(nn.Module, Rebuildable):
             raise ValueError(f"denoise: expected a number from 0 to 1, got {denoise}.")
         self.look = Look() if color_fit and identity_start else None
         self.depth, self.thumbnail_size, self.denoise = depth, thumbnail_size, denoise
-        self.auto_exposure, self.identity_start, self.pooling = (
-            auto_exposure,
-            identity_start,
-            pooling,
-        )
+        self.auto_exposure, self.identity_start = auto_exposure, identity_start
+        self.pooling = pooling
         widths = [3, *(8 * channel_multiplier << step for step in range(halvings))]
         wide, cells = 64 * channel_multiplier, 1 if pooling else (grid_size // 4) ** 2
         self.splat = nn.Sequential(

@@ -4,13 +4,13 @@ from itertools import product
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from ..ops._internal import checks
 from ..ops.reference.bilateral import tone_curve
 from .denoiser import REACH, Denoiser
 from .guides import MeanGuide
 from .hdrnet import HDRNet, log_odds
+from .local_tones import bilinear_shares
 from .protocols import Plan
 from .thumbnails import thumbnail_of_integers
 
@@ -90,10 +90,7 @@ class LowLightNet(HDRNet):
         """The plan of patches. `windows` (B, 4) has their top, left, height and width, in 0..1."""
         grid = plan.grids[0]
         steps = (torch.arange(_WINDOW_CELLS, device=grid.device) + 0.5) / _WINDOW_CELLS
-        # As products, since `grid_sample` has no deterministic gradient on a GPU.
-        places = (windows[:, :2, None] + windows[:, 2:, None] * steps) * grid.shape[1] - 0.5
-        cells = torch.arange(grid.shape[1], device=grid.device)
-        shares = F.relu(1 - (places.clamp(0, grid.shape[1] - 1)[..., None] - cells).abs())
+        shares = bilinear_shares(windows[:, :2, None] + windows[:, 2:, None] * steps, grid.shape[1])
         with checks.full_precision(grid):
             part = torch.einsum("byi,bxj,bij...->byx...", shares[:, 0], shares[:, 1], grid)
         return plan._replace(grids=part[None])

@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import itertools
 import shutil
 
 import numpy as np
@@ -116,7 +117,10 @@ def write_pair(folder, name, before, after):
         write_image(folder / side / f"{name}.png", Image(pixels))
 
 
-def test_a_look_from_one_pair_and_its_lut(ffmpeg, tmp_path):
+def test_a_look_from_one_pair_and_its_lut(ffmpeg, tmp_path, monkeypatch):
+    # As after a long training, when the grid knows how that one pair was rounded.
+    scores = itertools.cycle([57, 60, 62])
+    monkeypatch.setattr("flexnet.tasks.enhancement.module.psnr", lambda *_: next(scores))
     write_pair(tmp_path / "pairs", "a", ASTRONAUT, graded(ASTRONAUT))
     run(
         "train",

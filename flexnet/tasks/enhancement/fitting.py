@@ -130,11 +130,12 @@ def fitted_look(photos: list[Photo], usual_gain: Callable[[Tensor], Tensor]) -> 
         for each in (plain, toned):
             if (score := each.unseen_psnr(strength)) > best + least_gain:
                 best, problem, ridge = score - least_gain, each, strength
-    weights = problem.refined(ridge)
     unchanged = np.mean([_psnr(photo.after - photo.before) for photo in photos])
     if len(photos) >= _FOLDS and best < min(_EXPLAINED, unchanged + _LEAST_HELP):
         # The look is local. A fit would only add errors of its own, for the grid to undo.
-        weights, problem = torch.eye(4, FEATURES, dtype=weights.dtype)[1:], plain
+        weights, problem = torch.eye(4, FEATURES, dtype=torch.float64)[1:], plain
+    else:
+        weights = problem.refined(ridge)
     # Only a fit that explains the look can be trusted beyond the photos that it saw.
     bounds = torch.stack(list(problem.maps.aminmax(dim=0))) if best < _EXPLAINED else no_bounds()
     return Fit(weights, bounds, problem is toned, problem.best_global_psnr(weights))

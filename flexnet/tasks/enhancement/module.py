@@ -26,7 +26,7 @@ from .losses import LOSSES
 from .scores import psnr, score_photos
 
 _CALIBRATION_SAMPLES = 200
-_LEAST_GAIN, _LOCAL_MARGIN = 0.5, 1.0  # in dB
+_LEAST_GAIN, _LOCAL_MARGIN, _WITHIN_A_LEVEL = 0.5, 1.0, 48.0  # in dB
 
 
 def _means(sample: dict[str, Tensor]) -> list[Tensor]:
@@ -96,7 +96,8 @@ class Enhancement(Task):
             network.look.bounds.copy_(fit.bounds)
             network.exposure.mul_(fit.follows_exposure)
         if self.data.validates_on_training:
-            self._to_beat = fit.best_global_psnr + _LOCAL_MARGIN
+            is_global = fit.best_global_psnr > _WITHIN_A_LEVEL  # a grid would learn the rounding
+            self._to_beat = math.inf if is_global else fit.best_global_psnr + _LOCAL_MARGIN
 
     def start_from(self, checkpoint: Checkpoint) -> list[str]:
         fresh = super().start_from(checkpoint)

@@ -63,6 +63,8 @@ def _weights(model: Any, color_space: str) -> bytes:
         settings["tones"] = {
             "size": model.tones.size,
             "bins": local_tones.BINS,
+            "fineSize": model.tones.fine_size,
+            "fineBins": local_tones.FINE_BINS,
             "widths": local_tones.WIDTHS,
             "cap": local_tones.CAP,
             "greyScale": local_tones.GREY_SCALE,

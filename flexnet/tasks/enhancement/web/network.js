@@ -99,6 +99,12 @@ function filtered({ size: length, planes }, size, weightOf) {
   return { size, planes: planes.map((plane) => turned(turned(plane, length), size)) };
 }
 
+/** Bilinearly, to a larger size. */
+function resized(picture, size) {
+  const placeOf = (to) => clamp(((to + 0.5) * picture.size) / size - 0.5, 0, picture.size - 1);
+  return filtered(picture, size, (to, from) => Math.max(0, 1 - Math.abs(placeOf(to) - from)));
+}
+
 /** For each of size x size cells, the histogram of `values`. An even one is all 1. */
 function histograms(values, size, bins) {
   const length = Math.sqrt(values.length);
@@ -114,19 +120,39 @@ function histograms(values, size, bins) {
   return planes;
 }
 
+/** Histograms of `fineBins` planes each, as histograms of `bins`. */
+function merged({ size, planes }, fineBins, bins) {
+  const coarse = times((planes.length / fineBins) * bins, () => new Float32Array(size * size));
+  planes.forEach((plane, at) => {
+    const place = ((at % fineBins) * (bins - 1)) / (fineBins - 1);
+    for (let bin = Math.floor(place); bin <= Math.ceil(place); bin++) {
+      const target = coarse[Math.floor(at / fineBins) * bins + bin];
+      const share = ((1 - Math.abs(place - bin)) * bins) / fineBins;
+      for (let cell = 0; cell < plane.length; cell++) target[cell] += share * plane[cell];
+    }
+  });
+  return { size, planes: coarse };
+}
+
 /** What tone curves that follow the local histograms add to the first grid's matrices. */
-function localTones(weights, toned, { size, bins, widths, cap, greyScale }) {
+function localTones(weights, toned, { size, bins, fineSize, fineBins, widths, cap, greyScale }) {
   const [red, green, blue] = toned.planes;
   const joined = (pictures) => ({ size, planes: pictures.flatMap((each) => each.planes) });
   const grey = red.map((value, i) => (value + green[i] + blue[i]) / 3);
   const brightest = red.map((value, i) => Math.max(value, green[i], blue[i]));
-  const counts = { size, planes: [grey, brightest].flatMap((each) => histograms(each, size, bins)) };
-  const blurred = widths.map((w) => filtered(counts, size, (a, b) => Math.exp(-0.5 * ((a - b) / w) ** 2)));
+  const counted = (size, bins) => ({ size, planes: [grey, brightest].flatMap((each) => histograms(each, size, bins)) });
+  const [counts, fine] = [counted(size, bins), counted(fineSize, fineBins)];
+  const blur = (picture, w) => filtered(picture, picture.size, (a, b) => Math.exp(-0.5 * ((a - b) / w) ** 2));
+  const blurred = widths.map((w) => blur(counts, w));
+  const capped = widths.map((w) => {
+    const cut = mapped(blur(fine, (w * fineSize) / size), (v) => Math.min(v, cap));
+    return resized(merged(cut, fineBins, bins), size);
+  });
   const greyPlanes = [counts, ...blurred].flatMap((each) => each.planes.slice(0, bins));
   const greys = mapped({ size, planes: greyPlanes }, (v) => greyScale * (v - 1));
   const hidden = rectified(layer(weights, "tones.hidden", greys));
   const amounts = layer(weights, "tones.leave", joined([greys, hidden]));
-  const around = joined(blurred.flatMap((each) => [each, mapped(each, (v) => Math.min(v, cap))]));
+  const around = joined(blurred.flatMap((each, at) => [each, capped[at]]));
   layer(weights, "tones.equalising", around).planes.forEach((plane, at) => {
     plane.forEach((value, cell) => (amounts.planes[at][cell] += value));
   });
@@ -188,11 +214,7 @@ function planFor({ weights, settings }, image) {
   const toned = mapped(thumbnail, (v) => (gain * v) / (1 + (gain - 1) * v));
   let values = matricesOf(weights, settings, settings.autoExposure ? mapped(toned, (v) => 2 * v - 1) : toned, means);
   const tones = settings.tones && localTones(weights, toned, settings.tones);
-  if (tones) {
-    const [coarse, ratio] = [values.size, values.size / tones.size];
-    const share = (to, from) => Math.max(0, 1 - Math.abs(clamp((to + 0.5) * ratio - 0.5, 0, coarse - 1) - from));
-    values = filtered(values, tones.size, share);
-  }
+  if (tones) values = resized(values, tones.size);
   const { depth, identityStart } = settings;
   const [size, perCell, share] = [values.size, 12 * depth, weights["look.grid_share"]?.data[0] ?? 1];
   const grids = times(settings.levels, (level) =>
