@@ -27,9 +27,16 @@ class Turns:
 
 
 def overlapped(
-    work: Callable[[T], R], items: Iterable[T], workers: int, ahead: int | None = None
+    work: Callable[[T], R],
+    items: Iterable[T],
+    workers: int,
+    ahead: int | None = None,
+    stop: Callable[[], None] = lambda: None,
 ) -> Generator[R, None, None]:
-    """`map`, on threads. Up to `ahead` items are taken before the first one's result is."""
+    """`map`, on threads. Up to `ahead` items are taken before the first one's result is.
+
+    After a failure or Ctrl-C, work that has begun is waited for. `stop` may cut that short.
+    """
     if workers == 1:
         yield from map(work, items)
         return
@@ -41,6 +48,9 @@ def overlapped(
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+    except BaseException:
+        stop()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
 

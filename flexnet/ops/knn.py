@@ -186,10 +186,12 @@ class KnnIndex:
             and self._tree[0] is not None
             and queries.is_cpu
             and not (searching.on_gpu_kernels(points) or needs_grad(queries, points))
-            and unpack_dual(queries).tangent is unpack_dual(points).tangent is None
+            and unpack_dual(queries).tangent is None
+            and unpack_dual(points).tangent is None
             and queries.dtype == points.dtype
             and queries.shape[1:] == points.shape[1:]
             and queries.is_contiguous()
+            and not queries.is_neg()
             and type(k) is int
             and searching.are_far_apart(queries.shape[0], points.shape[0], k, norm)
         )

@@ -113,8 +113,9 @@ class Survey:
         return tile, None
 
     def _look_at(self, paths: list[Path]) -> None:
-        readers = self.foreman.readers if len(paths) > 1 else 1
-        looks = overlapped(self._first_look, map(Tile, paths), readers)
+        shelf = self.shelf
+        shelf.readers = self.foreman.readers if len(paths) > 1 else 1
+        looks = overlapped(self._first_look, map(Tile, paths), shelf.readers, stop=shelf.stop)
         with contextlib.closing(looks), progress_bar("Reading files", len(paths)) as advance:
             for tile, error in looks:
                 self.tiles[tile.path] = tile
@@ -123,6 +124,7 @@ class Survey:
                 elif not tile.outline.system.is_assumed:  # else its neighbours may have more to say
                     self._attempt(tile, self._examine)
                 advance()
+        shelf.readers = 1
 
     def _read_as(self, tile: Tile, system: CoordinateSystem, crs: str | None) -> None:
         if replace(system, is_assumed=False) != replace(tile.outline.system, is_assumed=False):

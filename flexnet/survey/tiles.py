@@ -5,6 +5,7 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -70,7 +71,17 @@ class Shelf:
         """With `keeps_files`, a file's own decoded points are held too, to write a copy from."""
         self.open, self.label_of, self.keeps_files = open_file, label_of, keeps_files
         self.memory, self.scratch, self.disk, self.names = memory, scratch, 0, itertools.count()
-        self._lock = threading.Lock()
+        self.readers = 1  # threads that read at once. Each may take only its part of the memory.
+        self._lock, self._is_stopped = threading.Lock(), False
+
+    def stop(self) -> None:
+        """Makes every reading end at its next chunk."""
+        self._is_stopped = True
+
+    def _unless_stopped(self, records: np.ndarray) -> np.ndarray:
+        if self._is_stopped:
+            raise CancelledError
+        return records
 
     @property
     def has_room(self) -> bool:
@@ -108,7 +119,7 @@ class Shelf:
         system, label = replace(system_of(file)), self.label_of(file)
         reader, census = PointReader(file, reading, label, system), Census(bool(label))
         try:
-            with contextlib.closing(prefetched(reader)) as records:
+            with contextlib.closing(prefetched(map(self._unless_stopped, reader))) as records:
                 chunks = map(sorter.sorted, map(census.counted, records))
                 if hold:
                     self._hold(tile, reader, sorter, chunks)
@@ -138,9 +149,10 @@ class Shelf:
         self, tile: Tile, reader: PointReader, sorter: Sorter, chunks: Iterator[np.ndarray]
     ) -> None:
         file, share = reader.file, 0.55 if self.keeps_files else 1
+        room = self.memory / self.readers
         if self.keeps_files:
-            file.spare_memory, file.scratch = (1 - share) * self.memory, self.new_path(tile)
-        records = collected(chunks, reader.dtype, share * self.memory, self.new_path(tile))
+            file.spare_memory, file.scratch = (1 - share) * room, self.new_path(tile)
+        records = collected(chunks, reader.dtype, share * room, self.new_path(tile))
         tile.file, tile.store = file, FileStore(reader, sorter, records)
         memory = file.held_bytes + (0 if isinstance(records, Path) else records.nbytes)
         disk = sum(path.stat().st_size for path in tile.held.paths if path.exists())

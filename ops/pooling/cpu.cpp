@@ -63,14 +63,15 @@ template <class T, int kChannels>
 void sum_narrow_rows(Context context, const T* values, Graph graph, bool mean, Out out) {
   T* results = out.as<T>();
   for_each(context, out.shape[0], [=](int64_t row) {
-    T sums[kChannels] = {}, count = 0;
+    T sums[kChannels] = {};
+    int64_t count = 0;
     for (int64_t edge = graph.begin(row), end = graph.end(row); edge < end; ++edge) {
       const int64_t j = graph.indices[edge];
       if (!graph.has(j)) continue;
       ++count;
       for (int c = 0; c < kChannels; ++c) sums[c] += values[j * kChannels + c];
     }
-    const T divisor = greater(count, T(1));
+    const T divisor = T(greater<int64_t>(count, 1));
     for (int c = 0; c < kChannels; ++c) {
       results[row * kChannels + c] = mean ? sums[c] / divisor : sums[c];
     }

@@ -53,6 +53,11 @@ def test_paddings_and_gradients(dtype, padding, sides):
     )
 
 
+def test_a_view_that_is_only_marked_as_negated():
+    weights = torch.tensor(2j).conj().imag.reshape(1, 1, 1, 1)
+    assert ops.conv2d_hwcn(torch.ones(1, 1, 1, 1), weights).item() == -2
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_random_shapes_without_gradients(device, dtype, seed):
     draw = random.Random(seed)

@@ -1,13 +1,19 @@
 """Models in forked pools, and on several threads."""
 
+import signal
 import subprocess
 import sys
+import threading
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 
 import flexnet
+from flexnet.formats.clouds.lines import parse
+from flexnet.survey.records import PointReader
 from tests.survey.sites import village, write_las, write_parts
 
 POOL = """
@@ -45,3 +51,28 @@ def test_one_jobs_end_does_not_stop_another_on_the_same_model(tmp_path, monkeypa
             lambda n: model.predict_files(tmp_path / "in", tmp_path / str(n)), range(6)
         )
         assert [len(summary.written) for summary in summaries] == [3] * 6
+
+
+def test_threads_that_hide_warnings_leave_the_filters_as_they_were():
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda _: parse([b"1.5 2.5 3.5"] * 100_000, 3), range(8)))
+    assert warnings.filters == before
+
+
+def test_an_interrupt_does_not_wait_for_the_files_that_are_being_read(tmp_path, monkeypatch):
+    xyz, read, records = village(size=60)[0], [], PointReader.records
+    write_parts(tmp_path / "in", xyz, np.arange(len(xyz)) % 2)
+
+    def slowly(self, columns):
+        read.append(time.sleep(0.05))
+        if len(read) == 4:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return records(self, columns)
+
+    monkeypatch.setattr("torch.get_num_threads", lambda: 2)
+    monkeypatch.setattr("flexnet.formats.clouds.chunks.CHUNK_POINTS", 100)
+    monkeypatch.setattr(PointReader, "records", slowly)
+    with pytest.raises(KeyboardInterrupt):
+        flexnet.load("airborne").predict_files(tmp_path / "in", tmp_path / "out")
+    assert len(read) < 30 and not list(tmp_path.rglob(".partial*"))  # of 72 chunks

@@ -1,12 +1,12 @@
 """Rows of numbers as text, for ASCII PLY, ASCII PCD and delimited files."""
 
-import warnings
 from collections.abc import Iterator
 from itertools import islice
 from typing import IO
 
 import numpy as np
 
+from ..._quiet import quiet
 from .chunks import Columns
 
 
@@ -35,7 +35,7 @@ def _first_fault(lines: list[bytes] | list[str], width: int, delimiter: str | No
 def parse(lines: list[bytes] | list[str], width: int, delimiter: str | None = None) -> np.ndarray:
     """float64 (lines, width)."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # of an empty input
+        with quiet:  # of an empty input
             table = np.loadtxt(lines, delimiter=delimiter, comments=None, ndmin=2, quotechar='"')
     except ValueError as error:
         raise ValueError(_first_fault(lines, width, delimiter)) from error

@@ -1,6 +1,5 @@
 """Reading and writing photos of any format."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._files import PathLike, atomic, existing_file
+from ..._quiet import quiet
 from ...errors import InputError, refuse_loss
 from ..sidecars import write_sidecars
 from ..table import by_suffix, format_of, formats_of, handler_for
@@ -40,7 +40,7 @@ def read_image(path: PathLike) -> Image:
     path = existing_file(path)
     reader = _reader(path)
     try:
-        with warnings.catch_warnings(action="ignore"):  # of odd metadata, which is passed on as is
+        with quiet:  # of odd metadata, which is passed on as is
             image = reader.read(path)
             if image.icc_profile:
                 check_profile(image.icc_profile)

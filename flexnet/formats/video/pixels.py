@@ -1,6 +1,5 @@
 """Between a clip's own pixel format and RGB."""
 
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 from av.video.reformatter import Interpolation, VideoReformatter
 
+from ..._quiet import quiet
 from ...errors import InputError
 from ...ops.yuv import Coding
 from ..images.color import profile_of_codes
@@ -46,7 +46,7 @@ def _encoder_format(first: Any, offered: list[str]) -> str:
 
 
 def _planes(frame: Any, dtype: Any) -> list[torch.Tensor]:
-    with warnings.catch_warnings(action="ignore"):  # of a decoder's frame, which is only read
+    with quiet:  # of a decoder's frame, which is only read
         return [
             torch.from_numpy(np.frombuffer(p, dtype).reshape(p.height, -1)) for p in frame.planes
         ]

@@ -58,7 +58,9 @@ class Backend:
     def run(self, kernel: str, *args: Any) -> Any:
         """Call a kernel. Its outputs are contiguous, and on a GPU its first argument is there."""
         function = getattr(self.module, kernel)
-        arrays = [to_dlpack(a.contiguous()) if isinstance(a, Tensor) else a for a in args]
+        arrays = [
+            to_dlpack(a.resolve_neg().contiguous()) if isinstance(a, Tensor) else a for a in args
+        ]
         if not (self.gpu and args[0].is_cuda):
             return function(torch.get_num_threads(), 0, *arrays)
         with torch.cuda.device(args[0].device):

@@ -28,7 +28,7 @@ def is_plain(arguments: Sequence[Any]) -> bool:
     ):
         return False
     for each in arguments:
-        if each.is_meta if type(each) in _PLAIN else isinstance(each, Tensor):
+        if isinstance(each, Tensor) and (type(each) not in _PLAIN or each.is_meta):
             return False
     return True
 

@@ -4,7 +4,6 @@ import copy
 import functools
 import glob
 import logging
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +14,7 @@ import torch
 from torch import Tensor
 
 from ..._files import PathLike, existing_file, refuse_overwrite, user_path, watching_for_change
+from ..._quiet import quiet
 from ...batch.runner import Runner, Summary
 from ...batch.worklist import FileRules
 from ...data.pairs.finding import Pair
@@ -161,7 +161,7 @@ class PhotoEnhancer(Predictor):
             light = Light(self.profile)
             light.expose(deep, self._stops(light, deep), torch.from_numpy(out))
             return
-        with warnings.catch_warnings(action="ignore"):  # of a read-only array, which is only read
+        with quiet:  # of a read-only array, which is only read
             pixels = torch.from_numpy(data)
         self._render_integers(pixels, torch.from_numpy(out))
 

@@ -16,7 +16,7 @@ from ...formats.clouds.classes import GROUND, HIGH_NOISE, LOW_NOISE
 from ...survey.store import CELL_VOXELS
 from .heights import heights_above
 from .surfaces.checking import check_surfaces
-from .vicinity import Vicinity
+from .vicinity import ADJOINING, Vicinity
 
 _DEEP_VOXELS, _MOST_LOOKS = 3, 3
 # In ground cells around deep noise: what is labelled again, and the margin that is read with it.
@@ -99,7 +99,8 @@ class Classifier:
         """
         strays = find_strays(xyz, self.spec.voxel_size)
         classes, confidence = np.zeros(len(xyz), np.uint8), np.ones(len(xyz), np.float32)
-        seen = shown = due = strays == 0
+        clean = strays == 0
+        shown = due = clean  # what the network sees, and which of those take its answer
         for look in range(1, _MOST_LOOKS + 1):
             points, is_due = _rows(xyz, shown), _rows(due, shown)
             found = self._all_together(points, _rows(inputs, shown))
@@ -107,16 +108,17 @@ class Classifier:
             if look == _MOST_LOOKS:
                 break
             deep = self._deep_noise(points, found[0])
-            if len(deep := deep[is_due[deep]]) == 0:
+            if not is_due[deep].any():
                 break
-            seen[deep := np.flatnonzero(shown)[deep]] = False
-            due, shown = (seen & each for each in self._misled_by(xyz, deep))
+            noise = np.flatnonzero(shown)[deep[is_due[deep]]]
+            clean[noise] = False
+            due, shown = (clean & each for each in self._misled_by(xyz, noise))
         for kind, role in ((LOW, LOW_NOISE), (HIGH, HIGH_NOISE)):
             if (noise := self.spec.class_with(role)) is not None:
                 classes[strays == kind] = noise
                 strays[strays == kind] = 0
         if (left := strays != 0).any():  # with no class for noise, they get the network's guess
-            around = Vicinity(xyz, left, self.spec.voxel_size).within(1.5)
+            around = Vicinity(xyz, left, self.spec.voxel_size).within(ADJOINING)
             found = self._all_together(_rows(xyz, around), _rows(inputs, around))
             classes[left], confidence[left] = (values[left[around]] for values in found)
         return classes, confidence

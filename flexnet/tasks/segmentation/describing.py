@@ -9,7 +9,7 @@ from ...survey.engine import Survey
 from ...survey.records import points_of
 from .blockwise import Blockwise, Ground
 from .classifying import as_tensors
-from .vicinity import Vicinity
+from .vicinity import ADJOINING, Vicinity
 
 
 def _vectors(blockwise: Blockwise, xyz: np.ndarray, inputs: np.ndarray) -> np.ndarray:
@@ -25,7 +25,7 @@ def _of_block(blockwise: Blockwise, xyz: np.ndarray, inputs: np.ndarray) -> np.n
     if not is_stray.any():
         return seen
     vectors = np.empty((len(xyz), seen.shape[1]), np.float32)
-    around = Vicinity(xyz, is_stray, blockwise.spec.voxel_size).within(1.5)
+    around = Vicinity(xyz, is_stray, blockwise.spec.voxel_size).within(ADJOINING)
     vectors[~is_stray] = seen
     vectors[is_stray] = _vectors(blockwise, xyz[around], inputs[around])[is_stray[around]]
     return vectors

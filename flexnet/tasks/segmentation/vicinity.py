@@ -7,6 +7,8 @@ from ... import ops
 from ...survey.blocks import SPARSE_CELL_POINTS, lots_of
 from ...survey.store import CELL_VOXELS, grouped
 
+ADJOINING = 1.5  # the reach of a cell and the eight around it
+
 
 class Vicinity:
     """Of the `chosen` ones among the points `xyz` (N, 3). Reaches are in ground cells."""
