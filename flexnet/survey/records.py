@@ -57,7 +57,7 @@ def is_withheld(columns: Columns) -> np.ndarray:
 def _count_echoes(number: np.ndarray, total: np.ndarray) -> list[int]:
     """Of the pulses with several returns: the returns numbered 0, 1, and as high as their total."""
     number, total = np.ascontiguousarray([number, total])
-    return [np.count_nonzero((number == each) & (total >= 2)) for each in (0, 1, total)]
+    return [int(np.count_nonzero((number == each) & (total >= 2))) for each in (0, 1, total)]
 
 
 def _echo_shifts(zeros: int, ones: int, lasts: int) -> list[float]:

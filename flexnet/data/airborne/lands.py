@@ -130,7 +130,7 @@ def rocks(random: Random, count: int) -> Patch:
 def mountains(random: Random, count: int) -> Patch:
     """Bare, steep rock with tors on it, scanned thinly from far above."""
     xy, reach = footprints(random, log_uniform(random, 0.25, 4), count)
-    relief = Rocks(random, random.uniform(0.2, 0.9), reach, tors=random.integers(3, 14))
+    relief = Rocks(random, random.uniform(0.2, 0.9), reach, tors=int(random.integers(3, 14)))
     pulses = Pulses(random, xy, relief(xy))
     if random.random() < 0.3:
         _add_scattered_plants(pulses, relief, reach)

@@ -144,6 +144,7 @@ def nearest(
 ) -> Found:
     """int32 indices select the packed form of the results, int64 PyTorch3D's."""
     backend = backend_for(queries)
+    inputs: list[Tensor | None]
     if tree is None or k * len(queries) == 0:
         usable = points.nan_to_num(math.nan, math.nan, math.nan)
         kernel, inputs = "knn_brute_search", [usable, offsets, queries]
