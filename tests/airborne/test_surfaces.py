@@ -9,7 +9,7 @@ import flexnet
 from flexnet.tasks.segmentation.surfaces.checking import check_surfaces
 from flexnet.tasks.segmentation.surfaces.pieces import pieces_of
 
-GROUND, VEGETATION, BUILDING, LOW_NOISE, WATER, BRIDGE = 1, 2, 3, 4, 6, 9
+OTHER, GROUND, VEGETATION, BUILDING, LOW_NOISE, WATER, BRIDGE = 0, 1, 2, 3, 4, 6, 9
 each_seed = pytest.mark.parametrize("seed", range(3))
 
 
@@ -17,10 +17,9 @@ each_seed = pytest.mark.parametrize("seed", range(3))
 def checked():
     spec = flexnet.load("airborne").spec
 
-    def check(xyz, classes, confidence=0.8):
-        """The network's second choice is vegetation."""
+    def check(xyz, classes, confidence=0.8, second=VEGETATION):
         scores, classes = np.zeros((len(xyz), 10), np.float32), classes.astype(np.uint8)
-        scores[:, VEGETATION] = 1 - confidence
+        scores[np.arange(len(xyz)), second] = 1 - confidence
         scores[np.arange(len(xyz)), classes] = confidence
         check_surfaces(xyz + [7e5, 6e6, 300], scores, classes, spec)
         return classes
@@ -113,6 +112,46 @@ def test_a_sea_may_swell_where_paving_that_returns_every_pulse_may_not(checked):
     returned = (classes == GROUND) | (random.random(len(xyz)) < 0.3)
     xyz, classes = xyz[returned], classes[returned]
     assert np.mean(checked(xyz, classes)[classes == WATER] == WATER) > 0.95
+
+
+@each_seed
+def test_paving_that_the_network_mostly_takes_for_ground_is_no_water(checked, seed):
+    xyz = land(seed)
+    away = np.hypot(*xyz[:, :2].T)
+    xyz[:, 2] += (0.3 * (away - 20)).clip(0)
+    chance = np.random.default_rng(seed).random(len(xyz))
+    for share, expected in ((0.3, GROUND), (0.9, WATER)):
+        is_wet = (away < 20) & (chance < share)
+        assert (checked(xyz, np.where(is_wet, WATER, GROUND))[is_wet] == expected).all()
+
+
+@each_seed
+def test_a_terrace_is_ground_and_a_house_on_a_slope_is_not(checked, seed):
+    """Both are level with the land behind them. Only the terrace is so along its sides too."""
+    xyz = land(seed)
+    x, y = xyz[:, :2].T
+    is_top = (np.abs(x) < 10) & (np.abs(y) < 10)
+    classes, second = np.where(is_top, BUILDING, GROUND), np.where(is_top, GROUND, VEGETATION)
+    terrace = xyz + np.outer(x > -10, [0, 0, 4])
+    assert np.mean(checked(terrace, classes, 0.7, second)[is_top] == GROUND) > 0.9
+    np.testing.assert_array_equal(checked(terrace, classes, 0.97, second), classes)
+    house = xyz + np.outer(np.where(is_top, 10, x), [0, 0, 0.4])
+    assert np.mean(checked(house, classes, 0.7, second)[is_top] == BUILDING) > 0.85
+
+
+@each_seed
+@pytest.mark.parametrize("slope", [0, 0.5])
+def test_a_close_call_is_ground_if_it_lies_on_sure_ground(checked, seed, slope):
+    xyz = land(seed, slope=slope)
+    kind = np.arange(len(xyz)) % 30  # 0 lies on the ground, 1 is above it, and 2 is another class
+    xyz[kind == 1, 2] += 0.8
+    classes = np.select([kind < 2, kind == 2], [VEGETATION, OTHER], GROUND)
+    second = np.where(kind < 3, GROUND, VEGETATION)
+    found = checked(xyz, classes, np.where(kind < 3, 0.7, 0.95), second)
+    np.testing.assert_array_equal(found[kind > 0], classes[kind > 0])
+    assert np.mean(found[kind == 0] == GROUND) > 0.99  # a slope seen from one side is damped
+    np.testing.assert_array_equal(checked(xyz, classes, 0.7, second), classes)
+    np.testing.assert_array_equal(checked(xyz, classes, 0.95, second), classes)
 
 
 def test_a_deck_must_meet_the_ground(checked):

@@ -3,8 +3,15 @@
 import numpy as np
 
 from ....data.scans.spec import ScanSpec
-from ....formats.clouds.classes import BRIDGE, BUILDING, GROUND, LOW_NOISE, WATER
+from ....formats.clouds.classes import (
+    BRIDGE,
+    BUILDING,
+    GROUND,
+    LOW_NOISE,
+    WATER,
+)
 from .ground import Ground
+from .missed import missed_ground
 from .pieces import Nodes
 from .water import water_among
 
@@ -22,7 +29,7 @@ def check_surfaces(
     wet, points = points_of(water)
     if len(wet):
         dry, land = points_of(ground)
-        stays, joins = water_among(points, land)
+        stays, joins = water_among(points, land, scores[np.concatenate([wet, dry]), water])
         classes[wet[~stays]], classes[dry[joins]] = ground, water
     rows, points = points_of(ground)
     if len(rows) == 0:
@@ -41,3 +48,7 @@ def check_surfaces(
     others = scores[dropped]
     others[:, [ground, water, bridge]] = -1
     classes[dropped], classes[rows[is_roof]] = others.argmax(1), building
+    sureness = terrain.nodes.means(np.where(classes[rows] == ground, scores[rows, ground], np.nan))
+    odds = scores[:, ground].copy()
+    odds[rows] = 0  # what was dropped stays so
+    classes[missed_ground(xyz, odds, classes, spec, terrain.nodes.xyz, sureness)] = ground

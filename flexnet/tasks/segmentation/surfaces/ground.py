@@ -2,24 +2,12 @@
 
 import numpy as np
 
-from .pieces import Nodes, around, gaps, means_by, pieces_of, planes
+from .pieces import Nodes, around, gaps, means_by, pieces_of, planes, smooth_pieces
 
-_NEIGHBORS, _FARTHEST_NEIGHBOR = 9, 12.0
+_NEIGHBORS = 9
 # In nodes. A piece is held against the larger ones that have passed. The largest pass unchecked.
 _PIECE_SIZES = 3000, 300, 30, 5, 0
 _SURE, _TINY = 0.93, 30  # a piece stays if the network is this sure of it, unless it is tiny
-
-
-def _smooth_pieces(nodes: np.ndarray) -> np.ndarray:
-    """Neighbours are joined if the step between them is small, or follows the slope at both."""
-    table = around(nodes, nodes, _NEIGHBORS, _FARTHEST_NEIGHBOR)
-    local = (nodes - nodes[0]).astype(np.float32)
-    x, y, z = (each.take(table) - each[:, None] for each in np.ascontiguousarray(local.T))
-    distance, slopes = np.sqrt(x * x + y * y), planes(nodes, table, nodes)[:, 1:].T
-    is_joined = np.abs(z) < np.minimum(0.3 + distance, 1.3)
-    here, there = slopes[:, :, None], slopes.take(table, axis=1)
-    misses = np.maximum(*(np.abs(z - along * x - across * y) for along, across in (here, there)))
-    return pieces_of(table, is_joined | (misses < 0.3 + 0.15 * distance))
 
 
 class Ground:
@@ -27,7 +15,7 @@ class Ground:
 
     def __init__(self, xyz: np.ndarray) -> None:
         self.nodes = Nodes.of(xyz, 1.0, 1.5)
-        self.piece = _smooth_pieces(self.nodes.xyz)
+        self.piece = smooth_pieces(self.nodes.xyz)
         self.sizes = np.bincount(self.piece)
 
     def _shares(self, rows: np.ndarray, part: np.ndarray, whole: np.ndarray) -> np.ndarray:

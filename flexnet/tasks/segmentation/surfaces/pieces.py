@@ -63,3 +63,15 @@ def planes(known: np.ndarray, table: np.ndarray, places: np.ndarray) -> np.ndarr
 def gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """(n): how far apart two sets of points (n, 3) are, seen from above."""
     return np.hypot(first[:, 0] - second[:, 0], first[:, 1] - second[:, 1])
+
+
+def smooth_pieces(nodes: np.ndarray) -> np.ndarray:
+    """Neighbours are joined if the step between them is small, or follows the slope at both."""
+    table = around(nodes, nodes, count=9, reach=12.0)
+    local = (nodes - nodes[0]).astype(np.float32)
+    x, y, z = (each.take(table) - each[:, None] for each in np.ascontiguousarray(local.T))
+    distance, slopes = np.sqrt(x * x + y * y), planes(nodes, table, nodes)[:, 1:].T
+    is_joined = np.abs(z) < np.minimum(0.3 + distance, 1.3)
+    here, there = slopes[:, :, None], slopes.take(table, axis=1)
+    misses = np.maximum(*(np.abs(z - along * x - across * y) for along, across in (here, there)))
+    return pieces_of(table, is_joined | (misses < 0.3 + 0.15 * distance))

@@ -8,6 +8,7 @@ _FEWEST_NODES = 6  # of 3 by 3 m
 _MOST_TILT = 0.004
 _CALM, _BANK_HEIGHT = 0.03, 0.08  # how far calm water strays from its level, and the lowest bank
 _SPARSE = 0.6  # of the returns that the land around gives
+_LEAST_ODDS = 0.55
 
 
 def _crowding(nodes: Nodes) -> np.ndarray:
@@ -25,10 +26,13 @@ def _is_level(nodes: np.ndarray, waves: float) -> bool:
     return bool(is_even and (fall < 0.15 + 2 * waves or np.hypot(*plane[:2]) < _MOST_TILT))
 
 
-def water_among(water: np.ndarray, ground: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def water_among(
+    water: np.ndarray, ground: np.ndarray, odds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Which points of supposed `water` (N, 3), and of supposed `ground` (M, 3), are water.
 
     A region stays if it is level and below its banks. Ground beside it, at its level, joins it.
+    With that ground, its mean `odds` (N + M) of being water must be better than even.
     """
     nodes = Nodes.of(water, 3.0, 20.0)
     table = around(nodes.xyz, nodes.xyz, 9, 10.0)
@@ -58,6 +62,10 @@ def water_among(water: np.ndarray, ground: np.ndarray) -> tuple[np.ndarray, np.n
         if passes[first := piece[rows[0]]]:
             passes[first] = _is_level(nodes.xyz[rows], waves[first])
 
+    at_level = np.abs(height) < 0.01 + 2 * waves[region]
+    members = np.concatenate([piece[nodes.of_point], region[at_level]])
+    odds = np.concatenate([odds[: len(water)], odds[len(water) + near[at_level]]])
+    passes &= means_by(members, odds, len(sizes)) > _LEAST_ODDS
     joins = np.zeros(len(ground), bool)
-    joins[near] = passes[region] & (np.abs(height) < 0.01 + 2 * waves[region])
+    joins[near] = passes[region] & at_level
     return passes[piece][nodes.of_point], joins
