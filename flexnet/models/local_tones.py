@@ -13,7 +13,7 @@ CAP = 2.5  # times an even histogram's height. The fine bins are also seen cut o
 GREY_SCALE = 0.15  # of the grey histograms, as the layers see them
 _HISTOGRAMS = 2 * len(WIDTHS) * 2  # of grey and of the brightest colour, whole and capped
 _GREYS = BINS * (1 + len(WIDTHS))
-_SPEED = 3.0  # so that the shared weights learn before the others know the photos by heart
+_SPEED = 10.0  # so that one epoch is enough for the shared weights
 
 
 def bilinear_shares(places: Tensor, size: int) -> Tensor:

@@ -11,6 +11,8 @@ import pytest
 import skimage
 import tifffile
 import torch
+from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import LambdaCallback
 
 import flexnet
 from benchmarks.photos import graded
@@ -305,3 +307,19 @@ def test_the_fit_of_a_local_look_does_not_run_away_on_an_unusual_photo(real_data
     assert worst_loss() > 3
     model.look.bounds.copy_(fit.bounds)
     assert worst_loss() < 1
+
+
+@pytest.mark.parametrize(
+    ("limits", "waits"),
+    [({"max_epochs": 5}, True), ({"max_epochs": 4}, False), ({"max_steps": 6}, False)],
+)
+def test_a_long_runs_first_epoch_trains_only_the_shared_tones(tmp_path, limits, waits):
+    write_pair(tmp_path, "a", ASTRONAUT, ASTRONAUT // 2 + 30)
+    model, begun = HDRNet(grid_size=4, thumbnail_size=32, local_tones=2), []
+    parts = model.tones.shared, model.tones.leave.weight, model.matrices.weight
+    watch = LambdaCallback(on_train_epoch_end=lambda *_: begun.append([p.any() for p in parts]))
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    data = ImagePairs(root=str(tmp_path), thumbnail_size=32, steps_per_epoch=3)
+    trainer = Trainer(accelerator="cpu", limit_val_batches=0, callbacks=watch, **limits, **quiet)
+    trainer.fit(Enhancement(model=model), datamodule=data)
+    assert begun[:2] == [[True, not waits, not waits], [True] * 3]

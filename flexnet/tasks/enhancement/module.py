@@ -26,6 +26,7 @@ from .losses import LOSSES
 from .scores import psnr, score_photos
 
 _CALIBRATION_SAMPLES = 200
+_LONG_RUN = 5  # epochs, of which one can be spared
 _LEAST_GAIN, _LOCAL_MARGIN, _WITHIN_A_LEVEL = 0.5, 1.0, 48.0  # in dB
 
 
@@ -60,6 +61,7 @@ class Enhancement(Task):
             one_of("loss", loss, *LOSSES)
         self.criterion = LOSSES[loss] if isinstance(loss, str) else loss
         self._to_beat = -math.inf  # for the grid, where validation sees only the training pairs
+        self._waiting: list[Tensor] = []  # the weights that sit out the first epoch
         if self.data is not None:
             self.meet_data()
 
@@ -107,6 +109,29 @@ class Enhancement(Task):
         else:
             self._to_beat = -math.inf
         return fresh
+
+    def on_train_start(self) -> None:
+        """A new model's first epoch trains only its guides and the shared weights of its tones.
+
+        Those few cannot learn a dozen photos by heart. If the rest do, this epoch stays the best.
+        """
+        super().on_train_start()
+        model, self._waiting = self._networks[0], []
+        per_epoch = self.trainer.num_training_batches / self.trainer.accumulate_grad_batches
+        is_long = self.total_steps >= _LONG_RUN * per_epoch
+        if (
+            is_long
+            and isinstance(model, HDRNet)
+            and model.tones
+            and not model.matrices.weight.any()
+        ):
+            first, named = ("guides.", "tones.shared"), model.named_parameters()
+            self._waiting = [weights for name, weights in named if not name.startswith(first)]
+
+    def on_before_optimizer_step(self, optimizer: Any) -> None:
+        for weights in self._waiting if self.current_epoch == 0 else ():
+            weights.grad = None
+        super().on_before_optimizer_step(optimizer)
 
     def _choose_grid_share(self, pairs: list[Pair]) -> None:
         """The grid is kept as far as it helps: on unseen photos, or beyond any global map."""
