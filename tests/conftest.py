@@ -3,6 +3,7 @@ import gc
 import logging
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -71,6 +72,12 @@ def own_home(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A shell's background jobs ignore Ctrl-C, and so does Lightning after the first one."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

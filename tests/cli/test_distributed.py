@@ -1,10 +1,12 @@
 import os
+import signal
 import socket
 import subprocess
 
 import pytest
 
 from flexnet.data.steps import _SampleNumbers
+from flexnet.training.ranks import launch
 from tests.commands import ROOT, SCANS, installed, last_checkpoint, metrics, run, run_installed
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -96,3 +98,12 @@ def test_a_sweep_through_submitit(scans, tmp_path):
     first, second = (last_checkpoint(tmp_path / job)["weights"]["classify.weight"] for job in "01")
     assert not first.equal(second)
     assert all(metrics(tmp_path / job)["confusion"] for job in "01")
+
+
+def test_a_launch_gives_the_signals_back():
+    def handlers():
+        return [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+
+    before = handlers()
+    assert launch(int, 2) == [0, 0]
+    assert handlers() == before

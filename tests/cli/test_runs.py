@@ -79,8 +79,6 @@ def test_the_seed_alone_decides_the_result(straight, scans, tmp_path):
 
 
 def stop_in_third_epoch(monkeypatch, stop):
-    # A shell's background jobs ignore Ctrl-C, and so does Lightning after the first one.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     loss = Segmentation.loss
 
     def stopping(task, batch):
