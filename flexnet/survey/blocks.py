@@ -57,9 +57,9 @@ def _sample(
     batches = np.flatnonzero(np.diff(counts.cumsum() // _SAMPLED_AT_ONCE)) + 1
     for batch in np.split(np.arange(len(spans)), batches):
         records = store.read(spans[batch])
-        lots = lots_of(records["xyz"])
-        is_drawn = lots < shares[batch].repeat(counts[batch])
-        is_drawn &= parts == 1 or (lots * 2**20).astype(np.int64) % parts == part
+        # By the lots' leading digits. At map coordinates, they have only five.
+        lots = lots_of(records["xyz"]) / shares[batch].repeat(counts[batch])
+        is_drawn = (part / parts <= lots) & (lots < (part + 1) / parts)
         yield take_records(records, np.flatnonzero(is_drawn))
 
 
@@ -132,7 +132,7 @@ def plan_blocks(
 ) -> list[Block]:
     """For the spans that are `owned`, or else for all. `within` a block, they share its points."""
     if within and within.parts > 1:
-        parts = within.part, within.part + within.parts
+        parts = 2 * within.part, 2 * within.part + 1
         return [replace(within, part=part, parts=2 * within.parts) for part in parts]
     margin = math.ceil(limits.overlap / CELL_VOXELS)
     wide = max(margin, math.ceil(limits.context / CELL_VOXELS))

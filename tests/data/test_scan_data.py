@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,9 @@ from flexnet.data.scans import store
 from flexnet.data.scans.streets import street_scene
 from flexnet.errors import InputError
 from flexnet.survey.blocks import Limits, plan_blocks
+from flexnet.survey.records import record_type
+from flexnet.survey.store import Sorter
+from flexnet.survey.tiles import FileStore
 
 
 def field(path, count=20_000, side=100, **extra):
@@ -103,6 +108,28 @@ def test_tiles_fit_the_memory_budget_even_in_one_dense_spot(tmp_path):
     assert sorted(np.concatenate([records["row"][:own] for records, own in reads])) == list(
         range(20_000)
     )
+
+
+@pytest.mark.parametrize("parts", [2, 3, 4, 8])
+def test_a_dense_spot_at_map_coordinates_is_shared_evenly_and_can_be_shared_again(parts):
+    records = np.zeros(24_000, record_type(0))
+    records["xyz"] = np.random.default_rng(0).random((24_000, 3)) * 3 + [627200, 6441600, 90]
+    records["row"] = np.arange(24_000)
+    sorter = Sorter(8.0)
+    held = sorter.sorted(records)
+    reader = SimpleNamespace(dtype=held.dtype, rows=len(held), origin=None, scales=dict)
+    spot, limits = FileStore(reader, sorter, held), Limits(10**6, 24_500 / parts, 32)
+
+    def rows_of(block):
+        found, own = block.read(spot)
+        return found["row"][:own].tolist()
+
+    blocks = plan_blocks(spot, limits)
+    assert sorted(row for block in blocks for row in rows_of(block)) == list(range(24_000))
+    for block in blocks:
+        first, second = map(rows_of, plan_blocks(spot, limits, within=block))
+        assert sorted(first + second) == sorted(rows_of(block))
+        assert [len(first), len(second)] == pytest.approx([12_000 / parts] * 2, rel=0.1)
 
 
 def test_missing_data_is_explained(tmp_path):
