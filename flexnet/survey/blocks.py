@@ -46,7 +46,7 @@ def _cell_points(store: Store, spans: np.ndarray) -> np.ndarray:
 
 def lots_of(xyz: np.ndarray) -> np.ndarray:
     """(N) in 0..1, as if drawn at random, but the same for a point in whichever file it comes."""
-    mixed = xyz @ [7919.137, 4391.571, 6151.913]
+    mixed = 7919.137 * xyz[:, 0] + 4391.571 * xyz[:, 1] + 6151.913 * xyz[:, 2]
     return mixed - np.floor(mixed)
 
 
@@ -94,7 +94,7 @@ class Block:
         """
         spans, shares = self.shares(store)
         weights = 1 + 4 / (1 + _cell_points(store, spans) / 40)
-        return float(store.spans["count"][spans] @ (shares * weights))
+        return float(np.sum(store.spans["count"][spans] * shares * weights))
 
     def read(self, store: Store, owned: np.ndarray | None = None) -> tuple[np.ndarray, int]:
         """The records, not to be changed, and how many at the front are the block's own.

@@ -69,7 +69,7 @@ def rim_of(xyz: np.ndarray) -> list[list[float]]:
     # Seen along its own axes, and made as wide as long, even a thin strip shows its corners.
     evened = np.linalg.svd(xy - xy.mean(0), full_matrices=False)[0]
     ways = np.stack([np.cos(angles), np.sin(angles)])[: evened.shape[1]]
-    return xy[np.unique((ways.T @ evened.T).argmax(1))].tolist()
+    return xy[np.unique(np.einsum("dw,nd->wn", ways, evened).argmax(1))].tolist()
 
 
 class Census:

@@ -35,6 +35,14 @@ def _rows(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return values if chosen.all() else values.compress(chosen, axis=0)
 
 
+def _highest(scores: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """`scores.max(0)` for (classes, N), in steps that vectorise on a CPU."""
+    best, last = scores.amax(0), len(scores) - 1
+    countdown = torch.arange(last, -1, -1, device=scores.device).byte()
+    places = last - (scores == best).view(torch.uint8).mul_(countdown[:, None]).amax(0)
+    return best.cpu().numpy(), places.cpu().numpy()
+
+
 @dataclass(frozen=True)
 class Classifier:
     network: Any
@@ -64,17 +72,18 @@ class Classifier:
                 self._logits(points, features, offsets, vote).T / self.spec.temperature
                 for vote in range(self.votes)
             )
-            scores = functools.reduce(torch.add, (logits.softmax(0) for logits in each)).T
+            scores = functools.reduce(Tensor.add_, (logits.softmax(0) for logits in each))
+            scores /= self.votes
         else:
-            scores = self._logits(points, features, offsets, 0)
-        best, places = (values.cpu().numpy() for values in scores.max(1))
-        classes = np.arange(len(self.spec.classes), dtype=np.uint8)[self.allowed][places]
+            scores = self._logits(points, features, offsets, 0).T.contiguous()
+        best, places = _highest(scores)
+        classes = np.arange(len(self.spec.classes), dtype=np.uint8)[self.allowed].take(places)
         if self.spec.checks_surfaces and not self.spec.categories:
-            odds = scores.cpu().numpy() / self.votes
+            odds = scores.cpu().numpy().T
             check_surfaces(xyz, odds, classes, self.spec)
             changed = np.flatnonzero(classes != places)
-            best[changed] = odds[changed, classes[changed]] * self.votes
-        return classes, best / self.votes
+            best[changed] = odds[changed, classes[changed]]
+        return classes, best
 
     def _deep_noise(self, xyz: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """The rows of the points that it took for noise, and that lie well under its ground."""
