@@ -1,7 +1,10 @@
-"""Which rank of a distributed job this process is. torchrun's variables say, whoever set them."""
+"""This process: its signals, and its rank, which torchrun's variables give, whoever set them."""
 
+import contextlib
 import os
+import signal
 import sys
+from collections.abc import Callable, Iterator
 
 
 def world() -> tuple[int, int]:
@@ -26,3 +29,17 @@ def is_first_rank() -> bool:
 def is_under_submitit() -> bool:
     """Such a job must outlive SIGTERM: submitit requeues it on the signal that follows."""
     return "SUBMITIT_EXECUTOR" in os.environ
+
+
+@contextlib.contextmanager
+def signal_handlers(**handlers: Callable[..., object]) -> Iterator[None]:
+    """Sets those that are named, as in `SIGTERM=stop`. Afterwards, every one is as it was."""
+    before = {number: signal.getsignal(number) for number in signal.valid_signals()}
+    try:
+        for name, handler in handlers.items():
+            signal.signal(signal.Signals[name], handler)
+        yield
+    finally:
+        for number, former in before.items():
+            if former is not None and signal.getsignal(number) != former:
+                signal.signal(number, former)

@@ -2,12 +2,11 @@
 
 import contextlib
 import logging
-import signal
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-from .._process import is_under_submitit
+from .._process import is_under_submitit, signal_handlers
 from .._terminal import printable, say
 from ..errors import InputError, describe, is_debugging, is_out_of_memory
 
@@ -38,11 +37,9 @@ def reported() -> Iterator[None]:
     log.propagate = False
     for codec in ("imagecodecs", "tifffile"):  # their remarks on files that read well
         logging.getLogger(codec).setLevel(logging.CRITICAL)
-    previous = signal.getsignal(signal.SIGTERM)
-    if not is_under_submitit():
-        signal.signal(signal.SIGTERM, _terminate)
     try:
-        yield
+        with signal_handlers() if is_under_submitit() else signal_handlers(SIGTERM=_terminate):
+            yield
     except (InputError, OSError, MemoryError, RuntimeError) as error:
         if is_debugging() or (isinstance(error, RuntimeError) and not is_out_of_memory(error)):
             raise
@@ -50,5 +47,3 @@ def reported() -> Iterator[None]:
         raise SystemExit(1) from None
     except KeyboardInterrupt:
         raise SystemExit(130) from None
-    finally:
-        signal.signal(signal.SIGTERM, previous)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from .._files import remove_leftovers, scratch_folder
+from .._process import signal_handlers
 from ..batch import journal
 
 _CRASHES = {"SIGABRT", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"}
@@ -44,7 +45,7 @@ def _exit_code(command: Callable[[], None]) -> int:
     """Of a child that runs `command`; negative for a signal. Requests to stop are passed on."""
     child = multiprocessing.Process(target=_as_child, args=(command,))
     child.start()
-    pid, stops = child.pid, (signal.SIGINT, signal.SIGTERM)
+    pid = child.pid
     assert pid is not None
 
     def pass_on(number: int, _frame: object) -> None:
@@ -52,10 +53,8 @@ def _exit_code(command: Callable[[], None]) -> int:
         if sys.platform != "win32":
             os.kill(pid, number)
 
-    before = [signal.signal(stop, pass_on) for stop in stops]
-    child.join()
-    for stop, handler in zip(stops, before, strict=True):
-        signal.signal(stop, handler)
+    with signal_handlers(SIGINT=pass_on, SIGTERM=pass_on):
+        child.join()
     return child.exitcode or 0
 
 

@@ -6,7 +6,6 @@ With one process, all this does nothing.
 import contextlib
 import logging
 import os
-import signal
 import sys
 import tempfile
 import uuid
@@ -17,7 +16,7 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
-from .._process import on_this_machine, world
+from .._process import on_this_machine, signal_handlers, world
 from ..errors import InputError
 
 T = TypeVar("T")
@@ -51,18 +50,6 @@ def _as_rank(job: Callable[[], T], threads: int) -> T:
     return job()
 
 
-@contextlib.contextmanager
-def _signal_handlers_kept() -> Iterator[None]:
-    """torch's launcher leaves its own behind, and Ctrl-C then raises no KeyboardInterrupt."""
-    before = {number: signal.getsignal(number) for number in signal.valid_signals()}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            if handler is not None and signal.getsignal(number) != handler:
-                signal.signal(number, handler)
-
-
 def launch(job: Callable[[], T], count: int) -> list[T]:
     """The results of `job` on `count` ranks of this machine. If one fails, all are stopped.
 
@@ -76,7 +63,8 @@ def launch(job: Callable[[], T], count: int) -> list[T]:
 
     for name in ("torch.distributed.elastic", "torch.multiprocessing.spawn"):
         logging.getLogger(name).setLevel(logging.CRITICAL)  # a rank reports its own failure
-    with tempfile.TemporaryDirectory() as folder, _signal_handlers_kept():
+    # The launcher leaves its own handlers behind, and Ctrl-C would raise no KeyboardInterrupt.
+    with tempfile.TemporaryDirectory() as folder, signal_handlers():
         config = LaunchConfig(
             min_nodes=1,
             max_nodes=1,
