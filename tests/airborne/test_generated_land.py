@@ -6,7 +6,16 @@ import pytest
 from flexnet.data.airborne import lands
 from flexnet.data.airborne.instruments import as_surveyed
 from flexnet.data.airborne.power_lines import with_power_line
-from flexnet.data.airborne.pulses import BRIDGE, GROUND, WATER, WIRE, Pulses, footprints, nearest
+from flexnet.data.airborne.pulses import (
+    BRIDGE,
+    BUILDING,
+    GROUND,
+    WATER,
+    WIRE,
+    Pulses,
+    footprints,
+    nearest,
+)
 from flexnet.data.airborne.relief import Relief
 from flexnet.data.airborne.waters import add_canal, add_lake
 
@@ -47,3 +56,16 @@ def test_wires_hang_above_the_ground_and_decks_meet_it():
             steps.append(np.abs(deck[:, 2] - ground[nearest(ground, deck, 1)[:, 0], 2]).min())
     assert len(clearances) > 500 and np.percentile(clearances, 1) > 2
     assert len(steps) > 15 and np.median(steps) < 0.05
+
+
+def test_some_roofs_are_glass_with_the_ground_under_them():
+    glazed = 0
+    for seed in range(30):
+        patch = lands.town(np.random.default_rng(seed), 3000)
+        roofs, ground = (patch.take(patch.surely(kind)) for kind in (BUILDING, GROUND))
+        roofs = roofs.take(roofs.echoes[:, 0])
+        under = ground.take(nearest(ground.xyz[:, :2], roofs.xyz[:, :2], 1)[:, 0])
+        is_same_pulse = (under.xyz[:, :2] == roofs.xyz[:, :2]).all(1) & under.echoes[:, 1]
+        assert (under.xyz[is_same_pulse, 2] < roofs.xyz[is_same_pulse, 2]).all()
+        glazed += is_same_pulse.any()
+    assert 5 < glazed < 28

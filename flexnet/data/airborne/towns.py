@@ -110,6 +110,18 @@ class Town:
             Patch.of(np.column_stack([pulses.xy[rows], roof - depth]), BUILDING, echoes)
         )
 
+    def _add_greenhouse(self, rows: np.ndarray, roof: np.ndarray) -> None:
+        """Thin glass returns only some pulses, and the ground under it shows."""
+        random, pulses = self.random, self.pulses
+        is_hit = random.random(len(rows)) < random.uniform(0.25, 0.9)
+        rows, roof = rows[is_hit], roof[is_hit]
+        goes_on = (pulses.classes[rows] == GROUND) & (roof > pulses.surface[rows] + 1.5)
+        through = rows[goes_on & (random.random(len(rows)) < random.uniform(0, 0.8))]
+        pulses.is_followed[through] = True
+        floor = np.column_stack([pulses.xy[through], pulses.surface[through]])
+        pulses.extras.append(Patch.of(floor, GROUND, np.tile([False, True], (len(floor), 1))))
+        pulses.cover(rows, roof, BUILDING)
+
     def _block(
         self, center: np.ndarray, half: np.ndarray, height: float, base: float | None
     ) -> float | None:
@@ -133,7 +145,11 @@ class Town:
             )
         elif finish < 0.24 and len(rows):
             self._glaze(rows, roof)
-        self.pulses.cover(rows, roof, BUILDING)
+        if height < 7 and self.random.random() < 0.2:
+            ridges = np.abs(places[:, half.argmin()] / self.random.uniform(3, 10) % 1 - 0.5)
+            self._add_greenhouse(rows, roof + self.random.choice([0, 2, 4]) * ridges)
+        else:
+            self.pulses.cover(rows, roof, BUILDING)
         if self.walls and len(rows):
             self._add_walls(center, half, rows, base + height)
         return base
