@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from flexnet.data.airborne import lands
+from flexnet.data.airborne.crags import with_split_pulses
 from flexnet.data.airborne.instruments import as_surveyed
 from flexnet.data.airborne.power_lines import with_power_line
 from flexnet.data.airborne.pulses import (
@@ -12,6 +13,7 @@ from flexnet.data.airborne.pulses import (
     GROUND,
     WATER,
     WIRE,
+    Patch,
     Pulses,
     footprints,
     nearest,
@@ -69,3 +71,15 @@ def test_some_roofs_are_glass_with_the_ground_under_them():
         assert (under.xyz[is_same_pulse, 2] < roofs.xyz[is_same_pulse, 2]).all()
         glazed += is_same_pulse.any()
     assert 5 < glazed < 28
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_pulses_split_at_a_brink_and_not_on_a_slope(seed):
+    random = np.random.default_rng(seed)
+    x, y = random.uniform(-15, 15, (2, 8000))
+    hillside = Patch.of(np.column_stack([x, y, y + 6 * (x > 0)]), GROUND)
+    patch = with_split_pulses(random, hillside)
+    first, second = (patch.xyz[is_one] for is_one in patch.echoes.T)
+    assert len(first) == len(second) > 3 and patch.surely(GROUND).all()
+    assert ((first[:, 0] > 0) & (first[:, 0] < 1.5)).all()
+    assert np.abs(first[:, 2] - second[:, 2] - 6).max() < 1.5

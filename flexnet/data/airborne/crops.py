@@ -8,6 +8,7 @@ from ..scans.crops import Crops
 from ..scans.labels import IGNORED
 from ..scans.strays import find_strays
 from . import lands
+from .crags import as_crags
 from .instruments import as_surveyed
 from .power_lines import with_power_line
 from .pulses import (
@@ -94,7 +95,7 @@ def _as_rocks(random: Random, patch: Patch) -> Patch:
         patch.candidates[is_wet] = np.arange(len(CLASS_NAMES)) == WATER
         odds = log_uniform(random, 0.1, 0.8) * (1 + Waves(random, 1, 30, 8, 0.3)(xy))
         patch = patch.take(~is_wet | (random.random(len(z)) < odds))
-    return lands.overhanging(random, patch, level)
+    return as_crags(random, patch, level)
 
 
 def _overgrown(random: Random, patch: Patch, ground: np.ndarray) -> Patch:

@@ -4,6 +4,7 @@ import numpy as np
 
 from . import plants, waters
 from .bridges import add_bridge
+from .crags import as_crags
 from .pulses import GROUND, Patch, Pulses, footprints
 from .relief import Random, Relief, Rocks, heading, log_uniform
 from .towns import Town
@@ -124,7 +125,7 @@ def rocks(random: Random, count: int) -> Patch:
         _add_faces(pulses, relief)
     if random.random() < 0.5:
         _add_scattered_plants(pulses, relief, reach)
-    return overhanging(random, pulses.returns(), pulses.surface.min())
+    return as_crags(random, pulses.returns(), pulses.surface.min())
 
 
 def mountains(random: Random, count: int) -> Patch:
@@ -135,14 +136,6 @@ def mountains(random: Random, count: int) -> Patch:
     if random.random() < 0.3:
         _add_scattered_plants(pulses, relief, reach)
     return pulses.returns()
-
-
-def overhanging(random: Random, patch: Patch, foot: float) -> Patch:
-    """Half of the time, a shear above the height `foot`. Cliffs then overhang what lies below."""
-    if random.random() < 0.5:
-        rise = (patch.xyz[:, 2:] - foot).clip(0, 60)
-        patch.xyz[:, :2] += rise * heading(random)[0] * random.uniform(0.05, 0.4)
-    return patch
 
 
 def plain(random: Random, count: int) -> Patch:
