@@ -56,6 +56,41 @@ def test_ground_in_a_crown_is_dropped_and_nothing_else(checked, seed, slope):
     np.testing.assert_array_equal(found, np.where(away < 2, VEGETATION, GROUND))
 
 
+def under_trees(xyz, seed):
+    """The points and classes of that ground, and of a canopy over it."""
+    crowns = xyz.repeat(5, axis=0) + np.random.default_rng(seed).uniform(
+        [-0.5, -0.5, 8], [0.5, 0.5, 20], (5 * len(xyz), 3)
+    )
+    classes = np.repeat([GROUND, VEGETATION], [len(xyz), len(crowns)])
+    return np.concatenate([xyz, crowns]), classes
+
+
+@each_seed
+@pytest.mark.parametrize("slope", [0, 0.6])
+def test_a_doubtful_hump_is_dropped_under_trees_and_stays_in_the_open(checked, seed, slope):
+    xyz = land(seed, 60, slope=slope)
+    lift = (3.2 - 0.8 * np.hypot(*xyz[:, :2].T)).clip(0)  # it leads up without a step
+    xyz[:, 2] += lift
+    confidence = np.where(lift > 0, 0.6, 0.98)
+    assert (checked(xyz, np.full(len(xyz), GROUND), confidence) == GROUND).all()
+    wood, classes = under_trees(xyz, seed)
+    second = GROUND + VEGETATION - classes
+    np.testing.assert_array_equal(checked(wood, classes, 0.98, second), classes)
+    confidence = np.append(confidence, np.full(5 * len(xyz), 0.98))
+    found = checked(wood, classes, confidence, second)[: len(xyz)]
+    assert (found[lift > 2] == VEGETATION).all() and (found[lift == 0] == GROUND).all()
+
+
+@each_seed
+def test_a_wooded_ridge_stays_where_little_of_the_ground_is_sure(checked, seed):
+    xyz = land(seed, 80, 0.5)
+    xyz[:, 2] -= 0.5 * np.abs(xyz[:, 0])
+    wood, classes = under_trees(xyz, seed)
+    confidence = np.where((np.arange(len(wood)) % 25 == 0) | (classes != GROUND), 0.98, 0.7)
+    found = checked(wood, classes, confidence, GROUND + VEGETATION - classes)
+    np.testing.assert_array_equal(found, classes)
+
+
 @each_seed
 def test_steep_ground_with_few_returns_stays(checked, seed):
     xyz = land(seed, 200, 0.04, slope=1.0)
@@ -103,6 +138,17 @@ def test_a_lake_stays_and_a_level_field_or_a_slope_is_no_water(checked, seed):
     assert (checked(lake, classes) == GROUND).all()
 
 
+@pytest.mark.parametrize("confidence, expected", [(0.7, WATER), (0.98, GROUND)])
+def test_ground_at_a_lakes_level_joins_it_only_if_in_doubt(checked, confidence, expected):
+    xyz = land(0)
+    away = np.hypot(*xyz[:, :2].T)
+    xyz[:, 2] = (0.3 * (away - 20)).clip(0)
+    is_awash, classes = away < 4, np.where((away >= 4) & (away < 20), WATER, GROUND)
+    second = np.where(is_awash, WATER, VEGETATION)
+    found = checked(xyz, classes, np.where(is_awash, confidence, 0.9), second)
+    assert (found[is_awash] == expected).all() and (found[classes == WATER] == WATER).all()
+
+
 def test_a_sea_may_swell_where_paving_that_returns_every_pulse_may_not(checked):
     xyz, random = land(0, density=4), np.random.default_rng(1)
     xyz[:, 2] = 0.12 * np.sin(xyz[:, 1] / 4) + (xyz[:, 0] - 10).clip(0)
@@ -112,6 +158,19 @@ def test_a_sea_may_swell_where_paving_that_returns_every_pulse_may_not(checked):
     returned = (classes == GROUND) | (random.random(len(xyz)) < 0.3)
     xyz, classes = xyz[returned], classes[returned]
     assert np.mean(checked(xyz, classes)[classes == WATER] == WATER) > 0.95
+
+
+@each_seed
+def test_open_water_stays_around_a_patch_that_is_taken_for_ground(checked, seed):
+    xyz, random = land(seed, 200), np.random.default_rng(seed)
+    xyz[:, 2] = 0.05 * np.sin(xyz[:, 1] / 2) + random.normal(0, 0.04, len(xyz))
+    away = np.hypot(*xyz[:, :2].T)
+    classes = np.where(away < 25, GROUND, WATER)
+    assert (checked(xyz, classes, 0.9)[away >= 25] == WATER).all()
+    perched = xyz - np.outer(away < 25, [0, 0, 1])
+    sloping = xyz + np.outer(xyz[:, 0], [0, 0, 0.01])
+    for found in (checked(perched, classes), checked(sloping, classes), checked(xyz, classes, 0.6)):
+        assert (found == GROUND).all()
 
 
 @each_seed
@@ -162,6 +221,18 @@ def test_a_deck_must_meet_the_ground(checked):
     np.testing.assert_array_equal(checked(bridged, classes, confidence=0.99), classes)
     alone = xyz + np.outer(classes == BRIDGE, [0, 0, 6])
     assert (checked(alone, classes)[classes == BRIDGE] == BUILDING).all()
+
+
+def test_a_close_call_between_building_and_deck_is_a_deck_if_it_meets_the_ground(checked):
+    xyz = land(0)
+    in_valley, on_road = np.abs(xyz[:, 0]) < 15, np.abs(xyz[:, 1]) < 4
+    spans = in_valley & on_road
+    classes, second = np.where(spans, BUILDING, GROUND), np.where(spans, BRIDGE, VEGETATION)
+    bridged = xyz - np.outer(in_valley & ~on_road, [0, 0, 6])
+    assert (checked(bridged, classes, 0.7, second)[spans] == BRIDGE).all()
+    assert (checked(bridged, classes, 0.95, second)[spans] == BUILDING).all()
+    alone = xyz + np.outer(spans, [0, 0, 6])
+    assert (checked(alone, classes, 0.7, second)[spans] == BUILDING).all()
 
 
 @pytest.mark.parametrize("kind", [GROUND, WATER, BUILDING, BRIDGE])

@@ -8,12 +8,16 @@ from ....formats.clouds.classes import (
     BUILDING,
     GROUND,
     LOW_NOISE,
+    VEGETATION_BY_HEIGHT,
     WATER,
 )
 from .ground import Ground
 from .missed import missed_ground
 from .pieces import Nodes
+from .undergrowth import undergrowth
 from .water import water_among
+
+_DECK_ODDS = 0.2  # enough for a supposed building, if the terrain runs onto it
 
 
 def check_surfaces(
@@ -35,20 +39,25 @@ def check_surfaces(
     if len(rows) == 0:
         return
     terrain, is_roof = Ground(points), np.zeros(len(rows), bool)
-    decks, deck_points = points_of(bridge)
-    if len(built := np.concatenate([points_of(building)[1], deck_points])):
-        built = Nodes.of(built, 2.0, 1.5).xyz
+    if len(built := np.flatnonzero((classes == building) | (classes == bridge))):
+        built = Nodes.of(xyz.take(built, axis=0), 2.0, 1.5).xyz
         is_roof = terrain.roofs(built)
-    if len(decks):
-        classes[decks[~terrain.is_reached(deck_points, is_roof)]] = building
+    may_span = (classes == bridge) | ((classes == building) & (scores[:, bridge] > _DECK_ODDS))
+    if len(decks := np.flatnonzero(may_span)):
+        is_reached = terrain.is_reached(xyz[decks], is_roof)
+        classes[decks[is_reached]], classes[decks[~is_reached]] = bridge, building
     is_mound = terrain.mounds(scores[rows, ground], is_roof)
     if len(built) and (noise := spec.class_with(LOW_NOISE)) is not None:
         classes[rows[terrain.pits(built, is_roof | is_mound)]] = noise
-    dropped = rows[is_mound]
+    is_kept = (classes[rows] == ground) & ~is_mound & ~is_roof
+    sureness = terrain.nodes.means(np.where(is_kept, scores[rows, ground], np.nan))
+    is_cover = (classes == building) | (classes == spec.class_with(VEGETATION_BY_HEIGHT))
+    is_thicket = undergrowth(xyz, is_cover, terrain.nodes, sureness)
+    sureness[is_thicket] = np.nan
+    dropped = rows[is_mound | is_thicket[terrain.nodes.of_point]]
     others = scores[dropped]
     others[:, [ground, water, bridge]] = -1
     classes[dropped], classes[rows[is_roof]] = others.argmax(1), building
-    sureness = terrain.nodes.means(np.where(classes[rows] == ground, scores[rows, ground], np.nan))
     odds = scores[:, ground].copy()
     odds[rows] = 0  # what was dropped stays so
     classes[missed_ground(xyz, odds, classes, spec, terrain.nodes.xyz, sureness)] = ground
