@@ -17,7 +17,7 @@ CODES = [2, 3, 4, 5, 6]  # ground; low, medium and high vegetation; building
 def fitted(vectors: np.ndarray, labels: np.ndarray) -> torch.nn.Module:
     """As in the guide."""
     head = torch.nn.Linear(vectors.shape[1], len(CODES))
-    optimizer = torch.optim.AdamW(head.parameters(), lr=0.02)
+    optimizer = torch.optim.AdamW(head.parameters(), lr=0.02, weight_decay=3)
     for _ in range(300):
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(
