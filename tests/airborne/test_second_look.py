@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 import flexnet
+from flexnet.tasks.segmentation import classifying
 from flexnet.tasks.segmentation.classifying import Classifier
 from flexnet.tasks.segmentation.vicinity import Vicinity
 from tests.survey.sites import village
@@ -23,14 +24,21 @@ def test_only_the_land_around_deep_noise_is_labelled_again(monkeypatch):
     (xyz, truth), random = village(size=210, density=4), np.random.default_rng(0)
     anchor = xyz[truth == 2][np.abs(xyz[truth == 2, :2] - xyz[:, :2].min(0) - 30).sum(1).argmin()]
     blotch = anchor - [0, 0, 4] + random.normal(0, [2, 2, 0.2], (250, 3))
-    shown, look = [], Classifier._all_together
+    shown, look = [], Classifier._look
 
     def counted(self, points, inputs):
         shown.append(len(points))
         return look(self, points, inputs)
 
-    monkeypatch.setattr(Classifier, "_all_together", counted)
+    monkeypatch.setattr(Classifier, "_look", counted)
+    checked, check = [], classifying.check_surfaces
+    monkeypatch.setattr(
+        classifying,
+        "check_surfaces",
+        lambda xyz, *rest: (checked.append(len(xyz)), check(xyz, *rest)),
+    )
     codes = flexnet.load("airborne")(np.vstack([xyz, blotch])).codes
     assert len(shown) > 1 and max(shown[1:]) < 0.3 * shown[0]
+    assert checked == shown[:1]  # a lake or a roof is judged whole, and not by the part seen again
     is_above = (truth == 2) & (np.hypot(*(xyz - anchor)[:, :2].T) < 6)
     assert (codes[-250:] == 7).mean() > 0.95 and (codes[:-250][is_above] == 2).mean() > 0.97

@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ from .vicinity import ADJOINING, Vicinity
 
 _DEEP_VOXELS, _MOST_LOOKS = 3, 3
 # In ground cells around deep noise: what is labelled again, and the margin that is read with it.
-_MISLED_CELLS, _MARGIN_CELLS = 3.2, 1.5
+_MISLED_CELLS, _MARGIN_CELLS = 2.3, 1.5
 
 
 def as_tensors(xyz: np.ndarray, inputs: np.ndarray, device: torch.device) -> tuple[Tensor, ...]:
@@ -41,6 +41,19 @@ def _highest(scores: Tensor) -> tuple[np.ndarray, np.ndarray]:
     countdown = torch.arange(last, -1, -1, device=scores.device).byte()
     places = last - (scores == best).view(torch.uint8).mul_(countdown[:, None]).amax(0)
     return best.cpu().numpy(), places.cpu().numpy()
+
+
+class _Answers(NamedTuple):
+    classes: np.ndarray  # (N)
+    confidence: np.ndarray  # (N)
+    odds: np.ndarray | None  # (classes, N), if surfaces are to be checked
+
+    def replace(self, due: np.ndarray, new: "_Answers", chosen: np.ndarray) -> None:
+        """The points that are `due` get the `chosen` ones of the `new` answers. Both are masks."""
+        for own, theirs in zip(self, new, strict=True):
+            if own is not None and theirs is not None:
+                for row, new_row in zip(*np.atleast_2d(own, theirs), strict=True):
+                    row[due] = new_row[chosen]  # row by row is several times as fast
 
 
 @dataclass(frozen=True)
@@ -65,7 +78,7 @@ class Classifier:
         with self.turns:
             return self.network(points, features, offsets).float()[:, self.allowed]
 
-    def _all_together(self, xyz: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _look(self, xyz: np.ndarray, inputs: np.ndarray) -> _Answers:
         points, features, offsets = as_tensors(xyz, inputs, self.device)
         if self.votes > 1 or self.confidence or self.spec.checks_surfaces:
             each = (
@@ -78,12 +91,17 @@ class Classifier:
             scores = self._logits(points, features, offsets, 0).T.contiguous()
         best, places = _highest(scores)
         classes = np.arange(len(self.spec.classes), dtype=np.uint8)[self.allowed].take(places)
-        if self.spec.checks_surfaces and not self.spec.categories:
-            odds = scores.cpu().numpy().T
-            check_surfaces(xyz, odds, classes, self.spec)
-            changed = np.flatnonzero(classes != places)
-            best[changed] = odds[changed, classes[changed]]
-        return classes, best
+        is_checked = self.spec.checks_surfaces and not self.spec.categories
+        return _Answers(classes, best, scores.cpu().numpy() if is_checked else None)
+
+    def _checked(self, xyz: np.ndarray, answers: _Answers) -> tuple[np.ndarray, np.ndarray]:
+        classes, confidence, odds = answers
+        if odds is not None:
+            before = classes.copy()
+            check_surfaces(xyz, odds.T, classes, self.spec)
+            changed = np.flatnonzero(classes != before)
+            confidence[changed] = odds[classes[changed], changed]
+        return classes, confidence
 
     def _deep_noise(self, xyz: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """The rows of the points that it took for noise, and that lie well under its ground."""
@@ -100,34 +118,36 @@ class Classifier:
         shown |= around.sample(_MISLED_CELLS + self.spec.context / CELL_VOXELS)
         return around.within(_MISLED_CELLS), shown
 
+    def _unmisled(self, xyz: np.ndarray, inputs: np.ndarray) -> _Answers:
+        """Where the network finds deep noise, it looks again at the land around, without that."""
+        answers, clean, due = self._look(xyz, inputs), np.ones(len(xyz), bool), None
+        for _ in range(_MOST_LOOKS - 1):
+            noise = self._deep_noise(xyz, answers.classes)
+            if len(noise := noise if due is None else noise[due[noise]]) == 0:
+                break
+            clean[noise] = False
+            due, shown = (clean & each for each in self._misled_by(xyz, noise))
+            answers.replace(due, self._look(_rows(xyz, shown), _rows(inputs, shown)), due[shown])
+        return answers
+
     def __call__(self, xyz: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's class index and, if asked for, that class's probability.
 
         Stray points are kept from the network, which would take them for ground or treetops.
-        If it finds more of them itself, it looks again around those, without them.
         """
         strays = find_strays(xyz, self.spec.voxel_size)
         classes, confidence = np.zeros(len(xyz), np.uint8), np.ones(len(xyz), np.float32)
-        clean = strays == 0
-        shown = due = clean  # what the network sees, and which of those take its answer
-        for look in range(1, _MOST_LOOKS + 1):
-            points, is_due = _rows(xyz, shown), _rows(due, shown)
-            found = self._all_together(points, _rows(inputs, shown))
-            classes[due], confidence[due] = (_rows(values, is_due) for values in found)
-            if look == _MOST_LOOKS:
-                break
-            deep = self._deep_noise(points, found[0])
-            if not is_due[deep].any():
-                break
-            noise = np.flatnonzero(shown)[deep[is_due[deep]]]
-            clean[noise] = False
-            due, shown = (clean & each for each in self._misled_by(xyz, noise))
+        points = _rows(xyz, clean := strays == 0)
+        answers = self._unmisled(points, _rows(inputs, clean))
+        classes[clean], confidence[clean] = self._checked(points, answers)
+        del answers
         for kind, role in ((LOW, LOW_NOISE), (HIGH, HIGH_NOISE)):
             if (noise := self.spec.class_with(role)) is not None:
                 classes[strays == kind] = noise
                 strays[strays == kind] = 0
         if (left := strays != 0).any():  # with no class for noise, they get the network's guess
             around = Vicinity(xyz, left, self.spec.voxel_size).within(ADJOINING)
-            found = self._all_together(_rows(xyz, around), _rows(inputs, around))
+            points = _rows(xyz, around)
+            found = self._checked(points, self._look(points, _rows(inputs, around)))
             classes[left], confidence[left] = (values[left[around]] for values in found)
         return classes, confidence
