@@ -125,6 +125,12 @@ def test_the_middle_of_a_wide_roof_is_roof_and_a_courtyard_is_not(checked):
         np.testing.assert_array_equal(found, np.where(inward > 30, middle, classes))
 
 
+def test_the_only_ground_of_a_small_file_is_no_roof(checked):
+    xyz = land(0, 20, 10)
+    is_middle = np.abs(xyz[:, :2]).max(1) < 6
+    assert (checked(xyz, np.where(is_middle, GROUND, BUILDING))[is_middle] == GROUND).all()
+
+
 @each_seed
 def test_a_lake_stays_and_a_level_field_or_a_slope_is_no_water(checked, seed):
     xyz = land(seed)

@@ -40,3 +40,4 @@ class AirborneSurveys(CloudData):
         super().prepare(earlier)
         self.class_counts = np.array(_SHARES[: len(self.spec.classes)])
         self.spec.spacings, self.spec.extents = [0.1, 2.9], [30.0, 2000.0]
+        self.spec.is_of_land = True
