@@ -91,9 +91,9 @@ class WandbLogger(loggers.WandbLogger, Dashboard):
         # Our own axis, since wandb's drops the steps that a resumed run repeats.
         self.run.define_metric("*", step_metric="step")
         if mode != "disabled" and self.run.offline:
-            parts = shlex.join(
-                sorted(map(str, self.folder.glob(f"wandb/offline-run-*-{self.run.id}")))
-            )
+            # A part that starts in the same second as another has a number after its id.
+            folders = self.folder.glob(f"wandb/offline-run-*-{self.run.id}*")
+            parts = shlex.join(sorted(map(str, folders)))
             log.info(f"Weights & Biases is offline. To upload: wandb login; wandb sync {parts}")
 
     def log_hyperparams(self, *_: Any, **__: Any) -> None:

@@ -53,6 +53,8 @@ def test_wandb_gets_everything_offline_and_resumes_its_run(scans, tmp_path, monk
             status=130,
         )
     assert "wandb sync" in printed
+    (part,) = tmp_path.glob("wandb/offline-run-*")  # renamed as if a second had seen two starts
+    part.rename(part.with_name(f"offline-run-20200101_000000-{part.name.split('-')[-1]}-1"))
     upload = run("train", f"resume={tmp_path}").partition("wandb login; ")[2].splitlines()[0]
     assert "2 run" in run_installed(*shlex.split(upload), "--dry-run")
     records, rows = stored(tmp_path)
