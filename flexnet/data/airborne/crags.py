@@ -32,8 +32,8 @@ def with_split_pulses(random: Random, patch: Patch) -> Patch:
         return patch
     rock = patch.xyz[rows]
     x, y, z = (rock[:, None] - rock[nearest(rock[:, :2], rock[:, :2], 16)]).T
-    # On a mere slope, a second return does mean a shrub.
-    is_brink = (np.hypot(x, y) < 1.5) & (z > _STEEP * np.hypot(x, y))
+    gap = np.hypot(x, y)
+    is_brink = (gap < 1.5) & (z > _STEEP * gap)  # on a mere slope, a second return means a shrub
     drop = (z * is_brink).max(0)
     odds = log_uniform(random, 0.15, 0.7) * (1 + Waves(random, 3, 20)(rock[:, :2]))
     is_split = (drop > random.uniform(0.8, 2)) & (random.random(len(rows)) < odds)

@@ -120,10 +120,11 @@ class Classifier:
 
     def _unmisled(self, xyz: np.ndarray, inputs: np.ndarray) -> _Answers:
         """Where the network finds deep noise, it looks again at the land around, without that."""
-        answers, clean, due = self._look(xyz, inputs), np.ones(len(xyz), bool), None
+        answers = self._look(xyz, inputs)
+        clean, due = np.ones((2, len(xyz)), bool)  # not yet taken for noise, and labelled last
         for _ in range(_MOST_LOOKS - 1):
             noise = self._deep_noise(xyz, answers.classes)
-            if len(noise := noise if due is None else noise[due[noise]]) == 0:
+            if len(noise := noise[due[noise]]) == 0:
                 break
             clean[noise] = False
             due, shown = (clean & each for each in self._misled_by(xyz, noise))

@@ -39,8 +39,8 @@ def check_surfaces(
     if len(rows) == 0:
         return
     terrain, is_roof = Ground(points), np.zeros(len(rows), bool)
-    if len(built := np.flatnonzero((classes == building) | (classes == bridge))):
-        built = Nodes.of(xyz.take(built, axis=0), 2.0, 1.5).xyz
+    if len(built := xyz.compress((classes == building) | (classes == bridge), axis=0)):
+        built = Nodes.of(built, 2.0, 1.5).xyz
         is_roof = terrain.roofs(built)
     may_span = (classes == bridge) | ((classes == building) & (scores[:, bridge] > _DECK_ODDS))
     if len(decks := np.flatnonzero(may_span)):

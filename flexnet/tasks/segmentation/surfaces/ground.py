@@ -44,9 +44,9 @@ class Ground:
         is_ringed = self._shares(rows, is_level, rows >= 0) > 0.7
         touching = np.bincount(self.piece[rows], is_level, len(self.sizes))
         is_roof = is_ringed & self._are_flat() & (touching > 1.5 * np.sqrt(self.sizes))
-        is_roof = is_roof[self.piece]
+        of_node = is_roof[self.piece]
         # With no other ground in sight, nothing says that this level is raised.
-        return is_roof[self.nodes.of_point] & ~is_roof.all()
+        return of_node[self.nodes.of_point] & ~of_node.all()
 
     def mounds(self, confidence: np.ndarray, is_gone: np.ndarray) -> np.ndarray:
         """(N): pieces that stand above all the terrain around them, without what `is_gone`."""
