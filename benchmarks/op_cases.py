@@ -85,13 +85,13 @@ def flex_inputs(clouds: int, size: int, k: int, device: str, *channels: int) -> 
     return [features, positions, neighbors, theta, bias]
 
 
-def flex(device: str) -> Iterator[Case]:
-    def trained(function: Callable[..., Tensor], inputs: list[Tensor]) -> Work:
-        grad = torch.linspace(-1, 1, inputs[0].numel(), device=device).view_as(inputs[0])
-        return with_backward(
-            partial(function, *inputs), [x for x in inputs if x.requires_grad], grad
-        )
+def trained(function: Callable[..., Tensor], inputs: list[Tensor]) -> Work:
+    """Forward and backward, for a function whose result has the shape of its first input."""
+    grad = torch.linspace(-1, 1, inputs[0].numel(), device=inputs[0].device).view_as(inputs[0])
+    return with_backward(partial(function, *inputs), [x for x in inputs if x.requires_grad], grad)
 
+
+def flex(device: str) -> Iterator[Case]:
     dense = flex_inputs(8, 4096, 8, device, 64, 64)
     forward = partial(ops.flex_conv, *(x.detach() for x in dense))
     left, right, grad = (

@@ -22,6 +22,18 @@ def on_this_machine() -> tuple[int, int] | None:
     return int(os.environ.get("LOCAL_RANK", 0)), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
+def available_cores() -> int:
+    """Those that this process may run on."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
+
+
+def thread_limit() -> int:
+    """What `torch.get_num_threads` says, for code that runs without torch."""
+    chosen = os.environ.get("OMP_NUM_THREADS", "")
+    return max(1, int(chosen)) if chosen.isdecimal() else available_cores()
+
+
 def is_first_rank() -> bool:
     return world()[0] == 0
 

@@ -1,8 +1,11 @@
 #!/usr/bin/env bash
-# Checks flexnet on a GPU, offline, in stages whose time limits add up to under 10 minutes.
-#   check_gpu.sh --pack       with a network: puts what a bare machine lacks into build/gpu-wheels
-#   check_gpu.sh [STAGE...]   with torch, nvcc and a C++ compiler
-#   check_gpu.sh --rehearse   the same stages without a GPU, on the simulator and the CPU
+# Checks flexnet on a GPU, offline. Each of these runs has time limits that add up to 10 minutes.
+#   check_gpu.sh          the kernels and both models. A bare checkout is enough
+#   check_gpu.sh scores   train.py and eval.py on real data, beside the CPU
+#   check_gpu.sh speed    the ready models and whole jobs, beside two cores of the CPU
+# The last two need what this puts into build/gpu-wheels, on a machine with a network:
+#   check_gpu.sh --pack [PYTHON_VERSION]
+# Stages can be named too. With --rehearse first, they run on the simulator and the CPU.
 # Each stage's log and a summary go to $OUT, or else to outputs/gpu.
 set -uo pipefail
 cd "$(dirname "$0")/.."
@@ -16,12 +19,9 @@ elif [ "${1:-}" = --rehearse ]; then
 fi
 build=$PWD/build/check-$device
 mkdir -p "$out" && : >"$out/summary.txt"
-rm -rf "$build/libraries"
-"$python" scripts/gpu_wheels.py unpack "$wheels" "$build/libraries" || exit
-export PYTHONPATH=$PWD:$build/libraries${PYTHONPATH:+:$PYTHONPATH}
-export PATH=$PATH:$build/libraries/cmake/data/bin:$build/libraries/bin
+export PYTHONPATH=$PWD${PYTHONPATH:+:$PYTHONPATH} FLEXNET_CACHE=$build/cache
 export FLEXNET_KERNELS=$build/kernels CUBLAS_WORKSPACE_CONFIG=:4096:8 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
-export python build device
+export python build device wheels
 
 build() {
   local options=(-DFLEXNET_CUDA=ON) targets=()
@@ -54,9 +54,10 @@ sanitizer() {
   for tool in memcheck racecheck synccheck; do
     # Without torch's allocator, each tensor has bounds of its own. The self-check and one
     # training step launch every family of kernels, and are small enough for racecheck.
-    PYTORCH_NO_CUDA_MEMORY_CACHING=1 FLEXNET_TEST_BACKENDS=cuda compute-sanitizer --tool "$tool" \
+    # In a subshell: of a bare pipeline that has already ended, `wait` reports only sed.
+    (PYTORCH_NO_CUDA_MEMORY_CACHING=1 FLEXNET_TEST_BACKENDS=cuda compute-sanitizer --tool "$tool" \
       --error-exitcode 1 --kernel-name kns=flexnet "$python" -m pytest -q --tb=short \
-      tests/ops/test_smoke.py 2>&1 | sed -u "s/^/$tool: /" &
+      tests/ops/test_smoke.py 2>&1 | sed -u "s/^/$tool: /") &
     jobs+=($!)
   done
   for job in "${jobs[@]}"; do wait "$job" || status=1; done
@@ -67,9 +68,23 @@ training() { "$python" -m benchmarks.training "$device" "$([ "$device" = cpu ] &
 
 benchmarks() { "$python" -m benchmarks.gpu "$device"; }
 
-export -f build ops sanitizer training benchmarks
-declare -A seconds=([build]=180 [ops]=120 [sanitizer]=90 [training]=90 [benchmarks]=75)
-[ $# = 0 ] && set -- build ops sanitizer training benchmarks
+job() {
+  "$python" scripts/gpu_wheels.py unpack "$wheels" "$build/libraries" &&
+    PYTHONPATH=$PYTHONPATH:$build/libraries FLEXNET_TEST_DATA=$PWD/$wheels/data \
+      "$python" -m benchmarks.gpu_jobs "$1" "$device"
+}
+seeds() { job seeds; }
+ready() { job ready; }
+jobs_speed() { job speed; }
+
+export -f build ops sanitizer training benchmarks job seeds ready jobs_speed
+declare -A seconds=([build]=180 [ops]=120 [sanitizer]=90 [training]=80 [benchmarks]=110)
+seconds+=([seeds]=400 [ready]=80 [jobs_speed]=320)
+case $* in
+  "") set -- build ops sanitizer training benchmarks ;;
+  scores) set -- build seeds ;;
+  speed) set -- build ready jobs_speed ;;
+esac
 failures=0
 for stage; do
   began=$SECONDS limit=${seconds[$stage]:?is not a stage}

@@ -1,6 +1,7 @@
-"""The wheels that check_gpu.sh takes to a machine that has torch and little else."""
+"""What check_gpu.sh takes to an offline machine: the commands' libraries, and some real data."""
 
 import importlib.util
+import os
 import shutil
 import subprocess
 import sys
@@ -8,43 +9,49 @@ import zipfile
 from pathlib import Path
 
 MOST_BYTES = 50_000_000
-# By the name that each is imported under. What torch itself requires is left out.
-WHEELS = {
-    "cmake": "cmake==3.24.3",  # the oldest that builds flexnet, and so the smallest
-    "lazy_loader": "lazy_loader",
-    "yaml": "pyyaml",
-    "markdown_it": "markdown-it-py",
-    **{name: name for name in ("ninja", "nanobind", "numpy", "packaging", "platformdirs")},
-    **{name: name for name in ("pytorch_lightning", "lightning_utilities", "torchmetrics", "tqdm")},
-    **{name: name for name in ("pytest", "pluggy", "iniconfig", "pygments", "rich", "mdurl")},
+# Those that a machine for deep learning commonly lacks, by the name that each is imported under.
+WHEELS = {"hydra": "hydra-core>=1.3,<1.4", "omegaconf": "omegaconf<2.4"} | {
+    name: name for name in ("laspy", "lazrs", "pyproj", "imagecodecs", "webencodings")
 }
+_GRAMMAR = "antlr4-python3-runtime==4.9.3"  # Hydra's. It is plain Python, and has no wheel.
+# Patterns in the folder of real data, and how many of the files that each matches are taken.
+_DATA = {"lidarhd/*/*": None, "knn/bcts_2.laz": None}
+_DATA |= {f"lol/train/{side}/*": 16 for side in ("input", "target")}
+_DATA |= {f"lol/test/{side}/*": 2 for side in ("input", "target")}
+
+
+def _pip(*arguments: str) -> None:
+    command = [sys.executable, "-m", "pip", "--disable-pip-version-check", "-q", *arguments]
+    subprocess.run([*command, "--no-deps"], check=True)
 
 
 def pack(folder: str, python_version: str) -> None:
+    if not (data := os.environ.get("FLEXNET_TEST_DATA")):
+        raise SystemExit("Set FLEXNET_TEST_DATA: see docs/reference/benchmarks.md.")
     shutil.rmtree(folder, ignore_errors=True)
-    options = ["-q", "--no-deps", "--only-binary=:all:", "--python-version", python_version]
-    download = [sys.executable, "-m", "pip", "--disable-pip-version-check", "download"]
-    subprocess.run([*download, *options, "-d", folder, *WHEELS.values()], check=True)
-    size = sum(path.stat().st_size for path in Path(folder).iterdir())
-    print(f"{folder} has {size / 1e6:.1f} MB of wheels for Python {python_version}.")
+    options = "--only-binary=:all:", "--python-version", python_version
+    _pip("download", *options, "-d", folder, *WHEELS.values())
+    _pip("wheel", "-w", folder, _GRAMMAR)
+    for pattern, count in _DATA.items():
+        for path in sorted(Path(data).glob(pattern))[:count]:
+            copy = Path(folder, "data", path.relative_to(data))
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+    size = sum(path.stat().st_size for path in Path(folder).rglob("*"))
+    print(f"{folder} has {size / 1e6:.1f} MB of data, and of wheels for Python {python_version}.")
     if size > MOST_BYTES:
         raise SystemExit(f"That is more than {MOST_BYTES / 1e6:.0f} MB.")
 
 
 def unpack(folder: str, target: str) -> None:
     """Only what this Python lacks. A wheel is a zip file, so this needs no pip."""
-    for name, requirement in WHEELS.items():
-        if shutil.which(name) if name in ("cmake", "ninja") else importlib.util.find_spec(name):
-            continue
-        pattern = f"{requirement.partition('=')[0].replace('-', '_')}-*.whl"
-        if (wheel := next(Path(folder).glob(pattern), None)) is None:
-            raise SystemExit(f"{name} is missing. Run scripts/check_gpu.sh --pack, with a network.")
-        with zipfile.ZipFile(wheel) as archive:
-            archive.extractall(target)
-    for scripts in Path(target).glob("*.data/scripts"):
-        shutil.copytree(scripts, Path(target, "bin"), dirs_exist_ok=True)
-    for program in Path(target).glob("**/bin/*"):
-        program.chmod(0o755)
+    if not Path(folder, "data").is_dir():
+        raise SystemExit(f"{folder} is missing. Run scripts/check_gpu.sh --pack, with a network.")
+    shutil.rmtree(target, ignore_errors=True)
+    for name in (*WHEELS, "antlr4"):
+        if importlib.util.find_spec(name) is None:
+            with zipfile.ZipFile(next(Path(folder).glob(f"{name}*.whl"))) as archive:
+                archive.extractall(target)
 
 
 if __name__ == "__main__":

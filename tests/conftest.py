@@ -71,7 +71,7 @@ def own_home(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def seeded():
-    torch.manual_seed(0)
+    torch.manual_seed(int(os.environ.get("FLEXNET_TEST_SEED", 0)))
 
 
 @pytest.fixture(autouse=True)

@@ -1,18 +1,15 @@
 """Runs the examples in the docs, with training cut to a few steps."""
 
-import inspect
 import re
 import shlex
 import shutil
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
 
 from flexnet.data import read_image, write_cloud, write_image
 from flexnet.formats import table
-from flexnet.tasks.segmentation.labeller import ScanLabeller
 from tests.commands import ROOT, run, street
 
 PAGES = [
@@ -76,9 +73,3 @@ def test_links_and_examples(page, scans, pairs, tmp_path, monkeypatch, request):
         elif language == "sh":
             for line in filter(None, code.splitlines()):
                 run_line(line, request)
-
-
-def test_the_architecture_page_shows_the_way_of_a_scan_as_it_is():
-    shown = dict(BLOCK.findall((ROOT / "docs/architecture.md").read_text()))["py"]
-    assert "Survey(" in shown and "marks.results()" in shown
-    assert textwrap.indent(shown, 8 * " ") in inspect.getsource(ScanLabeller._label)

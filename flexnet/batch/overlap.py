@@ -26,6 +26,11 @@ class Turns:
         return Turns, ()  # a copy has a lock of its own
 
 
+def workers_for(cores: int, memory: float, bytes_each: float) -> int:
+    """One for each core, as far as `memory` bytes hold them. Two cores always get two."""
+    return min(cores, max(2, int(memory / bytes_each)))
+
+
 def overlapped(
     work: Callable[[T], R],
     items: Iterable[T],

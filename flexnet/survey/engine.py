@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from .._terminal import progress_bar
-from ..batch.overlap import overlapped
+from ..batch.overlap import overlapped, workers_for
 from ..formats.clouds.base import CloudFile
 from ..formats.clouds.coordinates import CoordinateSystem
 from . import places
@@ -26,6 +26,8 @@ from .store import CELL_VOXELS
 from .tiles import Shelf, Tile
 
 T = TypeVar("T")
+_READING_SHARE = 0.6  # of memory_gb
+_READER_BYTES = 250e6  # for the chunk that it decodes, and the one that it sorts
 
 log = logging.getLogger(__name__)
 
@@ -41,10 +43,16 @@ class SurveySettings:
     adjoin: bool | None = None  # None: where files seem to be one place
 
 
+def readers_for(cores: int, memory_gb: float) -> int:
+    """How many files to read at once. Little else takes memory while they are first read."""
+    return workers_for(cores, _READING_SHARE * memory_gb * 1e9, _READER_BYTES)
+
+
 class Foreman:
     """Decides what a file's failure means, and may remember outlines. This one stops at once."""
 
-    readers = 1  # files that are read at once
+    def __init__(self, readers: int = 1) -> None:
+        self.readers = readers  # files that are read at once
 
     def watched(self, path: Path, work: Callable[[], T]) -> T:
         return work()

@@ -22,7 +22,7 @@ class SurveyJobs(Foreman):
 
     def __init__(self, runner: Runner, readers: int = 1) -> None:
         # After a crash, one file at a time, so that a second one shows which file it was.
-        self.readers = 1 if runner.journal.crashes else readers
+        super().__init__(1 if runner.journal.crashes else readers)
         self.runner, self.jobs = runner, {job.source: job for job in runner.worklist.jobs}
         self.paths = list(self.jobs)
         self.own = {job.source for job in runner.own_jobs()}

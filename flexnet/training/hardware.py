@@ -4,13 +4,12 @@ import contextlib
 import ctypes
 import functools
 import logging
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 
-from .._process import on_this_machine
+from .._process import available_cores, on_this_machine
 from ..errors import InputError, suggestion
 from ..ops._internal import backends
 
@@ -108,8 +107,7 @@ def chosen_device(device: str | torch.device) -> torch.device:
 
 def spare_cores(trainer: Mapping[str, Any]) -> int:
     """For each rank's loader, beside the one that drives its GPU."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(0, (cores or 1) // len(local_devices(trainer)) - 1)
+    return max(0, available_cores() // len(local_devices(trainer)) - 1)
 
 
 def set_tf32(device: torch.device, precision: str | None) -> None:

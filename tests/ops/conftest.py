@@ -30,7 +30,8 @@ def device(request):
     """Runs a test on each backend, with new tensors on its device."""
     if request.param == "cuda":
         assert backends.cuda_backend(), "a GPU is present, but the CUDA module is not built"
-        with torch.device("cuda"):
+        # On a second stream, a kernel that launches on the default one races with its inputs.
+        with torch.device("cuda"), torch.cuda.stream(torch.cuda.Stream()):
             yield "cuda"
     elif request.param == "simulator":
         request.getfixturevalue("simulator")

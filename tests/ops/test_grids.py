@@ -44,7 +44,9 @@ def test_blocks_hold_the_cells_around(device, dtype):
     assert torch.equal((blocks[..., None] == torch.arange(len(cells))).sum(1), around.long())
 
 
-def test_terrain(device, dtype):
+@pytest.mark.parametrize("seed", range(4))
+def test_terrain(device, dtype, seed):
+    torch.manual_seed(torch.initial_seed() + 1000 * seed)
     points = torch.rand(900, 3, dtype=dtype) * torch.tensor([30, 30, 4])
     points[:, 2] = points[:, 2].round()  # so that lowest points tie
     cells, offsets = grids.cells_of(points[:, :2], 3.0, torch.tensor([0, 900]))
@@ -56,6 +58,7 @@ def test_terrain(device, dtype):
     check(lowest, twin.lowest_points(points.double(), cells.table, cells.num_points))
     table = grids.own_neighbors(lowest[:, :2].contiguous(), offsets, 9, 5.0, False)
     assert (table == -1).any()
+    table = table.flip(1) if seed % 2 else table  # the nearest need not come first
     for from_below in (False, True):
         check(
             terrain.fit_planes(lowest, table, lowest + 0.3, 3.0, from_below),

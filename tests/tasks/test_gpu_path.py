@@ -1,6 +1,7 @@
 """What lies around the CUDA kernels, without a GPU: failures are injected, and calls counted."""
 
 import collections
+import os
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -19,7 +20,9 @@ from flexnet.errors import InputError
 from flexnet.models import FlexConvNet
 from flexnet.ops import selfcheck
 from flexnet.ops._internal import backends
+from flexnet.survey.engine import readers_for
 from flexnet.tasks import Segmentation
+from flexnet.tasks.segmentation.blockwise import Blockwise
 from flexnet.tasks.segmentation.classifying import Classifier
 from flexnet.training import hardware
 from flexnet.training.callbacks import Progress
@@ -92,7 +95,7 @@ def test_a_working_gpu_is_taken_and_fed(gpu, monkeypatch):
     )
     with pytest.raises(InputError, match="no cuda:1"):
         hardware.chosen_device("cuda:1")
-    monkeypatch.setattr(hardware.os, "sched_getaffinity", lambda _: range(6))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6))
 
     def loading(*arguments):
         config = yaml.safe_load(run("train", *arguments, "--cfg", "job", "--resolve"))
@@ -245,3 +248,15 @@ def test_the_tensors_own_gpu_is_probed_and_never_during_a_capture(gpu, monkeypat
     assert backends.has_kernels(torch.device("cuda", 1)) and probed == [1]
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
     assert backends.has_kernels(torch.device("cuda", 2)) and probed == [1]
+
+
+def test_threads_follow_the_cores_and_the_memory(monkeypatch):
+    def threads(cores, memory_gb, device):
+        monkeypatch.setattr(torch, "get_num_threads", lambda: cores)
+        labeller = flexnet.load("airborne", "cpu", memory_gb=memory_gb)
+        labeller.device = torch.device(device)
+        return readers_for(cores, memory_gb), Blockwise(labeller).workers
+
+    assert threads(1, 4, "cpu") == (1, 1) and threads(2, 0.5, "cpu") == (2, 2)
+    assert threads(16, 4, "cpu") == (9, 3) and threads(16, 4, "cuda") == (9, 8)
+    assert threads(16, 64, "cuda") == (16, 16)

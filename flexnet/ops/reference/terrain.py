@@ -37,12 +37,12 @@ def fit_planes(
     points: Tensor, table: Tensor, centers: Tensor, size: float, from_below: bool
 ) -> Tensor:
     """(M, 3): the height above each of `centers` (M, 3), and two slopes, of a plane through its
-    `points` in `table` (M, K), which are about `size` apart. The nearest is listed first."""
+    `points` in `table` (M, K), which are about `size` apart."""
     near, present = (points[table.clamp(min=0)] - centers[:, None]).permute(2, 1, 0), table.T >= 0
     if not from_below:
         squares = near[:2].square().sum(0)
         # Far from any point, as under a large roof, a slope is no longer carried on.
-        damping = 0.01 * (size**2 + 4 * squares[0])
+        damping = 0.01 * (size**2 + 4 * squares.masked_fill(~present, torch.inf).amin(0))
         return _least_squares(near, present / (squares + 0.25 * size**2), damping).T
     plane = _least_squares(near, present.to(near.dtype), 0.02 * size**2)
     above = (near[2] - plane[0] - plane[1] * near[0] - plane[2] * near[1]).clamp(min=0)

@@ -141,7 +141,7 @@ class Delivery:
             Site(tiles, meaning, self.settings, self.control, cache)
             for tiles in groups[:_MOST_MAPS]
         ]
-        measuring.measure(survey, sites, measuring.Progress(work))
+        measuring.measure(survey, sites, measuring.Progress(work), self.settings.memory_gb)
         for site in sites:
             site.finish()
         if not (self.is_report_alone or sites[0].dtm.tiles):

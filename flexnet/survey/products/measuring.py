@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from ..._files import atomic
+from ..._process import thread_limit
 from ...batch.ledger import short_hash
-from ...batch.overlap import overlapped
+from ...batch.overlap import overlapped, workers_for
 from ...errors import InputError
 from ...formats.clouds import fields
 from ...formats.clouds.base import CloudFile
 from ...formats.clouds.coordinates import CoordinateSystem, checked_axis, seems_in_degrees
 from ...formats.clouds.reading import delivered_field, open_cloud
 from ...formats.clouds.units import stretch_at
-from ..engine import Survey, SurveySettings
+from ..engine import Foreman, Survey, SurveySettings, readers_for
 from ..places import crs_numbers
 from ..records import Reading
 from ..regions import Region
@@ -32,6 +33,7 @@ from .settings import ProductSettings
 from .site import Site
 
 _REGION_POINTS, _SHELF_SHARE = 4_000_000, 0.2
+_PATCHES_SHARE, _PATCH_BYTES = 0.5, 150e6  # of memory_gb; and what measuring one patch takes
 
 
 def unclassified(path: Path, cause: str) -> InputError:
@@ -102,7 +104,8 @@ class Reader:
             _REGION_POINTS,
             True if is_one_place else None,
         )
-        return Survey(paths, paths, surveying, shelf)
+        readers = readers_for(thread_limit(), settings.memory_gb)
+        return Survey(paths, paths, surveying, shelf, Foreman(readers))
 
 
 def check_classified(survey: Survey, meaning: Legend, source: Path) -> None:
@@ -160,7 +163,8 @@ class Progress:
             np.savez(file, **arrays)
 
 
-def measure(survey: Survey, sites: list[Site], progress: Progress) -> None:
+def measure(survey: Survey, sites: list[Site], progress: Progress, memory_gb: float) -> None:
+    workers = workers_for(thread_limit(), _PATCHES_SHARE * memory_gb * 1e9, _PATCH_BYTES)
     site_of = {tile: site for site in sites for tile in site.tiles}
     is_long = sum(tile.outline.points for tile in site_of) > _REGION_POINTS
     for region in survey.regions(list(site_of), skip=progress.has):
@@ -175,7 +179,8 @@ def measure(survey: Survey, sites: list[Site], progress: Progress) -> None:
         if region.store is None:
             patches = progress.load(region) if region.points else []
         else:
-            patches = list(filter(None, overlapped(measured, boxes_of(region, site.frame), 2, 4)))
+            boxes = boxes_of(region, site.frame)
+            patches = list(filter(None, overlapped(measured, boxes, workers, 2 * workers)))
             if is_long:
                 progress.save(region, patches)
         for measures in patches:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ...batch.overlap import Turns
+from ...batch.overlap import Turns, workers_for
 from ...errors import InputError, is_out_of_memory
 from ...models.protocols import KnowsItsMemory
 from ...survey.blocks import Block, Limits, plan_blocks
@@ -18,6 +18,8 @@ from .classifying import Classifier
 
 _FEWEST_BLOCK_POINTS = 2000
 _NETWORK_SHARE = 0.55  # of memory_gb, where the network shares that with the files
+_BLOCKS_SHARE = 0.25  # for the blocks that are before or after the network
+_BLOCK_BYTES, _WITH_MARGIN = 200, 1.3  # for each point of those; a block's points over its own
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +59,10 @@ class Blockwise:
         device = self.predictor.device
         if torch.is_autocast_enabled(device.type):  # which other threads would not share
             return 1
-        return min(2, torch.get_num_threads()) if device.type == "cpu" else 3
+        share = _BLOCKS_SHARE + (0 if device.type == "cpu" else _NETWORK_SHARE)
+        points = min(self.most_load, _WITH_MARGIN * self.settings.tile_points)
+        memory = share * self.settings.memory_gb * 1e9
+        return workers_for(torch.get_num_threads(), memory, points * _BLOCK_BYTES)
 
     def blocks_of(
         self, ground: Ground, own_points: int | None = None, within: Block | None = None

@@ -26,7 +26,7 @@ from ...formats.clouds.coordinates import UnitsSetting, checked_axis
 from ...formats.clouds.writing import check_labelling, write_labelled
 from ...pretrained import READY
 from ...store.checkpoint import Checkpoint
-from ...survey.engine import Survey, SurveySettings
+from ...survey.engine import Survey, SurveySettings, readers_for
 from ...survey.jobs import SurveyJobs
 from ...survey.tiles import Shelf, Tile
 from ...training import hardware
@@ -80,7 +80,8 @@ class ScanLabeller(Predictor):
     def _label(self, runner: Runner) -> int:
         """Returns the number of points in the files that were due."""
         hardware.reuse_freed_memory()  # before the threads start, or each keeps its own heap
-        jobs, settings = SurveyJobs(runner, min(2, torch.get_num_threads())), self.settings
+        settings = self.settings
+        jobs = SurveyJobs(runner, readers_for(torch.get_num_threads(), settings.memory_gb))
         interpreter = Interpreter(self.spec, settings.units, settings.up_axis)
 
         # The files' headers. What cannot be written is refused before any work.
