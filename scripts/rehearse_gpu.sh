@@ -13,6 +13,9 @@ find "$from" -mindepth 1 -maxdepth 1 -printf '%f\n' | grep -Eiv "$unusual" |
 
 rehearse() { PYTHON=$bare/bin/python OUT=build/rehearsal scripts/check_gpu.sh --rehearse "$@"; }
 rehearse
+if [ -z "${FLEXNET_TEST_DATA:-}" ]; then
+  echo "FLEXNET_TEST_DATA is not set, so the stages on real data are left out." && exit
+fi
 scripts/check_gpu.sh --pack "$(python -c 'import sys; print(*sys.version_info[:2], sep=".")')"
 rehearse seeds ready jobs_speed
 rm -r build/gpu-wheels # which are for this Python, and perhaps not for a GPU's

@@ -226,3 +226,12 @@ def test_the_squares_that_an_earlier_model_holds_out_are_never_learnt_from(tmp_p
     records = train.store.sample(12_000)
     learnt, scored = (scene.codes(records) > 0 for scene in (train, val))
     assert not (learnt & scored).any() and (learnt | scored).sum() == (painted > 0).sum()
+
+
+@pytest.mark.parametrize("name", ["lowland/de_fields", "airborne/hard/fr_corsica_coast"])
+def test_dry_land_gets_no_water(real_data, name):
+    cloud = read_cloud(real_data / f"{name}.laz")
+    returns = {name: cloud[name] for name in ("return_number", "number_of_returns")}
+    is_water = flexnet.load("airborne")(cloud.xyz, **returns).codes == 9
+    assert np.mean(is_water & (cloud.classification != 9)) <= 0.001
+    assert is_water.sum() >= 0.5 * (cloud.classification == 9).sum()

@@ -131,28 +131,41 @@ def test_the_only_ground_of_a_small_file_is_no_roof(checked):
     assert (checked(xyz, np.where(is_middle, GROUND, BUILDING))[is_middle] == GROUND).all()
 
 
+def pond(seed, returns=0.2):
+    """Points, and how far each is from the middle. Within 20 m, a share of pulses `returns`."""
+    xyz = land(seed, density=6)
+    away = np.hypot(*xyz[:, :2].T)
+    xyz[:, 2] += (0.3 * (away - 20)).clip(0)
+    is_seen = (away >= 20) | (np.random.default_rng(seed + 1).random(len(xyz)) < returns)
+    return xyz[is_seen], away[is_seen]
+
+
 @each_seed
 def test_a_lake_stays_and_a_level_field_or_a_slope_is_no_water(checked, seed):
-    xyz = land(seed)
-    away = np.hypot(*xyz[:, :2].T)
+    lake, away = pond(seed)
     classes = np.where(away < 20, WATER, GROUND)
-    lake = xyz + np.outer((0.3 * (away - 20)).clip(0), [0, 0, 1])
     found = checked(lake, classes)
-    assert (found[away < 20] == WATER).all() and (found[away > 20.5] == GROUND).all()
-    assert (checked(xyz, classes) == GROUND).all()
-    lake[:, 2] += 0.03 * xyz[:, 0]
+    assert (found[away < 18] == WATER).all() and (found[away > 20] == GROUND).all()
+    assert (checked(lake * [1, 1, 0], classes) == GROUND).all()
+    lake[:, 2] += 0.03 * lake[:, 0]
     assert (checked(lake, classes) == GROUND).all()
+
+
+@each_seed
+@pytest.mark.parametrize("returns", [1, 0.5])  # beside an overlap of flight lines, half
+def test_a_level_field_between_dykes_is_no_water(checked, seed, returns):
+    xyz, away = pond(seed, returns)
+    assert (checked(xyz, np.where(away < 20, WATER, GROUND), confidence=0.99) == GROUND).all()
 
 
 @pytest.mark.parametrize("confidence, expected", [(0.7, WATER), (0.98, GROUND)])
 def test_ground_at_a_lakes_level_joins_it_only_if_in_doubt(checked, confidence, expected):
-    xyz = land(0)
-    away = np.hypot(*xyz[:, :2].T)
+    xyz, away = pond(0)
     xyz[:, 2] = (0.3 * (away - 20)).clip(0)
     is_awash, classes = away < 4, np.where((away >= 4) & (away < 20), WATER, GROUND)
     second = np.where(is_awash, WATER, VEGETATION)
     found = checked(xyz, classes, np.where(is_awash, confidence, 0.9), second)
-    assert (found[is_awash] == expected).all() and (found[classes == WATER] == WATER).all()
+    assert (found[is_awash] == expected).all() and (found[~is_awash & (away < 18)] == WATER).all()
 
 
 def test_a_sea_may_swell_where_paving_that_returns_every_pulse_may_not(checked):
@@ -167,27 +180,22 @@ def test_a_sea_may_swell_where_paving_that_returns_every_pulse_may_not(checked):
 
 
 @each_seed
-def test_open_water_stays_around_a_patch_that_is_taken_for_ground(checked, seed):
-    xyz, random = land(seed, 200), np.random.default_rng(seed)
-    xyz[:, 2] = 0.05 * np.sin(xyz[:, 1] / 2) + random.normal(0, 0.04, len(xyz))
-    away = np.hypot(*xyz[:, :2].T)
-    classes = np.where(away < 25, GROUND, WATER)
-    assert (checked(xyz, classes, 0.9)[away >= 25] == WATER).all()
-    perched = xyz - np.outer(away < 25, [0, 0, 1])
-    sloping = xyz + np.outer(xyz[:, 0], [0, 0, 0.01])
-    for found in (checked(perched, classes), checked(sloping, classes), checked(xyz, classes, 0.6)):
-        assert (found == GROUND).all()
+@pytest.mark.parametrize("dry", [0, 25])
+def test_wide_level_land_without_banks_is_no_water(checked, seed, dry):
+    xyz = land(seed, 200)
+    classes = np.where(np.hypot(*xyz[:, :2].T) < dry, GROUND, WATER)
+    assert (checked(xyz, classes, 0.99) == GROUND).all()
 
 
 @each_seed
 def test_paving_that_the_network_mostly_takes_for_ground_is_no_water(checked, seed):
-    xyz = land(seed)
-    away = np.hypot(*xyz[:, :2].T)
-    xyz[:, 2] += (0.3 * (away - 20)).clip(0)
+    xyz, away = pond(seed)
     chance = np.random.default_rng(seed).random(len(xyz))
     for share, expected in ((0.3, GROUND), (0.9, WATER)):
         is_wet = (away < 20) & (chance < share)
-        assert (checked(xyz, np.where(is_wet, WATER, GROUND))[is_wet] == expected).all()
+        assert (
+            checked(xyz, np.where(is_wet, WATER, GROUND))[is_wet & (away < 18)] == expected
+        ).all()
 
 
 @each_seed
@@ -245,4 +253,4 @@ def test_a_close_call_between_building_and_deck_is_a_deck_if_it_meets_the_ground
 @pytest.mark.parametrize("count", [1, 3, 500])
 def test_a_scan_of_one_class_is_checked_without_an_error(checked, kind, count):
     found = checked(land(0, 20)[:count], np.full(count, kind))
-    assert set(found) == {GROUND if kind == WATER and count < 500 else kind}
+    assert set(found) == {GROUND if kind == WATER else kind}

@@ -140,15 +140,19 @@ def test_optimising_through_the_op_converges():
     [(8, False, (0, 1, 1)), (8, True, (1, 3, 0.6)), (600, False, (0.4, 0.7, 1.4))],
 )
 def test_fused_enhancement_is_within_one_level(device, kind, size, depth, sigmoid, rest):
-    pixels = torch.randint(torch.iinfo(kind).max + 1, (*size, 3)).to(kind)
-    ramp = torch.linspace(0.5, 1.2, depth)[:, None, None]
-    grid = (torch.eye(3, 4) + 0.1 * torch.randn(1, 2, 3, 1, 3, 4)) * ramp
-    look = torch.eye(4, 20)[1:] + 0.1 * torch.randn(3, 20) if sigmoid else None
-    settings = grid, torch.randn(11, 5) / 2, 0.2, sigmoid, *rest, look
-    expected = reference.enhance_pixels(pixels, *settings)
-    bilateral.enhance_pixels(pixels, pixels, *settings)
-    errors = (pixels.int() - expected.int()).abs()
-    assert errors.max() <= 1 and errors.float().mean() < 0.05
+    def errors():
+        pixels = torch.randint(torch.iinfo(kind).max + 1, (*size, 3)).to(kind)
+        ramp = torch.linspace(0.5, 1.2, depth)[:, None, None]
+        grid = (torch.eye(3, 4) + 0.1 * torch.randn(1, 2, 3, 1, 3, 4)) * ramp
+        look = torch.eye(4, 20)[1:] + 0.1 * torch.randn(3, 20) if sigmoid else None
+        settings = grid, torch.randn(11, 5) / 2, 0.2, sigmoid, *rest, look
+        expected = reference.enhance_pixels(pixels, *settings)
+        bilateral.enhance_pixels(pixels, pixels, *settings)
+        return (pixels.int() - expected.int()).abs()
+
+    # A tiny photo is drawn many times: one rounding would be too large a share of it.
+    found = torch.stack([errors() for _ in range(1 + 30 // (size[0] * size[1]))])
+    assert found.max() <= 1 and found.float().mean() < 0.05
 
 
 def test_fused_denoising_is_a_binomial_filter(device):

@@ -6,11 +6,12 @@ from .pieces import Nodes, around, gaps, means_by, pieces_of
 
 _FEWEST_NODES = 6  # of 3 by 3 m
 _MOST_TILT = 0.004
-_CALM, _BANK_HEIGHT = 0.03, 0.08  # how far calm water strays from its level, and the lowest bank
-_SPARSE = 0.6  # of the returns that the land around gives
+_CALM = 0.03  # how far calm water strays from its level
+_BANK_HEIGHT, _BANKED = 0.25, 0.75  # so much of the land around must be so far above it
+_SPARSE = 0.4  # of the returns that the land around gives. Beside an overlap of lines, land has 0.5
 _LEAST_ODDS = 0.55
 _JOINING_ODDS = 0.1  # with less, a rock that is awash stays ground
-_OPEN_NODES, _OPEN_ODDS = 1000, 0.7  # about a hectare
+_SHORE = 2.5  # so near to the bank, level ground may as well be a beach or mud
 
 
 def _columns(xyz: np.ndarray) -> Nodes:
@@ -20,9 +21,10 @@ def _columns(xyz: np.ndarray) -> Nodes:
     return nodes._replace(xyz=nodes.xyz + floor)
 
 
-def _crowding(nodes: Nodes) -> np.ndarray:
-    """(N): how many points share each point's node."""
-    return np.bincount(nodes.of_point)[nodes.of_point]
+def _medians(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """(count): the median of the `values` (N) in each of the `groups` (N); 0 for an empty one."""
+    sizes, ordered = np.bincount(groups, minlength=count), values[np.lexsort((values, groups))]
+    return np.where(sizes > 0, np.append(ordered, 0)[sizes.cumsum() - (sizes + 1) // 2], 0)
 
 
 def _is_level(nodes: np.ndarray, waves: float) -> bool:
@@ -40,10 +42,10 @@ def water_among(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which points of supposed `water` (N, 3), and of supposed `ground` (M, 3), are water.
 
-    A region stays if it is level and below its banks. With the ground beside it at its level,
-    its mean `odds` (N + M) of being water must be better than even. Of that ground, what is in
-    doubt joins it.
-    Open water needs no banks: what the network calls ground beside it may be more of the same.
+    Fields and marshes are level too, so a region needs two more signs: banks that clearly rise
+    from it, and far fewer returns than those give. With the ground beside it at its level, its mean
+    `odds` (N + M) of being water must be better than even. Of that ground, what is in doubt joins
+    it. Its shore stays ground.
     """
     nodes = _columns(water)
     table = around(nodes.xyz, nodes.xyz, 9, 10.0)
@@ -52,37 +54,36 @@ def water_among(
     sizes = np.bincount(piece)
     waves = means_by(piece, nodes.means(strays), len(sizes))
     passes = sizes >= _FEWEST_NODES
-    own_odds = means_by(piece[nodes.of_point], odds[: len(water)], len(sizes))
-    is_open = (sizes >= _OPEN_NODES) & (own_odds > _OPEN_ODDS)
 
     nearest = around(nodes.xyz, ground, 1, 8.0)[:, 0]
-    near = np.flatnonzero(nearest >= 0)
+    if len(near := np.flatnonzero(nearest >= 0)) == 0:
+        return np.zeros(len(water), bool), np.zeros(len(ground), bool)
     beside, region = nodes.xyz[nearest[near]], piece[nearest[near]]
-    height, gap = ground[near, 2] - beside[:, 2], gaps(ground[near], beside)
-    is_bank = gap > 2.5  # nearer ground may be the shore itself, or a bed under the water
-    is_dense = np.zeros(len(sizes), bool)
-    if len(near):
-        on_land = means_by(region, _crowding(_columns(ground[near])), len(sizes))
-        on_water = means_by(piece[nodes.of_point], _crowding(nodes), len(sizes))
-        is_dense = (on_water > _SPARSE * on_land) & (on_land > 0)
-    waves[is_dense & ~is_open] = 0  # a small, rough surface that returns every pulse is paving
+    height = ground[near, 2] - beside[:, 2]
+    is_bank = gaps(ground[near], beside) > _SHORE  # nearer ground may be a bed under the water
     step = _BANK_HEIGHT + waves[region]
     banks, higher, lower = (
         np.bincount(region, is_bank & each, len(sizes))
         for each in (True, height > step, height < -step)
     )
-    is_banked = (higher >= 0.35 * banks) & (lower <= 0.1 * higher)
-    passes &= is_banked | (is_open & (lower <= 0.1 * banks))
+    passes &= (higher > _BANKED * banks) & (lower <= 0.1 * higher)
+    land = _columns(ground[near])
+    on_land = _medians(region, np.bincount(land.of_point)[land.of_point], len(sizes))
+    passes &= _medians(piece, np.bincount(nodes.of_point), len(sizes)) < _SPARSE * on_land
     order = np.argsort(piece, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(piece[order])) + 1):
         if passes[first := piece[rows[0]]]:
             passes[first] = _is_level(nodes.xyz[rows], waves[first])
 
-    at_level = np.abs(height) < 0.01 + 2 * np.where(is_dense, 0, waves)[region]
+    at_level = np.abs(height) < 0.01 + 2 * waves[region]
     shore_odds = odds[len(water) + near]
     members = np.concatenate([piece[nodes.of_point], region[at_level]])
     member_odds = np.concatenate([odds[: len(water)], shore_odds[at_level]])
     passes &= means_by(members, member_odds, len(sizes)) > _LEAST_ODDS
-    joins = np.zeros(len(ground), bool)
+    stays, joins = passes[piece][nodes.of_point], np.zeros(len(ground), bool)
     joins[near] = passes[region] & at_level & (shore_odds > _JOINING_ODDS)
-    return passes[piece][nodes.of_point], joins
+    if stays.any():
+        dry = ground[near[height > step]]
+        stays[stays] = around(dry, water[stays], 1, _SHORE)[:, 0] < 0
+        joins[joins] = around(dry, ground[joins], 1, _SHORE)[:, 0] < 0
+    return stays, joins
