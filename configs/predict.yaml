@@ -19,6 +19,7 @@ tile_points: 1500000 # the most that a block of ground has, without its margin
 overlap: 32 # a block's margin, in voxels
 confidence: false
 category: null # for a model that takes one; else the name of the scan's folder
+crs: null # of files that have none, as in EPSG:28992
 units: null # m, ft, us-ft, cm, mm or degrees, or two as in [us-ft, m]; else each file's CRS, else metres
 up_axis: null # x, y or z; else as in training
 columns: null # of a text file without a header, as in [id, x, y, z]
@@ -27,11 +28,18 @@ height: false # add HeightAboveGround
 vegetation_heights: [0.5, 2.0] # for the ready model: the tops of low and medium vegetation, in metres
 survey: null # whether files are labelled as one place; else where they seem to be one
 report: null # an HTML page to check the labels by
-products: null # a folder for rasters, features and a report, with the next four settings
+products: null # a folder for rasters, features and a report, with the settings below
 resolution: null # of the rasters, in metres or as in 2ft; else a round figure that suits the density
 contours: null # their interval, in the same way; else 1 m, or 2 ft for heights in feet
 control: null # a CSV file of check points: id,x,y,z and optionally cover
 only: null # some of [dtm, dsm, chm, features, report]
+boundary: null # a file of polygons, in any CRS. Products are clipped to them, and must fill them
+title: null # the survey's name in the report; else that of its folder
+max_rmse: 0.1 # the limit against check points on open ground, in metres or as in 0.3ft
+max_rmse_vegetated: 0.5 # the same under vegetation
+control_accuracy: null # the check points' own RMSEz
+max_line_rms: 0.08 # the limit of the RMS difference between overlapping flight lines
+min_density: null # the fewest first returns per square metre
 
 # Photos
 strength: 1.0

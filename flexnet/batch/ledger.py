@@ -45,6 +45,36 @@ def tidy(folder: Path) -> None:
     remove_leftovers(folder / FOLDER)
 
 
+@contextlib.contextmanager
+def claimed(folder: Path, purpose: str, wait: bool = False) -> Iterator[None]:
+    """Keeps other jobs of that `purpose` out of a folder, until this one ends or dies."""
+    from filelock import FileLock, Timeout
+
+    (folder / FOLDER).mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / FOLDER / f"{purpose}.claim", thread_local=False)
+    try:
+        lock.acquire(timeout=-1 if wait else 0)
+    except Timeout:
+        raise InputError(
+            f"Another job is writing to {folder}. Wait for it, or pick another folder."
+        ) from None
+    except OSError:  # a disk without locks. Each output is still checked as it takes its name.
+        pass
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def places_of(job: Job) -> list[str]:
+    """Hashes of where its source lies, seen from the root and from the output."""
+    path = job.source.resolve()
+    places = [short_hash(str(path))]
+    with contextlib.suppress(ValueError):  # on another drive
+        places.append(short_hash(os.path.relpath(path, job.target.parent.resolve())))
+    return places
+
+
 def _output_stamp(path: Path) -> list[int]:
     return stamp(path)[:2]  # the parts that renaming leaves alone
 
@@ -65,16 +95,17 @@ class Record:
     def __init__(self, job: Job, digest: str | None = None) -> None:
         self.job, self.stored, self.digest = job, read_note(job.target, "output"), digest
         self._source: dict[str, Any] | None = None
+        self._first_seen = self._target_stamp()
+
+    def _target_stamp(self) -> list[int] | None:
+        return _output_stamp(self.job.target) if os.path.isfile(self.job.target) else None  # noqa: PTH113
 
     @property
     def source(self) -> dict[str, Any]:
         """Its place, seen from the output and from the root, and its content."""
         if self._source is None:
             path, known = self.job.source.resolve(), self.stored.get("source", {})
-            places = [short_hash(str(path))]
-            with contextlib.suppress(ValueError):  # on another drive
-                places.append(short_hash(os.path.relpath(path, self.job.target.parent.resolve())))
-            self._source = {"places": places, "stamp": None, "digest": self.digest}
+            self._source = {"places": places_of(self.job), "stamp": None, "digest": self.digest}
             if self.digest is None and path.is_file():
                 now = stamp(path)
                 digest = known["digest"] if known.get("stamp") == now else sha256(path)[:20]
@@ -109,11 +140,16 @@ class Record:
         has_seen_all = set((context or {}).items()) <= set(self.stored["context"].items())
         return "done" if self.stored["made_from"] == made_from and has_seen_all else "stale"
 
-    def check_replaceable(self) -> None:
-        if self.state() == "foreign":
+    def check_replaceable(self, if_edited: str = "") -> None:
+        """`if_edited` is a sentence on what else can be done with an output that was edited."""
+        if self.state() != "foreign":
+            return
+        if self.job.target.is_file() and self._has_same_source():
             raise InputError(
-                f"{self.job.target} already exists. Pass overwrite=true to replace it."
+                f"{self.job.target} was edited after flexnet wrote it. {if_edited}"
+                "To discard the edits, pass overwrite=true."
             )
+        raise InputError(f"{self.job.target} already exists. Pass overwrite=true to replace it.")
 
     @contextlib.contextmanager
     def writing(
@@ -129,6 +165,10 @@ class Record:
         def note(complete: Path, name: Path) -> None:
             nonlocal is_noted
             if name == target:
+                if self._target_stamp() not in (None, self._first_seen):
+                    raise InputError(
+                        f"Another program wrote {target} while this job ran. Pick another output."
+                    )
                 output = {"digest": sha256(complete)[:20], "stamp": _output_stamp(complete)}
                 write_note(target, "output", record | {"output": output, "replaces": replaces})
                 is_noted = True

@@ -101,9 +101,9 @@ class Runner:
         }
         return {source: result for source, result in results.items() if result is not None}
 
-    def check_replaceable(self, job: Job) -> None:
+    def check_replaceable(self, job: Job, if_edited: str = "") -> None:
         if not self.overwrite:
-            self.records[job.source].check_replaceable()
+            self.records[job.source].check_replaceable(if_edited)
 
     def _made_from(self, job: Job) -> list[str | None]:
         return [self.recipe, self.digest(job.source)]

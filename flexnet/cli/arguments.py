@@ -12,7 +12,7 @@ from .._files import user_path
 from ..errors import InputError
 
 _PATH_KEYS = {"ckpt", "input", "output", "output_dir", "resume", "init", "truth", "report"}
-_PATH_KEYS |= {"data.root", "data.cache_dir", "products", "control"}
+_PATH_KEYS |= {"data.root", "data.cache_dir", "products", "control", "boundary"}
 # These keys of `data` go as text so that names may have accents, and to replace, not merge.
 YAML_KEYS = {
     "classes": "{name:[code,code],...}",
@@ -20,7 +20,7 @@ YAML_KEYS = {
     "output_codes": "{name:code,...}",
     "sources": "{name:{root:DIR,label_map:{...}},...}",
 }
-_TEXT_KEYS = {"data.label_field", "label_field", "category", "mirror"}
+_TEXT_KEYS = {"data.label_field", "label_field", "category", "mirror", "crs", "title"}
 _TEXT_KEYS |= {f"data.{key}" for key in YAML_KEYS}
 _TEXT_KEYS |= {"data.input_folder", "data.target_folder", "data.color_space"}
 # Outside a sweep, these may be typed without their brackets.

@@ -56,6 +56,11 @@ def known_keys(command: str) -> set[str]:
     return {key for key in keys if not re.search("defaults|_target_|^hydra", key)}
 
 
+def _needed_keys(command: str) -> list[str]:
+    config = yaml.safe_load((CONFIGS / f"{command}.yaml").read_text("utf-8"))
+    return [key for key, value in config.items() if value == "???" or key == "output_dir"]
+
+
 def _not_a_setting(key: str, command: str) -> str:
     if key in (keys := known_keys(command)):
         return f"{key} does not apply to the chosen {key.partition('.')[0]}. See --cfg job."
@@ -102,6 +107,9 @@ def _job(command: str, run: Callable[[Config], None], composed: DictConfig) -> N
     for key in set(config) - known:  # other keys may be a user's own variables
         if nearest := difflib.get_close_matches(key, known, n=1, cutoff=0.75):
             raise InputError(f"{key} is not a setting. Did you mean {nearest[0]}?")
+    for key in _needed_keys(command):
+        if config[key] is None:
+            raise InputError(f"{key} is needed, and cannot be null. Pass {key}=..., or see --help.")
     for key in {"overwrite", "trust"} & set(config):  # "no" would be a string, and so true
         if not isinstance(config[key], bool):
             raise InputError(f"{key}: expected true or false, got {config[key]!r}.")

@@ -45,7 +45,7 @@ Label scans or enhance photos and video. The input is a file, a folder or a quot
   Scans   products=FOLDER (see flexnet-products --help) report=FILE.html
           keep=[2,9] height=false confidence=false vegetation_heights=[0.5,2]
           units=m|ft|us-ft|degrees up_axis=z columns=[id,x,y,z] survey=true|false
-          votes=1 memory_gb=2 tile_points=1500000 overlap=32
+          crs=EPSG:28992 votes=1 memory_gb=4 tile_points=1500000 overlap=32
   Photos  strength=1 quality=95 brightness=0.45 (the mean of sRGB) or exposure=0 (in stops)
           discard=false (true allows a copy that lacks something, such as a depth map)
   Video   the same, and smoothing=1 crf=18 preset=medium codec=NAME sequence=false
@@ -62,6 +62,10 @@ Make rasters, footprints, water, contours and a report, from classified points.
   resolution=, contours=  in metres, or with a unit, as in 2ft
   control=  a CSV file of check points: id,x,y,z and optionally cover
   only=     some of [dtm,dsm,chm,features,report]
+  boundary= a file of polygons that the products are clipped to, and must fill
+  crs=      of files that have none, as in EPSG:28992
+  title=    the survey's name in the report
+  Limits    max_rmse=0.1 max_rmse_vegetated=0.5 max_line_rms=0.08 min_density=8 (none by default)
 
 A rerun makes only what is missing or out of date. {_EVERY_KEY}
 """,

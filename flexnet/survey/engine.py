@@ -15,6 +15,7 @@ from typing import TypeVar
 
 from .._terminal import progress_bar
 from ..batch.overlap import overlapped, workers_for
+from ..errors import InputError
 from ..formats.clouds.base import CloudFile
 from ..formats.clouds.coordinates import CoordinateSystem
 from . import places
@@ -26,6 +27,7 @@ from .store import CELL_VOXELS
 from .tiles import Shelf, Tile
 
 T = TypeVar("T")
+_DOUBTED_SHARE = 1 / 3  # of a place's points
 _READING_SHARE = 0.6  # of memory_gb
 _READER_BYTES = 250e6  # for the chunk that it decodes, and the one that it sorts
 
@@ -88,7 +90,19 @@ class Survey:
         self._look_at(list(dict.fromkeys([*wanted, *(paths if may_adjoin else ())])))
         self._settle_systems()
         self.tiles = {path: self.tiles[path] for path in paths if path in self.tiles}
-        self.places = places.places_of(list(self.tiles.values()), self.reach, settings.adjoin)
+        found = places.places_of(list(self.tiles.values()), self.reach, settings.adjoin)
+        self.places = [place for place in found if not self._refuse_if_misread(place)]
+
+    def _refuse_if_misread(self, place: list[Tile]) -> bool:
+        doubted = [tile for tile in place if tile.outline.doubt]
+        some, every = (sum(tile.outline.points for tile in each) for each in (doubted, place))
+        if some <= _DOUBTED_SHARE * every:
+            return False
+        for tile in (*doubted, *(tile for tile in place if not tile.outline.doubt)):
+            self._drop(
+                tile, InputError(f"{tile.path} {tile.outline.doubt or doubted[0].outline.doubt}")
+            )
+        return True
 
     def _attempt(self, tile: Tile, work: Callable[..., None], *more: object) -> None:
         """A file that fails is no part of the survey."""

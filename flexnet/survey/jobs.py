@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
+from .._version import __version__
 from ..batch import ledger
 from ..batch.runner import Context, Runner
 from ..errors import InputError
@@ -43,7 +44,9 @@ class SurveyJobs(Foreman):
         return tile.path in self.runner.summary.failed
 
     def _key(self, path: Path) -> str:
-        return ledger.short_hash([self.runner.recipe, self._digest(path), len(self.jobs) > 1])
+        return ledger.short_hash(
+            [__version__, self.runner.recipe, self._digest(path), len(self.jobs) > 1]
+        )
 
     def recall(self, path: Path) -> Outline | None:
         if not self.runner.recipe or self.runner.overwrite:

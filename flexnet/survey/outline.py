@@ -28,6 +28,8 @@ class Outline:
     codes: Counter[int]  # how many points were delivered with each
     scales: Scales
     intensities: list[float]  # at each percent
+    # Why it seems to be misread. One odd file proves little, so only a whole place is refused.
+    doubt: str | None = None
 
     @property
     def points(self) -> int:

@@ -1,15 +1,17 @@
 """Tells which files are one place, from their outlines."""
 
-import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from ..errors import InputError
 from ..formats.clouds.coordinates import CoordinateSystem
-from ..formats.clouds.units import plane_of
+from ..formats.clouds.given_crs import is_same_map, vertical_datum
+from ..formats.clouds.units import crs_name
 from .tiles import Tile
 
 _LENDING_REACH = 10_000  # metres between a file without a CRS and the one whose CRS it takes
@@ -20,7 +22,7 @@ _MOST_SHARED = 0.03  # of the smaller one's area, between two tiles that lie sid
 def lenders(tiles: Sequence[Tile]) -> Iterator[tuple[Tile, Tile]]:
     """Each file without a CRS that lies among files with one, and the nearest of those."""
     known = [tile for tile in tiles if tile.outline.crs and tile.outline.is_on_map]
-    unknown = [tile for tile in tiles if tile.outline.system.is_assumed and tile.outline.points]
+    unknown = [tile for tile in tiles if not tile.outline.crs and tile.outline.points]
     if not (known and unknown):
         return
     middles = np.array([tile.outline.middle[:2] for tile in known])
@@ -28,8 +30,10 @@ def lenders(tiles: Sequence[Tile]) -> Iterator[tuple[Tile, Tile]]:
     metres = np.array([u.across * (111_000 if u.kind == "angles" else 1) for u in units])
     for tile in unknown:
         distances = np.hypot(*(middles - tile.outline.middle[:2]).T) * metres
-        if distances.min() < _LENDING_REACH:
-            yield tile, known[distances.argmin()]
+        system, nearest = tile.outline.system, distances.argmin()
+        fits = system.is_assumed or np.allclose(system.units[:2], units[nearest][:2], 1e-9, 0)
+        if fits and distances[nearest] < _LENDING_REACH:
+            yield tile, known[nearest]
 
 
 def shared_meridians(tiles: Sequence[Tile]) -> Iterator[tuple[Tile, CoordinateSystem]]:
@@ -45,25 +49,27 @@ def shared_meridians(tiles: Sequence[Tile]) -> Iterator[tuple[Tile, CoordinateSy
             yield tile, replace(system, meridian=shared)
 
 
-@functools.lru_cache(maxsize=64)
-def _registered(wkt: str) -> Hashable:
-    plane = plane_of(wkt)
-    return (plane and plane.to_epsg(min_confidence=70)) or wkt
-
-
 def crs_numbers(texts: set[str | None]) -> dict[str | None, int]:
     """The same for texts that describe one map, as different programs word it."""
     numbers: dict[str | None, int] = {None: -1}
     for number, text in enumerate(known := sorted(filter(None, texts))):
-        plane = plane_of(text)
-        equal = (
-            numbers[other]
-            for other in known[:number]
-            if (plane and plane.equals(plane_of(other), ignore_axis_order=True))
-            or _registered(text) == _registered(other)
-        )
+        equal = (numbers[other] for other in known[:number] if is_same_map(text, other))
         numbers[text] = next(equal, number)
     return numbers
+
+
+def check_one_crs(stated: Mapping[Path, str]) -> None:
+    """Of the files that have one, and that are to become one raster."""
+    numbers = crs_numbers(set(stated.values()))
+    maps = {numbers[crs]: (path, crs_name(crs)) for path, crs in stated.items()}
+    datums = {name: (path, name) for path, crs in stated.items() if (name := vertical_datum(crs))}
+    for what, kinds in (("CRS", list(maps.values())), ("vertical datum", list(datums.values()))):
+        if len(kinds) > 1:
+            (first, own), (second, other) = kinds[:2]
+            raise InputError(
+                f"{first} and {second} differ in their {what}: {own} and {other}. One raster "
+                "cannot hold both. Transform them to one, or make the products of each by itself."
+            )
 
 
 def _are_stacked(tiles: Sequence[Tile]) -> bool:

@@ -19,9 +19,8 @@ from ..store.building import Rebuildable, check_settings, parameters_of, plain_v
 from ..store.checkpoint import Checkpoint
 from ..training import hardware
 
-# Settings that say how the work is done, or what else is made. They make no output stale.
-_NO_BEARING = {"workers", "memory_gb", "tile_points", "discard", "report", "products"}
-_NO_BEARING |= {"resolution", "contours", "control", "only"}
+# Settings that say how the work is done. They make no output stale.
+_NO_BEARING = {"workers", "memory_gb", "tile_points", "discard"}
 
 
 @dataclass(frozen=True)
@@ -89,11 +88,14 @@ class Predictor(abc.ABC):
     def _run(self, runner: Runner) -> Summary:
         return runner.run(lambda job: self.predict_file(*job))
 
+    def _output_settings(self) -> dict[str, Any]:
+        """Those on which an output depends."""
+        values = vars(self) | vars(self.settings)
+        return {name: values.get(name) for name in self.setting_names() if name not in _NO_BEARING}
+
     def _recipe(self) -> str:
         """Changes with anything that could change an output."""
-        names = [name for name in self.setting_names() if name not in _NO_BEARING]
-        values = vars(self) | vars(self.settings)
-        settings = plain_values({name: values.get(name) for name in names})
+        settings = plain_values(self._output_settings())
         digest = hashlib.sha256(repr([settings, self.spec, self.model]).encode())
         if isinstance(self.model, Rebuildable):
             digest.update(repr(self.model.as_config()).encode())

@@ -77,7 +77,8 @@ def test_gdal_reads_cloud_optimised_rasters_and_every_layer(whole, pdal):
     assert {each["name"]: [f["name"] for f in each["fields"]] for each in info["layers"]} == {
         "buildings": ["area", "ground_z", "height"],
         "water": ["level", "kind"],
-        "contours": ["elevation"],
+        "contours": ["elevation", "index"],
+        "low_confidence": ["area"],
         "review": ["kind", "impact", "height"],
     }
     with rasterio.open(whole[2] / "dtm.tif", overview_level=0) as half:

@@ -99,10 +99,9 @@ def test_check_points_give_their_known_offset(tmp_path, order):
     write_las(tmp_path / "a.laz", xyz, codes)
     make_products(tmp_path, tmp_path / "out", control=tmp_path / "points.csv", only="report")
     control = facts(tmp_path / "out")["control"]
-    figures = [
-        control[key] for key in ("rmse_z", "mean", "accuracy_95_open", "percentile_95_vegetation")
-    ]
-    assert figures == pytest.approx([0.15, 0.15, 0.294, 0.3], abs=1e-3)
+    figures = [control["rmse_z"], control["mean"], control["vegetated"]["rmse"]]
+    assert figures == pytest.approx([0.15, 0.15, 0.3 * 0.8**0.5], abs=5e-3)
+    assert (control["open"]["points"], control["vegetated"]["points"]) == (8, 5)
     assert (control["off_survey"], control["used"], control["swapped_xy"]) == (
         ["<P12>"],
         13,

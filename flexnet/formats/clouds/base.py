@@ -45,6 +45,7 @@ class CloudFile(abc.ABC):
     fields: list[str]  # with the coordinates as x, y and z, and the rest as the file names them
     crs: str | None = None  # as WKT
     has_crs_beside = False  # it comes from a .prj file
+    has_given_crs = False  # it comes from the user, and a copy is to get it
     has_standard_gps_time = False  # or else its times count from the start of their week
     las_origin: LasOrigin | None = None
     # Where a first pass may leave what speeds up a second: in memory, or else in this file.

@@ -8,6 +8,7 @@ Columns = Mapping[str, np.ndarray]
 AXES = ("x", "y", "z")
 CHUNK_POINTS = 1_000_000
 HEIGHT_FIELD = "HeightAboveGround"  # as PDAL names it
+OVERLAP_FIELD = "overlap_class"  # what the model found where a point keeps class 12; else 0
 
 
 def chunk_sizes(count: int) -> Iterator[int]:

@@ -14,7 +14,7 @@ ASPRS_NAMES = {
     **{21: "snow", 22: "temporal exclusion"},
 }
 
-ASPRS_GROUND = 2
+ASPRS_GROUND, ASPRS_OVERLAP = 2, 12
 # The roles, by which flexnet treats a class in a way of its own.
 GROUND = "ground"  # heights are measured from it
 LOW_NOISE, HIGH_NOISE = "low noise", "high noise"  # stray points get them

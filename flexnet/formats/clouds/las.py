@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -14,15 +15,17 @@ import numpy as np
 from ...errors import InputError
 from . import las_new, laz
 from .base import CloudFile, Traits
-from .chunks import AXES, HEIGHT_FIELD, Columns, chunk_sizes, rows_of
+from .chunks import AXES, HEIGHT_FIELD, OVERLAP_FIELD, Columns, chunk_sizes, rows_of
 from .decoding import damaged, parsing, with_fields
-from .las_copy import LasCopy
+from .given_crs import is_same_map, vertical_datum
+from .las_copy import LasCopy, set_crs
 from .las_layout import COPC_INFO, GEOKEYS, WKT, read_layout
 from .new_cloud import LasOrigin, NewCloud
-from .units import Units, units_of_geokeys, with_heights_of, wkt_of_geokeys
+from .units import Units, units_of_geokeys, units_of_wkt, with_heights_of, wkt_of_geokeys
 
 _OURS = "flexnet class probability"  # describes the confidence field
 _DESCRIPTIONS = {"confidence": _OURS, HEIGHT_FIELD: "flexnet height above ground"}
+_DESCRIPTIONS[OVERLAP_FIELD] = "flexnet class of overlap points"
 
 log = logging.getLogger(__name__)
 
@@ -112,9 +115,17 @@ class LasFile(CloudFile):
     def crs(self) -> str | None:  # type: ignore[override]
         if not self._geokeys:
             return self.wkt
-        return (
-            with_heights_of(self.wkt, self._geokeys) if self.wkt else wkt_of_geokeys(self._geokeys)
-        )
+        if self.wkt and (self.header.global_encoding.wkt or self._agrees_with_geokeys(self.wkt)):
+            return with_heights_of(self.wkt, self._geokeys)
+        return wkt_of_geokeys(self._geokeys)
+
+    def _agrees_with_geokeys(self, wkt: str) -> bool:
+        """Without the WKT bit the keys count, but a text that agrees with them may say more."""
+        if keyed := wkt_of_geokeys(self._geokeys):
+            datums = {vertical_datum(wkt), vertical_datum(keyed)} - {None}
+            return is_same_map(wkt, keyed) and len(datums) < 2
+        keys, text = units_of_geokeys(self._geokeys), units_of_wkt(wkt)
+        return not keys or bool(text and math.isclose(keys.across, text.across))
 
     def units(self) -> Units | None:
         return super().units() or (units_of_geokeys(self._geokeys) if self._geokeys else None)
@@ -208,6 +219,8 @@ class LasFile(CloudFile):
                 yield with_fields(records, floats, "<") if new else records
 
         layout = self.layout.copy()
+        if self.has_given_crs and self.crs:
+            set_crs(layout, self.crs)
         if self.count != self.stated_count:
             layout["count"] = self.count
             layout["legacy_count"] = self.count * (layout.point_format < 6 and self.count < 2**32)

@@ -13,13 +13,16 @@ from .las_layout import (
     COPC_INFO,
     DESCRIPTOR_SIZE,
     EXTRA_BYTES,
+    GEOKEYS,
     LASZIP,
+    WKT,
     Layout,
     Record,
     described_size,
 )
+from .units import plane_of
 
-_FLOAT32 = 9
+_FLOAT32, _WKT_BIT = 9, 16
 _ROOT_PAGE = 40  # where COPC's info record has the place and size of the first page of its index
 _NODE = np.dtype([("key", "<i4", 4), ("start", "<u8"), ("size", "<i4"), ("points", "<i4")])
 
@@ -48,6 +51,16 @@ def _set_record(layout: Layout, key: tuple[bytes, int], body: bytes) -> None:
             layout.records[at] = record.with_body(body)
             return
     layout.records.append(Record.new(key, body))
+
+
+def set_crs(layout: Layout, wkt: str) -> None:
+    """As WKT; and before LAS 1.4, whose readers may know nothing else, as GeoTIFF's keys too."""
+    _set_record(layout, WKT, wkt.encode() + b"\0")
+    if layout.has("count"):
+        layout["encoding"] |= _WKT_BIT
+    elif (plane := plane_of(wkt)).to_epsg() and not layout.bodies(GEOKEYS):
+        for record in laspy.vlrs.geotiff.create_geotiff_projection_vlrs(plane):
+            _set_record(layout, (GEOKEYS[0], record.record_id), record.record_data_bytes())
 
 
 def _copy_bytes(source: IO[bytes], target: IO[bytes], start: int, end: int) -> None:

@@ -47,13 +47,17 @@ def _new_header(cloud: NewCloud) -> Any:
         version = max(str(source.version), "1.1")
         header = laspy.LasHeader(version=version, point_format=source.point_format.id)
     else:
-        header = laspy.LasHeader(version="1.4", point_format=7 if cloud.colors else 6)
+        version = max(str(source.version) if source else "", "1.4")
+        header = laspy.LasHeader(version=version, point_format=7 if cloud.colors else 6)
     if source and cloud.ranges.get("classification", (0, 0))[1] > 31 and header.point_format.id < 6:
         header = laspy.LasHeader(version="1.4", point_format=7 if cloud.colors else 6)
     earliest, latest = cloud.ranges.get("gps_time", (0, 0))
     is_beyond_a_week = not source and (earliest < 0 or latest > 8 * 86_400)
     is_standard = cloud.has_standard_gps_time or is_beyond_a_week
     header.global_encoding.gps_time_type = laspy.header.GpsTimeType(int(is_standard))
+    if source and source.version.minor >= 5:  # its times count from an offset
+        header.gps_time_offset = source.gps_time_offset
+        header.global_encoding.gps_time_offset = source.global_encoding.gps_time_offset
     has_same_crs = (
         source and cloud.las and cloud.crs == cloud.las.crs and (source.vlrs or not cloud.crs)
     )

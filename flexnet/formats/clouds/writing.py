@@ -1,6 +1,6 @@
 """Writing point clouds: labelled copies of a file, and new files."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,7 @@ from ...errors import InputError
 from ..sidecars import PROJECTION, sidecar_contents, write_sidecars
 from ..table import by_suffix, handler_for
 from .base import CloudFile, writes_new
-from .chunks import AXES, HEIGHT_FIELD, Columns, rows_of
+from .chunks import AXES, Columns, rows_of
 from .fields import COLORS, input_fields
 from .new_cloud import NewCloud
 from .reading import Cloud
@@ -81,10 +81,10 @@ def write_labelled(
     path: Path,
     codes: np.ndarray,
     confidence: np.ndarray | None = None,
-    height: np.ndarray | None = None,
+    more: Mapping[str, np.ndarray | None] | None = None,
     check: Callable[[], None] = lambda: None,
 ) -> None:
-    """Copy `source` to `path`, adding each point's class code, confidence and height.
+    """Copy `source` to `path`, adding each point's class code, confidence and `more` fields.
 
     `check` may raise, to keep the complete copy from taking its place.
     """
@@ -92,8 +92,7 @@ def write_labelled(
     added = {kind.traits.prediction_field: codes}
     if confidence is not None:
         added[kind.traits.confidence_field] = confidence
-    if height is not None:
-        added[HEIGHT_FIELD] = height
+    added |= {name: values for name, values in (more or {}).items() if values is not None}
 
     own = source.traits.prediction_field, source.traits.confidence_field
     outdated = set(filter(source.is_ours, own))
@@ -110,6 +109,7 @@ def write_labelled(
     with atomic(path) as partial, partial.open("wb+") as target:
         if source.is_copied_to(path):
             source.write_with(target, added, path.suffix.lower())
+            sidecars |= _crs_beside(kind, source.crs) if source.has_given_crs else {}
         else:
             crs = _crs_to_carry(source)
             kind.write_new(target, NewCloud(path, chunks, crs, None, source.has_standard_gps_time))

@@ -1,4 +1,4 @@
-"""Contour lines of the terrain."""
+"""Contour lines for a drawing: smooth, without scraps, and within a third of their interval."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,55 +10,105 @@ import numpy as np
 import shapely
 
 from ...errors import InputError
-from .grid import Layer
+from .grid import Layer, Window
 
+# As shares of the interval. Off the level, level ground that lies just at it gets no line.
+_TOLERANCE, _OFF_LEVEL = 0.28, 0.01
+_SMOOTHING = 4.0  # metres: the longest step over which heights are averaged
 _SHORTEST_LOOP = 8  # cells. A shorter one rings a stone, or noise.
+_SCRAP = 100  # metres. A shorter loop must ring something that stands out by the tolerance.
+_BLUNDER = 300  # metres beyond nearly all of a tile, past which nothing is traced
 _MOST_IN_A_TILE = 5000  # levels
 _MOST_HELD = 2_000_000  # vertices
 
 
-def _lines(terrain: Layer, interval: float) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """Within each tile, by level: the vertices (n, 2) of its lines, and where each starts."""
-    for tile in terrain.windows():
-        window = tile._replace(right=tile.right + 1, top=tile.top + 1)
-        heights = terrain.get(window).astype(float) / interval
-        levels = range(int(np.ceil(np.nanmin(heights))), int(np.nanmax(heights) // 1) + 1)
-        if len(levels) > _MOST_IN_A_TILE:
-            raise InputError(f"contours: {interval:g} m is too close for this terrain. Pass more.")
-        tracer = contourpy.contour_generator(
-            z=heights, line_type="ChunkCombinedOffset", corner_mask=False
-        )
-        for level in levels:
-            # Just off the level, so that lines do not meet where a cell lies exactly on it.
-            traced: Any = tracer.lines(level + 1e-6)
-            (vertices,), (starts,) = traced
-            if vertices is not None:
-                yield level, (vertices + window.corner + 0.5).round(8), np.asarray(starts, np.int64)
+def _smoothed(heights: np.ndarray, steps: list[int], tolerance: float) -> np.ndarray:
+    """Each cell moves by at most `tolerance`. A plane stays as it is, also beside no-data."""
+    smooth = heights.copy()
+    for step in steps:
+        for view in (smooth, smooth.T):
+            bend = (view[: -2 * step] + view[2 * step :]) / 4 - view[step:-step] / 2
+            view[step:-step] += np.nan_to_num(bend, copy=False)
+        smooth = smooth.clip(heights - tolerance, heights + tolerance)
+    return smooth
 
 
-def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    """From rows of x, y and the number of a line."""
-    rows = np.concatenate(parts)
-    numbers = np.append(0, np.diff(rows[:, 2]) != 0).cumsum()
-    pieces = shapely.multilinestrings(shapely.linestrings(rows[:, :2], indices=numbers))
-    lines = shapely.get_parts(shapely.line_merge(pieces, directed=True))
-    return lines[shapely.length(lines) > np.where(shapely.is_closed(lines), _SHORTEST_LOOP, 2)]
+class Contours:
+    """Of a `terrain` with cells of `resolution` metres. None is drawn on `lakes`."""
 
+    def __init__(self, terrain: Layer, lakes: Layer, resolution: float, interval: float) -> None:
+        self.terrain, self.lakes = terrain, lakes
+        self.resolution, self.interval = resolution, interval
+        self.steps = [
+            step for step in (1, 1, 2, 4, 8, 16) if step <= max(1, _SMOOTHING / resolution)
+        ]
 
-def contours_of(terrain: Layer, interval: float, scratch: Path) -> Iterator[tuple[float, Any]]:
-    """Each level in metres, with its lines in cells. They are joined across tiles."""
-    held, size, count = defaultdict[int, list[np.ndarray]](list), 0, 0
-    for level, vertices, starts in _lines(terrain, interval):
-        numbers = count + np.arange(len(starts) - 1).repeat(np.diff(starts))
-        held[level].append(np.column_stack([vertices, numbers]))
-        size, count = size + len(vertices), count + len(starts)
-        if size > _MOST_HELD:
-            for each, parts in held.items():
-                with (scratch / f"contour_{each}").open("ab") as file:
-                    file.writelines(part.data for part in parts)
-                parts.clear()
-            size = 0
-    for level in sorted(held):
-        path = scratch / f"contour_{level}"
-        earlier = [np.fromfile(path).reshape(-1, 3)] if path.exists() else []
-        yield level * interval, _joined(earlier + held.pop(level))
+    def _heights(self, window: Window) -> np.ndarray:
+        """In intervals."""
+        heights = self.terrain.get(window).astype(float) / self.interval - _OFF_LEVEL
+        heights[self.lakes.get(window)] = np.nan
+        return heights
+
+    def _pieces(self) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """Within each tile, by level: the vertices (n, 2) of its lines, and where each starts."""
+        for tile in self.terrain.windows():
+            window = tile._replace(right=tile.right + 1, top=tile.top + 1)
+            wider = window.grown(sum(self.steps))
+            heights = _smoothed(self._heights(wider), self.steps, _TOLERANCE)[window.within(wider)]
+            if len(known := heights[np.isfinite(heights)]) == 0:
+                continue
+            low, high, spare = known.min(), known.max(), _BLUNDER / self.interval
+            if high - low > spare:
+                low, high = (np.percentile(known, [2, 98]) + [-spare, spare]).clip(low, high)
+            if high - low > _MOST_IN_A_TILE:
+                raise InputError(
+                    f"contours: {self.interval:g} m is too close for this terrain. Pass more."
+                )
+            tracer = contourpy.contour_generator(
+                z=heights, line_type="ChunkCombinedOffset", corner_mask=False
+            )
+            for level in range(int(np.ceil(low)), int(high // 1) + 1):
+                # Not on the level, so that lines do not meet where a cell lies exactly on it.
+                traced: Any = tracer.lines(level + 1e-6)
+                (vertices,), (starts,) = traced
+                if vertices is not None:
+                    vertices = (vertices + window.corner + 0.5).round(8)
+                    yield level, vertices, np.asarray(starts, np.int64)
+
+    def _is_scrap(self, line: Any, level: int) -> bool:
+        """Whether all that a short line encloses is within the tolerance of its level."""
+        window, ring = Window.around(line.bounds), shapely.Polygon(line.coords)
+        is_off = np.abs(self._heights(window) - level) > _TOLERANCE
+        return not shapely.contains_xy(ring, window.centers(is_off)).any()
+
+    def _joined(self, parts: list[np.ndarray], level: int) -> np.ndarray:
+        """From rows of x, y and the number of a line."""
+        rows = np.concatenate(parts)
+        numbers = np.append(0, np.diff(rows[:, 2]) != 0).cumsum()
+        pieces = shapely.multilinestrings(shapely.linestrings(rows[:, :2], indices=numbers))
+        lines = shapely.get_parts(shapely.line_merge(pieces, directed=True))
+        lengths = shapely.length(lines)
+        chords = shapely.distance(shapely.get_point(lines, 0), shapely.get_point(lines, -1))
+        is_loop = chords < 0.7 * lengths  # or half of one, at the edge
+        is_kept = lengths > np.where(is_loop, _SHORTEST_LOOP, 2)
+        for at in np.flatnonzero(is_kept & is_loop & (lengths * self.resolution < _SCRAP)):
+            is_kept[at] = not self._is_scrap(lines[at], level)
+        return lines[is_kept]
+
+    def lines(self, scratch: Path) -> Iterator[tuple[int, Any]]:
+        """Each level, in intervals, with its lines in cells. They are joined across tiles."""
+        held, size, count = defaultdict[int, list[np.ndarray]](list), 0, 0
+        for level, vertices, starts in self._pieces():
+            numbers = count + np.arange(len(starts) - 1).repeat(np.diff(starts))
+            held[level].append(np.column_stack([vertices, numbers]))
+            size, count = size + len(vertices), count + len(starts)
+            if size > _MOST_HELD:
+                for each, parts in held.items():
+                    with (scratch / f"contour_{each}").open("ab") as file:
+                        file.writelines(part.data for part in parts)
+                    parts.clear()
+                size = 0
+        for level in sorted(held):
+            path = scratch / f"contour_{level}"
+            earlier = [np.fromfile(path).reshape(-1, 3)] if path.exists() else []
+            yield level, self._joined(earlier + held.pop(level), level)

@@ -14,11 +14,12 @@ from ...errors import InputError
 from ...formats.clouds import text_layout
 from ...formats.clouds.fields import plain
 from ...formats.clouds.text_layout import is_blank, split
+from .covers import is_vegetated
 
-_NAMES = {"e": "x", "n": "y", "h": "z", "height": "z", "elev": "z", "landcover": "cover"}
+_NAMES = {"e": "x", "n": "y", "h": "z", "height": "z", "elev": "z"}
 _NAMES |= dict.fromkeys(["name", "point", "pointid", "pt", "p", "station", "no"], "id")
-_OPEN = re.compile(r"^$|open|bare|urban|pave|road|asphalt|concrete|gravel|hard|nva|non|short|lawn")
-_OVERGROWN = re.compile(r"veg|vva|forest|wood|tree|brush|bush|shrub|scrub|crop|grass|weed|reed")
+_NAMES_A_COVER = re.compile(r"cover|landuse|veg|nva|vva")
+_NAMED_BY_COVER = re.compile(r"(nva|vva)(?![a-z])", re.IGNORECASE)  # as ASPRS's users number them
 _SUMMARIES = {"total", "totals", "sum", "mean", "average"}
 _FORM = "Each line needs id,x,y,z, and may end in a cover."
 
@@ -30,12 +31,23 @@ class Control:
     is_overgrown: np.ndarray  # (n)
     is_swapped: bool = False  # the file had y before x
 
-    def summary(self, terrain: np.ndarray) -> dict[str, Any]:
-        """`terrain` (n) is the height of the ground at each, in their own unit, or NaN."""
+    def summary(self, terrain: np.ndarray, own_rmse: float | None) -> dict[str, Any]:
+        """In the terms of ASPRS's Positional Accuracy Standards, Edition 2.
+
+        Args:
+            terrain: (n), the height of the ground at each, in their own unit, or NaN.
+            own_rmse: that of their own heights, if it is known.
+        """
         residuals, is_on = terrain - self.xyz[:, 2], np.isfinite(terrain)
-        bare, covered = residuals[is_on & ~self.is_overgrown], residuals[is_on & self.is_overgrown]
-        main = bare if len(bare) else covered
-        rmse = float(np.sqrt(np.mean(main**2))) if len(main) else None
+
+        def group(chosen: np.ndarray) -> dict[str, Any] | None:
+            if len(own := residuals[chosen]) == 0:
+                return None
+            rmse = float(np.sqrt(np.mean(own**2)))
+            figures = {"points": len(own), "mean": float(own.mean()), "rmse": rmse}
+            return figures | {"accuracy": math.hypot(rmse, own_rmse or 0)}
+
+        bare, covered = group(is_on & ~self.is_overgrown), group(is_on & self.is_overgrown)
         points = [
             {"id": name, "x": x, "y": y, "z": z, "cover": "vegetation" if cover else "open"}
             | {"residual": None if math.isnan(residual) else residual}
@@ -44,13 +56,13 @@ class Control:
             )
         ]
         return {
-            "rmse_z": rmse,
-            "mean": float(main.mean()) if len(main) else None,
-            "accuracy_95_open": 1.96 * rmse if rmse is not None and len(bare) else None,
-            "percentile_95_vegetation": float(np.percentile(np.abs(covered), 95))
-            if len(covered)
-            else None,
+            "rmse_z": (bare or covered or {}).get("rmse"),
+            "mean": (bare or covered or {}).get("mean"),
+            "open": bare,
+            "vegetated": covered,
+            "own_rmse": own_rmse,
             "used": int(is_on.sum()),
+            "distinct": len(np.unique(self.xyz[is_on, :2], axis=0)),
             "off_survey": [name for name, on in zip(self.ids, is_on, strict=True) if not on],
             "swapped_xy": self.is_swapped,
             "points": points,
@@ -85,10 +97,30 @@ def _is_remark(cells: list[str]) -> bool:
     return text_layout.is_comment(cells[0]) and sum(map(text_layout.is_number, cells)) < 3
 
 
+def _cover_columns(names: list[str], rows: list[list[str]]) -> list[int]:
+    """Those that are named so; or else any whose cells tell of vegetation, whatever its name."""
+    if named := [at for at, name in enumerate(names) if _NAMES_A_COVER.search(name)]:
+        return named
+    others = [at for at, name in enumerate(names) if name not in ("id", "x", "y", "z")]
+    return [at for at in others if any(is_vegetated(row[at]) for row in rows if at < len(row))]
+
+
+def _is_overgrown(where: str, name: str, covers: list[str]) -> bool:
+    """By its covers, of which one must be understood; or by its `name` if it has none."""
+    if not (covers := list(filter(None, covers))):
+        return bool((tag := _NAMED_BY_COVER.match(name)) and is_vegetated(tag[1]))
+    meanings = {is_vegetated(cover) for cover in covers} - {None}
+    if len(meanings) != 1:
+        cover = ", ".join(covers)[:60]
+        raise InputError(f"{where} has the cover {cover!r}. Call it open or vegetation.")
+    return bool(meanings.pop())
+
+
 def read_control(path: PathLike) -> Control:
     names, rows = _rows(path := existing_file(path))
     thousands = text_layout.thousands_mark(cell for _, cells in rows for cell in cells)
     ids, places, covers = [], [], []
+    columns = _cover_columns(names, [cells for _, cells in rows])
     for number, cells in rows:
         row, where = dict(zip(names, cells, strict=False)), f"{path}: line {number}"
         if any(cells[len(names) :]):
@@ -103,12 +135,13 @@ def read_control(path: PathLike) -> Control:
                 )
         if plain(row.get("id", "")) in _SUMMARIES:
             raise InputError(f"{where} is a {row['id']!r} row, and no check point. Delete it.")
-        cover = row.get("cover", "").lower()
-        if not (_OPEN.search(cover) or _OVERGROWN.search(cover)):
-            raise InputError(f"{where} has the cover {cover[:40]!r}. Call it open or vegetation.")
-        ids.append(row.get("id") or (cells[0] if names[0] not in "xyz" else "") or f"line {number}")
+        name = row.get("id") or (cells[0] if names[0] not in "xyz" else "") or f"line {number}"
+        cover = [cells[at] for at in columns if at < len(cells)]
+        if "\ufffd" in "".join([name, *cover]):
+            raise InputError(f"{where} has letters that are not UTF-8. Save the file as UTF-8.")
+        ids.append(name)
         places.append([text_layout.number(row[axis], thousands) for axis in "xyz"])
-        covers.append(not _OPEN.search(cover))
+        covers.append(_is_overgrown(where, name, cover))
     if not ids:
         raise InputError(f"{path} has no check points. {_FORM}")
     return Control(ids, np.array(places), np.array(covers))

@@ -1,5 +1,6 @@
 """From classified files to a client's delivery."""
 
+import contextlib
 import dataclasses
 import logging
 import os
@@ -18,13 +19,26 @@ from ...errors import InputError, suggestion
 from ...formats.clouds.reading import clouds_among
 from ...formats.sidecars import sidecar_contents
 from ...formats.table import by_suffix
+from ..places import check_one_crs
+from ..roster import Shortfall, shortfall_in, unread_among
 from .control import read_control
 from .grid import TileCache
 from .legend import Legend
 from .origins import Origin
 from .settings import PRODUCTS, ProductSettings
+from .verdict import FileProblems
 
 _MOST_MAPS, _CACHE_SHARE = 12, 0.15
+# The settings that make an output out of date.
+_FOR_EVERY_PRODUCT = "resolution", "crs", "units", "up_axis", "columns"
+_FOR_THE_REPORT = (
+    "title",
+    "max_rmse",
+    "max_rmse_vegetated",
+    "control_accuracy",
+    "max_line_rms",
+    "min_density",
+)
 
 log = logging.getLogger(__name__)
 
@@ -41,59 +55,90 @@ class Delivered:
 
 
 class Delivery:
-    """`source` is the file, folder or pattern of the classified files.
-
-    `targets` gives each output the name that it has in a delivery, such as "dtm.tif".
-    """
+    """Of the classified files in `source`: the products in a `folder`, a report `page`, or both."""
 
     def __init__(
-        self, source: Path, targets: dict[Path, str], settings: ProductSettings, overwrite: bool
+        self,
+        source: Path,
+        folder: Path | None,
+        settings: ProductSettings,
+        overwrite: bool,
+        page: Path | None = None,
     ) -> None:
-        self.source, self.targets, self.settings, self.overwrite = (
-            source,
-            targets,
-            settings,
-            overwrite,
-        )
+        self.source, self.folder = source, folder
+        self.settings, self.overwrite = settings, overwrite
         self.control = read_control(settings.control) if settings.control else None
-        self.is_report_alone = set(targets.values()) <= set(PRODUCTS["report"])
-        for folder in {target.parent for target in targets}:
-            if any(each.is_file() for each in (folder, *folder.parents)):
+        self.boundary = None
+        if settings.boundary:
+            from .boundary import read_boundary
+
+            self.boundary = read_boundary(settings.boundary)
+        # Each output, with the name that it has in a delivery. A report that is there is kept true.
+        self.targets = {
+            folder / name: name
+            for product, names in PRODUCTS.items()
+            for name in names
+            if folder
+            and (product in settings.products or (product == "report" and (folder / name).exists()))
+        } | ({page: "qa.html"} if page else {})
+        for parent in {target.parent for target in self.targets}:
+            if any(each.is_file() for each in (parent, *parent.parents)):
                 raise InputError(
-                    f"{folder} is a file, but the products need a folder. Pick another."
+                    f"{parent} is a file, but the products need a folder. Pick another."
                 )
 
-    def check_replaceable(self, digest: str | None = None) -> None:
-        for target in self.targets if not self.overwrite else ():
-            ledger.Record(ledger.Job(self.source, target), digest or "").check_replaceable()
+    @property
+    def is_report_alone(self) -> bool:
+        return set(self.targets.values()) <= set(PRODUCTS["report"])
 
-    def _made_from(self, name: str, digest: str, problems: Sequence[str]) -> str:
+    def claimed(self) -> contextlib.AbstractContextManager[None]:
+        """Keeps other jobs out of its folder."""
+        return (
+            ledger.claimed(self.folder, "delivering") if self.folder else contextlib.nullcontext()
+        )
+
+    def _record(self, target: Path, digest: str) -> ledger.Record:
+        return ledger.Record(ledger.Job(self.source, target), digest)
+
+    def check_replaceable(self, digest: str = "") -> None:
+        for target in self.targets if not self.overwrite else ():
+            self._record(target, digest).check_replaceable()
+
+    def _made_from(self, name: str, digest: str, problems: FileProblems | None = None) -> str:
         """Changes with all that the output of this name depends on."""
-        settings = self.settings
-        shared = [
-            __version__,
-            digest,
-            settings.resolution,
-            settings.units,
-            settings.up_axis,
-            settings.columns,
-        ]
-        checks = self.control and [
-            self.control.ids,
-            self.control.xyz.tolist(),
-            self.control.is_overgrown.tolist(),
-        ]
-        own = {".gpkg": settings.contours, ".tif": None}.get(Path(name).suffix, [checks, problems])
+        settings, control = self.settings, self.control
+        shared = [__version__, digest, self.boundary and self.boundary.digest]
+        shared += [getattr(settings, key) for key in _FOR_EVERY_PRODUCT]
+        points = control and [control.ids, control.xyz.tolist(), control.is_overgrown.tolist()]
+        report = [points, problems, *(getattr(settings, key) for key in _FOR_THE_REPORT)]
+        own = {".gpkg": settings.contours, ".tif": None}.get(Path(name).suffix, report)
         return ledger.short_hash([shared, own])
 
-    def make(self, paths: Sequence[Path], problems: Sequence[str] = ()) -> Delivered:
-        """Of the classified files at `paths`. The report names the `problems` with any others."""
-        digest = ledger.short_hash([[p.name, sha256(p), sidecar_contents(p)] for p in paths])
+    def _strangers(self, digest: str) -> list[str]:
+        """The products in the folder that this job leaves, and that are not of these points."""
+        names = [name for each in PRODUCTS.values() for name in each]
+        others = [self.folder / name for name in names if self.folder]
+        return [
+            path.name
+            for path in others
+            if path not in self.targets
+            and self._record(path, digest).state(self._made_from(path.name, digest))
+            not in ("new", "done")
+        ]
+
+    def make(self, paths: Sequence[Path], shortfall: Shortfall) -> Delivered:
+        """Of the classified files at `paths`. The report tells of the `shortfall`."""
+        hashes = {path: sha256(path) for path in paths}
+        digest = ledger.short_hash([[p.name, hashes[p], sidecar_contents(p)] for p in paths])
         self.check_replaceable(digest)
+        first_of = {hashes[path]: path for path in reversed(paths)}
+        twins = [(first_of[hashes[p]].name, p.name) for p in paths if first_of[hashes[p]] != p]
+        left_out = list(shortfall.left_out.values())
+        problems = FileProblems(shortfall.missing, left_out, twins, self._strangers(digest))
         done, due = Delivered(), {}
         for target, name in self.targets.items():
             record, made_from = (
-                ledger.Record(ledger.Job(self.source, target), digest),
+                self._record(target, digest),
                 self._made_from(name, digest, problems),
             )
             if not self.overwrite and record.state(made_from) == "done":
@@ -102,10 +147,13 @@ class Delivery:
                 due[target] = record.writing(made_from)
         folder = next(iter(self.targets)).parent
         ledger.tidy(folder)
-        work = folder / ledger.FOLDER / f"products_{self._made_from('qa.json', digest, ())}"
+        work = folder / ledger.FOLDER / f"products_{self._made_from('qa.json', digest)}"
         if due:
             with scratch_folder(folder / "products") as scratch:
                 write = self._writer(paths, problems, work, scratch)
+                for target in due:  # so that an old report is never left beside new rasters
+                    if self.targets[target] in PRODUCTS["report"] and not self.is_report_alone:
+                        target.unlink(missing_ok=True)
                 for target in track(list(due), "Products"):
                     with due[target]:
                         write(self.targets[target], target)
@@ -115,54 +163,79 @@ class Delivery:
         return done
 
     def _writer(
-        self, paths: Sequence[Path], problems: Sequence[str], work: Path, scratch: Path
+        self, paths: Sequence[Path], problems: FileProblems, work: Path, scratch: Path
     ) -> Callable[[str, Path], None]:
         """Measures the survey. The libraries for that load only now."""
         from . import measuring
+        from .geotiff import check_extent
         from .outputs import Outputs
         from .report import Report
         from .site import Site
 
-        origins = {path: Origin.of(path) for path in paths}
+        settings, origins = self.settings, {path: Origin.of(path) for path in paths}
         known = [origin for origin in origins.values() if origin]
         meaning = Legend(known[0].classes if known else ())
-        reader = measuring.Reader(self.settings, origins, self.source)
+        reader = measuring.Reader(settings, origins, self.source)
+        is_one_place = not (self.is_report_alone and self.folder is None)
         survey = reader.survey(paths, not self.is_report_alone, scratch)
         groups = measuring.on_one_map(survey)
         if not (self.is_report_alone and known and groups):
             measuring.check_classified(survey, meaning, self.source)
+        for tiles in [list(survey.tiles.values())] if is_one_place else survey.places:
+            check_one_crs(
+                {t.path: t.outline.crs for t in tiles if t.outline.crs and t.outline.points}
+            )
         if len(groups) > 1 and not self.is_report_alone:
             raise InputError(
                 f"{groups[0][0].path} and {groups[1][0].path} differ in their CRS or units, and "
-                "one raster cannot hold both. Make the products of each by itself."
+                "one raster cannot hold both. Make the products of each by itself, or pass crs= "
+                "for one that has none."
             )
-        cache = TileCache(scratch, _CACHE_SHARE * self.settings.memory_gb * 1e9)
+        cache = TileCache(scratch, _CACHE_SHARE * settings.memory_gb * 1e9)
         sites = [
-            Site(tiles, meaning, self.settings, self.control, cache)
+            Site(tiles, meaning, settings, self.control, self.boundary, cache)
             for tiles in groups[:_MOST_MAPS]
         ]
-        measuring.measure(survey, sites, measuring.Progress(work), self.settings.memory_gb)
+        measuring.measure(survey, sites, measuring.Progress(work), settings.memory_gb)
         for site in sites:
             site.finish()
+        if self.boundary and not sites[0].covered.tiles:
+            raise InputError(f"{self.boundary.path} holds none of the survey. Check its CRS.")
         if not (self.is_report_alone or sites[0].dtm.tiles):
             raise measuring.unclassified(self.source, "has too few ground points for a terrain")
+        if any(name.endswith(".tif") for name in self.targets.values()):
+            check_extent(sites[0].dtm, sites[0].frame)
         if (frame := sites[0].frame).crs is None and not self.is_report_alone:
             assumed = " Metres are assumed. For feet, pass units=ft." * frame.system.is_assumed
             log.warning(f"The survey has no CRS, and so the products have none.{assumed}")
-        base = os.path.commonpath([path.absolute().parent for path in paths])
+        base = Path(os.path.commonpath([path.absolute().parent for path in paths]))
         names = {
             tile: path.absolute().relative_to(base).as_posix()
             for path, tile in survey.tiles.items()
         }
-        return Outputs(Report(sites, names, known, meaning, problems), self.settings, scratch).write
+        title = settings.title or (paths[0].stem if len(paths) == 1 else base.resolve().name)
+        report = Report(title, sites, names, known, problems, settings)
+        return Outputs(report, settings, scratch).write
 
 
-def targets_in(folder: PathLike, settings: ProductSettings) -> dict[Path, str]:
-    return {
-        user_path(folder) / name: name
-        for product in settings.products
-        for name in PRODUCTS[product]
-    }
+def _files_in(source: str, settings: ProductSettings) -> tuple[list[Path], Shortfall]:
+    """The classified files of a file, a folder or a pattern, and what they lack."""
+    given = {user_path(p).resolve() for p in (settings.control, settings.boundary) if p}
+    found = [path for path in files_of(source) if path.resolve() not in given]
+    clouds = [path for path in found if path.suffix.lower() in by_suffix("cloud")]
+    paths, root, shortfall = clouds_among(clouds, settings.columns), user_path(source), Shortfall()
+    if not root.is_file():
+        folders = {
+            folder for path in found for folder in path.parents if folder not in root.parents
+        }
+        folders |= set() if root.is_dir() else set(root.parents)
+        shortfall = shortfall_in(folders, "*" if root.is_dir() else str(root))
+        shortfall.missing += unread_among(set(found) - set(paths))
+    if not (paths := [path for path in paths if path not in shortfall.left_out]):
+        raise InputError(
+            f"{source} has no point clouds. Their names end in {', '.join(by_suffix('cloud'))}."
+        )
+    return paths, shortfall
 
 
 def make_products(
@@ -174,20 +247,13 @@ def make_products(
         input: a file, a folder or a pattern. Its files are one survey, with ASPRS's class codes.
         output: the folder for the products. Those that are finished are not made again.
         overwrite: replace files there that this same job did not make.
-        settings: those of `ProductSettings`.
+        settings: those of `DeliverySettings` and `ProductSettings`.
     """
     known = [each.name for each in dataclasses.fields(ProductSettings)]
     for name in settings.keys() - known:
         raise InputError(f"{name} is not a setting. {suggestion(name, known)}")
     chosen = ProductSettings(**settings)
-    control = user_path(chosen.control).resolve() if chosen.control else None
-    found = [
-        p
-        for p in files_of(str(input))
-        if p.suffix.lower() in by_suffix("cloud") and p.resolve() != control
-    ]
-    if not (paths := clouds_among(found, chosen.columns)):
-        raise InputError(
-            f"{input} has no point clouds. Their names end in {', '.join(by_suffix('cloud'))}."
-        )
-    return Delivery(user_path(input), targets_in(output, chosen), chosen, overwrite).make(paths)
+    paths, shortfall = _files_in(str(input), chosen)
+    delivery = Delivery(user_path(input), user_path(output), chosen, overwrite)
+    with delivery.claimed():
+        return delivery.make(paths, shortfall)

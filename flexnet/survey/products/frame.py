@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...formats.clouds.coordinates import CoordinateSystem
+from ...formats.clouds.coordinates import CoordinateSystem, unit_name
 from ...formats.clouds.units import is_stretched, plane_of
 from ..outline import SQUARE_CELLS
 from ..store import CELL_VOXELS, grouped
@@ -80,6 +80,10 @@ class Frame:
     def cells(self, metres: float) -> int:
         """At least one."""
         return max(1, round(metres / self.resolution))
+
+    def as_height(self, metres: float, digits: int = 2) -> str:
+        """For people, in the survey's own unit."""
+        return f"{metres / self.height_unit:,.{digits}f} {unit_name(self.height_unit)}"
 
     def contour_interval(self, settings: ProductSettings) -> float:
         usual = 2 * self.height_unit if _is_feet(self.height_unit) else 1.0

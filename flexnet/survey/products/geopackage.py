@@ -8,10 +8,11 @@ import numpy as np
 import shapely
 from pyogrio import raw
 
-from .contours import contours_of
+from .contours import Contours
 from .site import Site
 
 _MOST_HELD = 500_000  # vertices
+_INDEX_CONTOURS = 5  # one in so many is drawn bolder
 
 
 def write_features(path: Path, site: Site, interval: float, scratch: Path) -> None:
@@ -19,11 +20,14 @@ def write_features(path: Path, site: Site, interval: float, scratch: Path) -> No
     frame, started = site.frame, set[str]()
 
     def write(layer: str, form: str, shapes: Any, **columns: np.ndarray) -> None:
-        geometry = shapely.to_wkb(frame.on_map(np.array(shapes, object)))
+        shapes = frame.on_map(np.array(shapes, object))
+        if form.endswith(" Z"):
+            shapes = shapely.force_3d(shapes, columns["elevation"])
+        geometry = shapely.to_wkb(shapes)
         options = {"driver": "GPKG", "geometry_type": form, "crs": frame.crs, "layer": layer}
         with warnings.catch_warnings(action="ignore"):  # of a missing CRS, which the report names
             raw.write(
-                made,
+                path,
                 geometry,
                 list(columns.values()),
                 list(columns),
@@ -36,30 +40,44 @@ def write_features(path: Path, site: Site, interval: float, scratch: Path) -> No
     def heights(values: Any) -> np.ndarray:
         return (np.array(values, float) / frame.height_unit).round(3)
 
-    made, shapes = scratch / "features.gpkg", [each.shape for each in site.buildings]
+    def areas(shapes: list[Any]) -> np.ndarray:
+        return np.array([shape.area * frame.cell**2 for shape in shapes], float).round(2)
+
+    def write_contours(lines: list[Any], levels: list[int]) -> None:
+        numbers = np.array(levels, np.int32)
+        is_index = (numbers % _INDEX_CONTOURS == 0).astype(np.int32)
+        write(
+            "contours", "LineString Z", lines, elevation=heights(numbers * interval), index=is_index
+        )
+
+    shapes = [each.shape for each in site.buildings]
     write(
         "buildings",
         "Polygon",
         shapes,
-        area=np.array([shape.area * frame.cell**2 for shape in shapes], float).round(2),
+        area=areas(shapes),
         ground_z=heights([each.ground_z for each in site.buildings]),
         height=heights([each.height for each in site.buildings]),
     )
-    bodies = site.water.bodies
+    bodies = site.bodies
     write(
         "water",
         "Polygon",
-        [body.shape.simplify(0.75) for body in bodies],
+        [body.shape for body in bodies],
         level=heights([body.level for body in bodies]),
         kind=np.array(["river" if body.is_river else "lake" for body in bodies], object),
     )
-    lines, levels, size = list[Any](), list[float](), 0
-    for level, found in contours_of(site.dtm, interval, scratch):
-        lines, levels = [*lines, *found], levels + [level] * len(found)
-        if (size := size + shapely.get_num_points(found).sum()) > _MOST_HELD:
-            write("contours", "LineString", lines, elevation=heights(levels))
+    contours = Contours(site.whole_dtm, site.water.lakes, frame.resolution, interval)
+    lines, levels, size = list[Any](), list[int](), 0
+    for level, traced in contours.lines(scratch):
+        found = [part for line in traced for part in site.clipped(line)]
+        lines += found
+        levels += [level] * len(found)
+        if (size := size + int(np.sum(shapely.get_num_points(found)))) > _MOST_HELD:
+            write_contours(lines, levels)
             lines, levels, size = [], [], 0
-    write("contours", "LineString", lines, elevation=heights(levels))
+    write_contours(lines, levels)
+    write("low_confidence", "Polygon", site.low_confidence, area=areas(site.low_confidence))
     write(
         "review",
         "Point",
@@ -68,4 +86,3 @@ def write_features(path: Path, site: Site, interval: float, scratch: Path) -> No
         impact=heights([place.impact / frame.unit**2 for place in site.review]),
         height=heights([place.height for place in site.review]),
     )
-    made.replace(path)  # GDAL wants the suffix, which a partial file lacks

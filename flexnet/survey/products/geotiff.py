@@ -1,5 +1,7 @@
 """Writes a raster as a Cloud Optimized GeoTIFF. Only its tiles that hold data are worked on."""
 
+import struct
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -8,11 +10,15 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 
+from ...errors import InputError
 from .frame import Frame
 from .grid import TILE, Layer, Window
 
 NO_DATA = -999999
 _SMALLEST_OVERVIEW = 256
+# Of the tiles in a raster's box, as a number or as a multiple of those that hold data:
+_MOST_WRITTEN = 200, 3  # beyond this, the empty ones share their bytes
+_MOST_LISTED = 40_000, 300  # and beyond this, even listing them costs too much
 
 
 def extent_of(layer: Layer) -> Window:
@@ -22,6 +28,46 @@ def extent_of(layer: Layer) -> Window:
         x, y = np.flatnonzero(is_known.any(0)), np.flatnonzero(is_known.any(1))
         corners += [window.corner + [x[0], y[0]], window.corner + [x[-1], y[-1]]] if len(x) else []
     return Window(*np.min(corners, 0).tolist(), *(np.max(corners, 0) + 1).tolist())
+
+
+def _exceeds(layer: Layer, most: tuple[int, int]) -> bool:
+    tiles = np.array(list(layer.tiles), float)
+    return bool((np.ptp(tiles, axis=0) + 1).prod() > max(most[0], most[1] * len(tiles)))
+
+
+def check_extent(layer: Layer, frame: Frame) -> None:
+    """Refuses a raster that would be nearly all empty."""
+    if not _exceeds(layer, _MOST_LISTED):
+        return
+    tiles = np.array(list(layer.tiles))
+    offsets = np.hypot(*(tiles - np.median(tiles, axis=0)).T)
+    window = Window.of_tile(*tiles[offsets.argmax()].tolist())
+    x, y = window.centers(np.isfinite(layer.get(window)))[0] * frame.cell
+    span = np.hypot(*np.ptp(tiles, axis=0)) * TILE * frame.resolution / 1000
+    raise InputError(
+        f"The points at {x:.0f}, {y:.0f} lie about {span:,.0f} km from others, so one raster would "
+        "be nearly empty. Make the products of each site by itself, pass boundary=, or classify "
+        "stray points as noise."
+    )
+
+
+def _share_empty_tiles(path: Path) -> None:
+    """Points each tile that GDAL left out at one tile of no-data, since libtiff needs them all."""
+    import tifffile
+
+    with tifffile.TiffFile(path) as tiff:
+        tags = [(page.tags["TileOffsets"], page.tags["TileByteCounts"]) for page in tiff.pages]  # type: ignore[union-attr]
+        tables = [[(t.valueoffset, t.dataformat[-1], np.array(t.value)) for t in p] for p in tags]
+    # As the floating-point predictor stores a row: by byte of the value, and as differences.
+    row = np.frombuffer(struct.pack(">f", NO_DATA), np.uint8).repeat(TILE)
+    empty = zlib.compress(np.diff(row, prepend=np.uint8(0)).tobytes() * TILE)
+    with path.open("r+b") as file:
+        start = file.seek(0, 2) + 4
+        file.write(struct.pack("<I", len(empty)) + empty + empty[-4:])  # framed as GDAL does it
+        for pair in tables:
+            for (place, kind, values), shared in zip(pair, (start, len(empty)), strict=True):
+                file.seek(place)
+                file.write(np.where(values == 0, shared, values).astype(f"<{kind}").tobytes())
 
 
 def _halved(values: np.ndarray) -> np.ndarray:
@@ -95,5 +141,8 @@ def write_geotiff(
         layer, size = smaller, ((size[0] + 1) // 2, (size[1] + 1) // 2)
     (described := scratch / "raster.vrt").write_bytes(_description(levels, extent, frame))
     options = {"compress": "deflate", "level": 1, "predictor": "yes", "blocksize": TILE}
-    options |= {"sparse_ok": "yes", "overviews": "force_use_existing", "bigtiff": "if_safer"}
+    is_sparse = _exceeds(like, _MOST_WRITTEN)
+    options |= {"sparse_ok": is_sparse, "overviews": "force_use_existing", "bigtiff": "if_safer"}
     rasterio.shutil.copy(described, path, driver="COG", num_threads="all_cpus", **options)
+    if is_sparse:
+        _share_empty_tiles(path)

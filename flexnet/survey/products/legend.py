@@ -31,11 +31,16 @@ class Legend:
         own = [c for c in model_classes if not (is_asprs and c.output_code in _COLORS)]
         self.names = ASPRS_NAMES | {each.output_code: each.name for each in own}
         usual = {each.output_code: _usual_code(each) for each in own}
+        self._own_codes = set(usual)
         self.colors = _COLORS | {
             c.output_code: _COLORS.get(usual[c.output_code] or -1, c.color) for c in own
         }
         kinds = _KINDS | {code: _KINDS.get(alike or -1, OTHER) for code, alike in usual.items()}
         self._kinds = np.array([kinds.get(code, OTHER) for code in range(257)], np.uint8)
+
+    def has_class(self, code: int) -> bool:
+        """Whether a user's own model writes it."""
+        return code in self._own_codes
 
     def kinds(self, codes: np.ndarray | Sequence[int]) -> np.ndarray:
         return self._kinds.take(np.asarray(codes, np.int32).view(np.uint32), mode="clip")

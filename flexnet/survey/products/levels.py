@@ -7,6 +7,7 @@ import numpy as np
 from ..store import grouped
 
 _RIPPLE = 0.03  # metres. A level stays until it is this far off.
+_OPEN_WATER, _TIDE = 0.5, 1.0  # with banks along less of its edge, it may differ by so many metres
 
 
 class Soundings(NamedTuple):
@@ -16,6 +17,38 @@ class Soundings(NamedTuple):
     step: float  # between them
     surface: np.ndarray  # (N): the height of the water's returns there, or NaN
     banks: np.ndarray  # (B, 3): the ground along its edge
+    banked: float  # the share of its edge that has them
+
+    @property
+    def has_returns(self) -> bool:
+        return bool(np.isfinite(self.surface).mean() > 0.05 or len(self.banks) == 0)
+
+    @property
+    def known(self) -> np.ndarray:
+        """(n, 3): its returns, or else its banks."""
+        if not self.has_returns:
+            return self.banks
+        return np.column_stack([self.nodes, self.surface])[np.isfinite(self.surface)]
+
+    def _by_square(self, resolution: float, *shares: float) -> np.ndarray:
+        """(n, 2 + shares): the middle of each square of 10 m, and quantiles of its heights."""
+        known, size = self.known, max(3 * self.step, 10 / resolution)
+        if len(known) == 0:
+            return np.zeros((0, 2 + len(shares)))
+        squares, rows = grouped(*np.floor(known[:, :2] / size).T)
+        heights = [_quantiles(rows, known[:, 2], share, len(squares)) for share in shares]
+        return np.column_stack([(squares + 0.5) * size, *heights])
+
+    def samples(self, resolution: float) -> np.ndarray:
+        """(n, 3): its height in each square."""
+        return self._by_square(resolution, 0.5 if self.has_returns else 0.25)
+
+    def calm(self, resolution: float) -> float:
+        """How far the `samples` of one level may differ. Where there are waves, there is swell."""
+        if not self.has_returns:
+            return 0.3
+        _, _, troughs, crests = self._by_square(resolution, 0.1, 0.9).T
+        return max(0.1, float(np.median(crests - troughs)))
 
 
 def _quantiles(groups: np.ndarray, values: np.ndarray, share: float, count: int) -> np.ndarray:
@@ -29,16 +62,6 @@ def _quantiles(groups: np.ndarray, values: np.ndarray, share: float, count: int)
 def _level(surface: np.ndarray, bank: np.ndarray) -> np.ndarray:
     """That of the returns, but not above the low part of the banks, as far as that is credible."""
     return np.where(np.isnan(surface), bank, np.fmin(surface, np.fmax(bank, surface - 0.1)))
-
-
-def _samples(water: Soundings, size: float) -> tuple[np.ndarray, float]:
-    """(n, 3): its height in each square of that `size`; and how far a lake's may differ."""
-    has_returns = np.isfinite(water.surface).mean() > 0.05 or len(water.banks) == 0
-    known = np.column_stack([water.nodes, water.surface]) if has_returns else water.banks
-    squares, rows = grouped(*np.floor(known[:, :2] / size).T)
-    heights = _quantiles(rows, known[:, 2], 0.5 if has_returns else 0.25, len(squares))
-    samples = np.column_stack([(squares + 0.5) * size, heights])
-    return samples[np.isfinite(heights)], 0.1 if has_returns else 0.3
 
 
 def _river(water: Soundings, samples: np.ndarray, calm: float) -> np.ndarray | None:
@@ -94,10 +117,10 @@ def _river(water: Soundings, samples: np.ndarray, calm: float) -> np.ndarray | N
 
 def levels_of(water: Soundings, resolution: float) -> float | np.ndarray:
     """A lake's level, or a river's at each node (N). NaN if nothing shows it."""
-    samples, calm = _samples(water, max(3 * water.step, 10 / resolution))
-    if len(samples) == 0:
+    if len(samples := water.samples(resolution)) == 0:
         return np.nan
-    is_sloping = np.ptp(np.percentile(samples[:, 2], [5, 95])) > calm and len(water.nodes) > 9
+    calm, fall = water.calm(resolution), np.ptp(np.percentile(samples[:, 2], [5, 95]))
+    is_sloping = fall > max(calm, _TIDE * (water.banked < _OPEN_WATER)) and len(water.nodes) > 9
     if is_sloping and (levels := _river(water, samples, calm)) is not None:
         return levels
     surface = _quantiles(np.zeros(len(water.nodes), int), water.surface, 0.5, 1)

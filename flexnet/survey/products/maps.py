@@ -1,4 +1,4 @@
-"""The maps and cross-sections of the report, as values for its page to draw."""
+"""The maps of the report, as values for its page to draw."""
 
 import base64
 import io
@@ -13,12 +13,12 @@ import shapely
 from ..blocks import cut
 from .frame import SQUARE
 from .grid import NO_CLASS, Layer, Window
-from .review import Place
 from .site import Site
 
 _PIXELS, _MOST_PANELS = 900, 8
-Marks = dict[int, Any]  # numbered places, as x and y in cells
+Marks = dict[str, Any]  # places by their labels, as x and y in cells
 WIDTH = 600  # of a drawing, in its own units
+_LABEL = 14  # the radius of a mark's label, with some room
 
 
 def ticks(low: float, high: float, most: int = 5) -> list[float]:
@@ -82,11 +82,15 @@ def _thinned(layer: Layer, window: Window, step: int) -> np.ndarray:
 
 
 def _light(heights: np.ndarray, spacing: float) -> np.ndarray:
-    """In 0..1, from the north-west."""
+    """In 0..1, from the north-west. Steep land is flattened and lit from above too, so that no
+    slope is black. Level land has 0.7."""
     if min(heights.shape) < 2:
         return np.full(heights.shape, 0.7)
     north, east = (np.nan_to_num(each) for each in np.gradient(heights, spacing))
-    return ((0.54 * (east - north) + 0.64) / np.sqrt(east**2 + north**2 + 1)).clip(0, 1)
+    scale = max(1, 2 * float(np.percentile(np.hypot(north, east), 80)))
+    north, east = north / scale, east / scale
+    sun = ((0.54 * (east - north) + 0.64) / np.sqrt(east**2 + north**2 + 1)).clip(0, 1)
+    return 0.19 + 0.8 * sun
 
 
 def _picture(colors: np.ndarray, is_shown: np.ndarray) -> str:
@@ -120,10 +124,26 @@ def _pictures(site: Site, window: Window) -> dict[str, str]:
     pictures = {"Classes, from above": _picture(colors, (codes != NO_CLASS) & (is_seen | is_water))}
     if site.has_ground:
         shade = np.where(
-            is_water[..., None], [120, 170, 230], 20 + 280 * _light(2 * ground, spacing)[..., None]
+            is_water[..., None], [120, 170, 230], 20 + 255 * _light(2 * ground, spacing)[..., None]
         )
+        is_filled = _thinned(site.terrain.spanned, window, step)
+        shade = np.where(is_filled[..., None], shade * [1.1, 1, 0.7], shade)
         pictures["Terrain"] = _picture(shade, ~np.isnan(ground))
     return pictures
+
+
+def _labelled(places: dict[str, list[float]], size: np.ndarray) -> dict[str, list[float]]:
+    """Each place, followed by that of its label: within the drawing, and clear of all others."""
+    angles = np.arange(12) * np.pi / 6 - np.pi / 3
+    ring = np.column_stack([np.cos(angles), np.sin(angles)])
+    taken, found = list(places.values()), {}
+    for name, place in places.items():
+        options = place + np.concatenate([reach * ring for reach in (32, 56, 80)])
+        options = options.clip(np.minimum(_LABEL, size / 2), np.maximum(size - _LABEL, size / 2))
+        room = np.linalg.norm(options[:, None] - np.array(taken), axis=2).min(1)
+        taken.append(options[room.clip(max=2 * _LABEL).argmax()].round(1).tolist())
+        found[name] = [*place, *taken[-1]]
+    return found
 
 
 def _drawing(site: Site, window: Window, marks: Marks, others: list[Window]) -> dict[str, Any]:
@@ -140,6 +160,7 @@ def _drawing(site: Site, window: Window, marks: Marks, others: list[Window]) -> 
         else [shapely.box(*w) for w in others]
     )
     box, (height, width) = shapely.box(*window), (side * scale for side in window.shape)
+    rings = shapely.get_parts(site.boundary.boundary.simplify(1 / scale)) if site.boundary else []
     most = max(2, round(5 * width / WIDTH))
     return {
         "width": width,
@@ -157,22 +178,32 @@ def _drawing(site: Site, window: Window, marks: Marks, others: list[Window]) -> 
         "outlines": [
             placed(shapely.get_coordinates(hull)) for hull in hulls if hull.intersects(box)
         ],
-        "marks": {
-            n: placed(np.array([p]))[0] for n, p in marks.items() if box.covers(shapely.Point(p))
-        },
+        "boundary": [placed(shapely.get_coordinates(ring)) for ring in rings],
+        "marks": _labelled(
+            {n: placed(np.array([p]))[0] for n, p in marks.items() if box.covers(shapely.Point(p))},
+            np.array([width, height]),
+        ),
     }
 
 
 def maps_of(site: Site, marks: Marks) -> list[dict[str, Any]]:
     """If there are several panels, a key to them comes first."""
     panels = list(_panels(site))
+    for place in np.array(list(marks.values())).reshape(-1, 2) if panels else ():
+        # One may mark what the survey lacks, and so lie beyond its points.
+        boxes = np.array(panels)
+        at = np.abs(place - place.clip(boxes[:, :2], boxes[:, 2:])).sum(1).argmin()
+        around = Window.around((*place, *place)).grown(max(panels[at].shape) // 50)
+        panels[at] = Window(
+            *map(min, panels[at][:2], around[:2]), *map(max, panels[at][2:], around[2:])
+        )
     maps = [
         _drawing(site, each, marks, []) | {"pictures": _pictures(site, each)} for each in panels
     ]
     if len(panels) > 1:
         whole = Window(*np.min(panels, 0)[:2].tolist(), *np.max(panels, 0)[2:].tolist())
         whole = whole.grown(max(whole.shape) // 20)
-        middles = {n: np.add(p[:2], p[2:]) / 2 for n, p in enumerate(panels, 1)}
+        middles = {str(n): np.add(p[:2], p[2:]) / 2 for n, p in enumerate(panels, 1)}
         for number, each in enumerate(maps, 1):
             each["pictures"] = {
                 f"Part {number}: {k.lower()}": v for k, v in each["pictures"].items()
@@ -181,41 +212,3 @@ def maps_of(site: Site, marks: Marks) -> list[dict[str, Any]]:
             0, _drawing(site, whole, middles, panels) | {"pictures": {"Where the parts lie": None}}
         )
     return maps
-
-
-def section_of(site: Site, place: Place) -> dict[str, Any]:
-    """From west to east: the terrain, and the highest and lowest point of each cell along it."""
-    frame, surface, height = site.frame, site.surface, 200
-    reach, depth = max(frame.cells(12), int(3 * place.radius)), frame.cells(0.75)
-    window = Window.around((place.x - reach, place.y - depth, place.x + reach, place.y + depth))
-    terrain = site.dtm.get(window)[depth] / frame.height_unit
-    layers = (surface.tops, surface.top_codes), (surface.lows, surface.low_codes)
-    z, codes = (
-        np.concatenate([layer.get(window) for layer in pair]) for pair in zip(*layers, strict=True)
-    )
-    z, spare = z / frame.height_unit, max(abs(place.height), 1) / frame.height_unit
-    low, high = np.nanmin(terrain) - spare / 2, np.nanmax(terrain) + 1.5 * spare
-    across, up = WIDTH / window.shape[1], height / (high - low)
-    rows, columns = np.nonzero((z > low) & (z < high))
-    dots = zip(
-        ((columns + 0.5) * across).round(1),
-        ((high - z[rows, columns]) * up).round(1),
-        codes[rows, columns].tolist(),
-        strict=True,
-    )
-    known = np.flatnonzero(~np.isnan(terrain))
-    return {
-        "width": WIDTH,
-        "height": height,
-        "x_ticks": [
-            (v, (v / frame.cell - window.left) * across)
-            for v in ticks(window.left * frame.cell, window.right * frame.cell)
-        ],
-        "y_ticks": [(v, (high - v) * up) for v in ticks(float(low), float(high), 4)],
-        "line": np.column_stack([(known + 0.5) * across, (high - terrain[known]) * up])
-        .round(1)
-        .tolist(),
-        "dots": [
-            (float(x), float(y), site.meaning.color(code)) for x, y, code in sorted(set(dots))
-        ],
-    }

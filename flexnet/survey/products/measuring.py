@@ -17,9 +17,11 @@ from ...errors import InputError
 from ...formats.clouds import fields
 from ...formats.clouds.base import CloudFile
 from ...formats.clouds.coordinates import CoordinateSystem, checked_axis, seems_in_degrees
+from ...formats.clouds.given_crs import with_crs
 from ...formats.clouds.reading import delivered_field, open_cloud
 from ...formats.clouds.units import stretch_at
 from ..engine import Foreman, Survey, SurveySettings, readers_for
+from ..envelopes import doubt_of_metres
 from ..places import crs_numbers
 from ..records import Reading
 from ..regions import Region
@@ -53,6 +55,9 @@ class Reader:
         self.settings, self.origins, self.source = settings, origins, source
         self.stretches: dict[str, float] = {}
 
+    def open(self, path: Path) -> CloudFile:
+        return with_crs(open_cloud(path, self.settings.columns), self.settings.crs)
+
     def label_of(self, file: CloudFile) -> str:
         if name := fields.find(file.fields, file.traits.prediction_field) or delivered_field(file):
             return name
@@ -66,7 +71,7 @@ class Reader:
             origin
             and origin.units
             and not settings.units
-            and (system.is_assumed or not origin.is_edited)
+            and (system.is_assumed or not (origin.is_edited or file.has_given_crs))
         ):
             system = replace(system, units=origin.units, is_assumed=False)
         if not (crs := system.stretched_crs):
@@ -80,22 +85,19 @@ class Reader:
         return replace(system, units=units, stretched_crs=None)
 
     def examine(self, tile: Tile) -> CoordinateSystem:
-        if (
-            tile.outline.system.is_assumed
-            and tile.sample is not None
-            and seems_in_degrees(tile.sample)
-        ):
-            raise InputError(
-                f"{tile.path} has no CRS, and seems to be in degrees. Pass units=degrees."
-            )
+        if tile.outline.system.is_assumed and tile.sample is not None and len(tile.sample):
+            if seems_in_degrees(tile.sample):
+                raise InputError(
+                    f"{tile.path} has no CRS, and seems to be in degrees. Pass units=degrees."
+                )
+            is_ours = self.origins[tile.path] is not None  # then labelling has looked into it
+            tile.outline.doubt = None if is_ours else doubt_of_metres(tile.sample)
         return tile.outline.system
 
     def survey(self, paths: Sequence[Path], is_one_place: bool, scratch: Path) -> Survey:
         settings = self.settings
         memory = _SHELF_SHARE * settings.memory_gb * 1e9
-        shelf = Shelf(
-            lambda path: open_cloud(path, settings.columns), self.label_of, memory, scratch, False
-        )
+        shelf = Shelf(self.open, self.label_of, memory, scratch, False)
         surveying = SurveySettings(
             Reading(VOXEL, INPUTS, fixed_grid=True),
             self.system_of,
@@ -166,6 +168,7 @@ class Progress:
 def measure(survey: Survey, sites: list[Site], progress: Progress, memory_gb: float) -> None:
     workers = workers_for(thread_limit(), _PATCHES_SHARE * memory_gb * 1e9, _PATCH_BYTES)
     site_of = {tile: site for site in sites for tile in site.tiles}
+    numbers = {tile: number for site in sites for number, tile in enumerate(site.tiles)}
     is_long = sum(tile.outline.points for tile in site_of) > _REGION_POINTS
     for region in survey.regions(list(site_of), skip=progress.has):
         site = site_of[region.owners[0]]
@@ -173,7 +176,7 @@ def measure(survey: Survey, sites: list[Site], progress: Progress, memory_gb: fl
         def measured(
             box: tuple[np.ndarray, np.ndarray], region: Region = region, site: Site = site
         ) -> Measures:
-            patch = patch_of(region, box, site.frame, site.meaning)
+            patch = patch_of(region, box, site.frame, site.meaning, numbers)
             return site.measure(patch) if patch else {}
 
         if region.store is None:

@@ -2,14 +2,19 @@
 
 import functools
 import logging
+import shutil
 from pathlib import Path
 from typing import Any
 
 from ..._files import atomic, write_json, write_text
 from ...errors import InputError
+from .gdal_paths import safe_folder
 from .geotiff import write_geotiff
 from .report import Report
 from .settings import ProductSettings
+
+# What GDAL and SQLite keep beside a file: statistics, overviews and journals of the one before.
+_COMPANIONS = ".aux.xml", ".ovr", ".msk", "-wal", "-shm"
 
 log = logging.getLogger(__name__)
 
@@ -26,26 +31,22 @@ class Outputs:
     @functools.cached_property
     def facts(self) -> dict[str, Any]:
         facts = self.report.facts()
-        log.info(
-            "\n  ".join(
-                [
-                    f"{facts['verdict']}.",
-                    *facts["findings"],
-                    *(n for n in facts["notes"] if "check points" in n),
-                ]
-            )
-        )
+        notes = [note for note in facts["notes"] if "check points" in note]
+        log.info("\n  ".join([f"{facts['verdict']}.", *facts["findings"], *notes]))
         return facts
 
     def _write_with_gdal(self, name: str, path: Path) -> None:
         site = self.site
-        if name.endswith(".tif"):
-            values_of = functools.partial(site.raster, name.removesuffix(".tif"))
-            write_geotiff(path, values_of, site.dtm, site.frame, self.scratch)
-            return
-        from .geopackage import write_features
+        with safe_folder(self.scratch) as scratch:
+            made = scratch / name  # GDAL wants the suffix, which a partial file lacks
+            if name.endswith(".tif"):
+                values_of = functools.partial(site.raster, name.removesuffix(".tif"))
+                write_geotiff(made, values_of, site.dtm, site.frame, scratch)
+            else:
+                from .geopackage import write_features
 
-        write_features(path, site, site.frame.contour_interval(self.settings), self.scratch)
+                write_features(made, site, site.frame.contour_interval(self.settings), scratch)
+            shutil.move(made, path)
 
     def write(self, name: str, target: Path) -> None:
         """The file that has this `name` in a delivery."""
@@ -63,3 +64,5 @@ class Outputs:
                     raise InputError(
                         f"{target} could not be written: {error}. Check that the disk has room."
                     ) from error
+                for ending in _COMPANIONS:
+                    target.with_name(target.name + ending).unlink(missing_ok=True)

@@ -2,23 +2,35 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ...formats.clouds.chunks import OVERLAP_FIELD
+from ...formats.clouds.fields import ECHOES
 from ..outline import SQUARE_CELLS
 from ..records import points_of, take_records
 from ..regions import Region
+from ..tiles import Tile
 from . import legend
 from .frame import CELL, SQUARE, Frame
 from .grid import Window
 from .legend import Legend
+from .overlap_class import unmarked
 
-INPUTS = ["point_source_id", "returns"]
+INPUTS = ["point_source_id", ECHOES, OVERLAP_FIELD]
 Measures = dict[str, np.ndarray]
+
+
+class ByFile(NamedTuple):
+    """All points of a patch, with its noise."""
+
+    xyz: np.ndarray  # (M, 3) in metres
+    files: np.ndarray  # (M): their numbers in the site
+    kinds: np.ndarray  # (M)
 
 
 @dataclass
@@ -30,7 +42,10 @@ class Patch:
     xyz: np.ndarray  # (N, 3): x and y in cells, and z in metres
     codes: np.ndarray  # (N) as the files have them
     kinds: np.ndarray  # (N), see legend.py
-    values: np.ndarray  # (N, 3): the flight line, the return's number, and its pulse's returns
+    lines: np.ndarray  # (N): the flight line
+    returns: np.ndarray  # (N): how many its pulse gave
+    is_first: np.ndarray  # (N): whether it is the first of them
+    by_file: ByFile | None  # if they come from several
 
     @cached_property
     def cells(self) -> np.ndarray:
@@ -96,26 +111,38 @@ def boxes_of(region: Region, frame: Frame) -> Iterator[tuple[np.ndarray, np.ndar
 
 
 def patch_of(
-    region: Region, box: tuple[np.ndarray, np.ndarray], frame: Frame, meaning: Legend
+    region: Region,
+    box: tuple[np.ndarray, np.ndarray],
+    frame: Frame,
+    meaning: Legend,
+    numbers: Mapping[Tile, int],
 ) -> Patch | None:
-    """None if it has no cell near a point."""
+    """None if it has no cell near a point. `numbers` are those of the site's files."""
     store, (low, high), reach = region.store, box, math.ceil(margin_of(frame) / CELL)
     assert store is not None
     spans = store.spans_within(low - reach, high + reach)
     records = store.read(spans[np.argsort(store.spans["start"][spans])])
-    kinds = meaning.kinds(np.ascontiguousarray(records["code"]))
-    if (is_noise := kinds == legend.NOISE).any():
-        records, kinds = take_records(records, np.flatnonzero(~is_noise)), kinds[~is_noise]
     if len(records) == 0:
         return None
-    xyz = points_of(records)
+    xyz, tiles = points_of(records), store.tile_numbers(records["row"])
     xyz += store.origin + [1e-4, 1e-4, 0]  # storing has moved some points off a cell's very edge
-    xyz *= [1 / frame.resolution, 1 / frame.resolution, 1]
+    codes = unmarked(xyz, np.ascontiguousarray(records["code"]), records["values"][:, 3], meaning)
+    kinds, by_file = meaning.kinds(codes), None
+    if tiles[0] != tiles[-1]:
+        by_file = ByFile(xyz, np.array([numbers[tile] for tile in store.tiles])[tiles], kinds)
+    if (is_noise := kinds == legend.NOISE).any():
+        if len(rows := np.flatnonzero(~is_noise)) == 0:
+            return None
+        records = take_records(records, rows)
+        xyz, tiles, codes, kinds = (each.take(rows, axis=0) for each in (xyz, tiles, codes, kinds))
+    xyz = xyz * [1 / frame.resolution, 1 / frame.resolution, 1]
     edges = np.ceil(store.ground_places(np.stack([low, high + 1])) / frame.resolution - 0.5)
     wider = Window.around((xyz[:, 0].min(), xyz[:, 1].min(), xyz[:, 0].max(), xyz[:, 1].max()))
     window = Window(*edges.astype(int).ravel().tolist()).overlap(wider)
     if 0 in window.shape:
         return None
-    return Patch(
-        window, wider, xyz, np.ascontiguousarray(records["code"]), kinds, records["values"]
-    )
+    lines, number, total, _ = records["values"].T
+    # Some files count their returns from 0.
+    shifts = np.array([tile.scales.get(ECHOES, [0, 0]) for tile in store.tiles], np.float32)
+    number, total = number + shifts[:, 0].take(tiles), total + shifts[:, 1].take(tiles)
+    return Patch(window, wider, xyz, codes, kinds, lines, total, number <= 1, by_file)

@@ -1,8 +1,8 @@
 """The report: first its facts, which are qa.json, and then the page that shows them."""
 
 import datetime
+import string
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,36 +14,59 @@ from ...formats.clouds.units import crs_name
 from ...report.page import render
 from ..tiles import Tile
 from . import legend
-from .legend import Legend
-from .maps import maps_of, section_of
+from .checks import accuracy, coverage, files, surfaces
+from .maps import maps_of
 from .origins import Origin, changes_among
-from .review import SERIOUS, Place
+from .review import SERIOUS
+from .sections import section_of
+from .settings import ProductSettings
 from .site import Site
+from .verdict import Check, FileProblems, Spot, verdict_of
 
 _SHOWN_PLACES = 10
-_COARSEST = 2  # metres: the largest cells in which mounds are found
-_MOST_STEP, _MOST_RMSE = 0.08, 0.1  # metres, between flight lines and against open check points
-_LEAST_HOLE = 100  # square metres
-
-
-def _some(count: int, one: str, several: str) -> str:
-    return f"{count:,} {one if count == 1 else several}"
 
 
 @dataclass
 class Report:
     """Its lengths are in the first site's units."""
 
+    title: str
     sites: list[Site]
     names: dict[Tile, str]  # of all files, those without a map too
     origins: list[Origin]
-    meaning: Legend
-    problems: Sequence[str]  # with files that are missing from it
+    problems: FileProblems
+    settings: ProductSettings
 
     def __post_init__(self) -> None:
+        self.frame, self.meaning = self.sites[0].frame, self.sites[0].meaning
         places = [(place, site) for site in self.sites for place in site.review]
-        self.places: list[tuple[Place, Site]] = sorted(places, key=lambda pair: -pair[0].impact)
-        self.frame = self.sites[0].frame
+        # Those that bear on the verdict come first, and the tallest is among those that are shown.
+        places.sort(key=lambda pair: (not pair[0].is_serious, -pair[0].impact))
+        tallest = max(range(len(places)), key=lambda at: abs(places[at][0].height), default=0)
+        if tallest >= _SHOWN_PLACES and places[tallest][0].is_serious:
+            places.insert(_SHOWN_PLACES - 1, places.pop(tallest))
+        self.places = places
+        self.lines = accuracy.line_pairs(self.sites)
+        self.densities = [(s, s.density.over(s.covered, s.water.mask)) for s in self.sites]
+        self.control_site, self.control = accuracy.control_summary(self.sites, self.settings)
+        self.checks = self._checks()
+
+    def _checks(self) -> list[Check]:
+        sites, settings = self.sites, self.settings
+        return [
+            files.files(sites, self.names, self.problems),
+            files.coordinates(sites),
+            coverage.boundary(sites),
+            coverage.gaps(sites),
+            coverage.ground(sites, self.names),
+            coverage.density(self.densities, settings.min_density),
+            files.seams(sites, self.names),
+            accuracy.flight_lines(self.lines, settings.metres("max_line_rms")),
+            surfaces.outliers(sites),
+            surfaces.mounds(sites, self.places),
+            surfaces.water(sites),
+            accuracy.check_points(self.control_site, self.control, settings),
+        ]
 
     def _height(self, metres: float) -> float:
         return round(metres / self.frame.height_unit, 3)
@@ -52,6 +75,7 @@ class Report:
         return [
             {
                 "kind": place.kind,
+                "serious": place.is_serious,
                 "impact": round(place.impact / site.frame.unit**2 / site.frame.height_unit, 1),
                 "height": round(place.height / site.frame.height_unit, 2),
                 "x": round(place.x * site.frame.cell, 2),
@@ -63,86 +87,38 @@ class Report:
 
     def _coverage(self) -> dict[str, Any]:
         """In square metres, whatever the survey's unit."""
-        area = sum(
-            site.terrain.seen.get(window).sum() * site.frame.resolution**2
+
+        def areas(shapes_of: Any) -> list[float]:
+            return [p.area * s.frame.resolution**2 for s in self.sites for p in shapes_of(s)]
+
+        scanned = sum(
+            int(site.terrain.seen.get(window).sum()) * site.frame.resolution**2
             for site in self.sites
             for window in site.terrain.seen.windows()
         )
-        mapped = sum(
-            (tile.outline.codes for site in self.sites for tile in site.tiles), Counter[int]()
-        )
-        is_ground = self.meaning.kinds(list(mapped)) == legend.GROUND
-        gaps = [v.shape.area * s.frame.resolution**2 for s in self.sites for v in s.gaps]
-        holes = [
-            v.shape.area * s.frame.resolution**2
-            for s in self.sites
-            for v in s.holes
-            if v.openness < 0.2
-        ]
+        codes = sum((t.outline.codes for s in self.sites for t in s.tiles), Counter[int]())
+        is_ground = self.meaning.kinds(list(codes)) == legend.GROUND
+        ground = float(is_ground @ np.array(list(codes.values())))
+        gaps = areas(lambda site: [p for void in site.gaps for p in site.clipped(void.shape)])
+        holes = areas(lambda s: [p for v in coverage.open_voids(s) for p in s.clipped(v.shape)])
+        pulses, land = np.sum([each[:2] for _, each in self.densities], axis=0).tolist()
         return {
-            "area_m2": round(float(area), 1),
-            "points_per_m2": round(mapped.total() / max(float(area), 1e-9), 2),
-            "ground_points_per_m2": round(
-                float(is_ground @ np.array(list(mapped.values()))) / max(float(area), 1e-9), 2
-            ),
+            "area_m2": round(sum(areas(lambda site: site.parts)), 1),
+            "points_per_m2": round(codes.total() / max(scanned, 1e-9), 2),
+            "first_returns_per_m2": round(pulses / max(land, 1e-9), 2),
+            "ground_points_per_m2": round(ground / max(scanned, 1e-9), 2),
             "filled_voids": len(gaps),
             "filled_void_m2": round(sum(gaps), 1),
-            "open_voids": sum(each > _LEAST_HOLE for each in holes),
+            "open_voids": len(holes),
             "open_void_m2": round(sum(holes), 1),
+            "low_confidence_m2": round(sum(areas(lambda site: site.low_confidence)), 1),
         }
 
-    def _control(self) -> dict[str, Any] | None:
-        summaries = []
-        for site in (site for site in self.sites if site.control):
-            assert site.control is not None
-            is_on = np.isfinite(site.dtm.at(site.terrain.checks))
-            heights = np.where(is_on, site.terrain.checked, np.nan) / site.frame.system.units.up
-            summaries.append(site.control.summary(heights))
-        return max(summaries, key=lambda summary: summary["used"], default=None)
-
-    def _findings(self, facts: dict[str, Any]) -> list[str]:
-        """What speaks against delivering it as it is."""
-        unit, found = facts["units"]["height"], list(self.problems)
-        if not all(site.has_ground for site in self.sites):
-            found.append("No ground was found, so there is no terrain to check.")
-        if serious := [place for place, _ in self.places if abs(place.height) >= SERIOUS]:
-            tallest = self._height(max(abs(place.height) for place in serious))
-            what = _some(len(serious), "mound or pit stands", "mounds or pits stand")
-            found.append(f"{what} out from the terrain, by up to {tallest:.1f} {unit}.")
-        if self.frame.resolution > max(1.05 * _COARSEST, 4 * self.frame.spacing):
-            found.append(
-                "The cells are too coarse to show small mounds and pits. "
-                f"To check for those, make a report with resolution={_COARSEST} or finer."
-            )
-        steps = [
-            each for each in facts["flight_lines"] if abs(each["step"]) > self._height(_MOST_STEP)
-        ]
-        for each in steps[:5]:
-            (first, second), side = each["lines"], "above" if each["step"] > 0 else "below"
-            found.append(
-                f"Flight line {second} lies {abs(each['step']):.2f} {unit} {side} line {first}."
-            )
-        found += [f"{len(steps) - 5} more pairs of flight lines differ."] * (len(steps) > 5)
-        if count := facts["coverage"]["open_voids"]:
-            found.append(f"Inside the survey, no points fell in {_some(count, 'area', 'areas')}.")
-        if control := facts["control"]:
-            if control["rmse_z"] is None:
-                found.append(
-                    "None of the check points lies on the survey. Check their CRS and unit."
-                )
-            elif control["rmse_z"] * self.frame.system.units.up > _MOST_RMSE:
-                found.append(
-                    f"The terrain is {control['rmse_z']:.3f} {unit} from the check points (RMSEz)."
-                )
-        return found
-
-    def _notes(self, facts: dict[str, Any]) -> list[str]:
-        control, frame, site = facts["control"] or {}, self.frame, self.sites[0]
+    def _notes(self) -> list[str]:
+        control, frame, site = self.control or {}, self.frame, self.sites[0]
         notes = []
         if frame.crs is None:
             notes.append("The survey has no CRS, and so the products have none.")
-        if frame.system.is_assumed:
-            notes.append("Its unit is not stated, and was taken to be metres.")
         if frame.system.units.kind == "angles":
             notes.append("It is in degrees, so the products lie on a local transverse Mercator.")
         if site.surface.guesses_plants and site.has_ground:
@@ -158,8 +134,17 @@ class Report:
 
     def facts(self) -> dict[str, Any]:
         frame, codes = self.frame, sum((tile.outline.codes for tile in self.names), Counter[int]())
-        overlaps = [overlap for site in self.sites for overlap in site.lines.overlaps()]
-        facts: dict[str, Any] = {
+        serious = sum(place.is_serious for place, _ in self.places)
+        return {
+            "verdict": verdict_of(self.checks, bool(self.problems.missing), serious),
+            "findings": [finding.text for check in self.checks for finding in check.listed()],
+            "notes": self._notes(),
+            "checks": [
+                {"name": c.name, "result": c.result, "examined": c.examined, "limit": c.limit}
+                | {"findings": list(filter(None, [*(f.text for f in c.findings), c.obstacle]))}
+                for c in self.checks
+            ],
+            "title": self.title,
             "date": datetime.date.today().isoformat(),
             "flexnet": __version__,
             "models": sorted({origin.model for origin in self.origins}),
@@ -173,7 +158,7 @@ class Report:
             "points": codes.total(),
             "coverage": self._coverage(),
             "buildings": sum(len(site.buildings) for site in self.sites),
-            "water_bodies": sum(len(site.water.bodies) for site in self.sites),
+            "water_bodies": sum(len(site.bodies) for site in self.sites),
             "classes": [
                 {"code": c, "name": self.meaning.name(c), "points": codes[c]} for c in sorted(codes)
             ],
@@ -184,45 +169,45 @@ class Report:
             "review": self._review(),
             "flight_lines": [
                 {
-                    "lines": list(o.lines),
-                    "area_m2": round(o.area),
-                    "step": self._height(o.step),
-                    "rms": self._height(o.rms),
+                    "lines": list(overlap.pair),
+                    "area_m2": round(overlap.area),
+                    "open_ground": is_open,
+                    "step": self._height(overlap.step),
+                    "rms": self._height(overlap.rms),
                 }
-                for o in overlaps
+                for _, overlap, is_open in self.lines
             ],
-            "control": self._control(),
+            "control": self.control,
             "files": [
                 {"name": name, "points": tile.outline.points, "withheld": tile.outline.withheld}
                 for tile, name in self.names.items()
             ],
         }
-        findings = self._findings(facts)
-        verdict = (
-            "Incomplete" if self.problems else "Needs review" if findings else "No fault found"
-        )
-        if verdict == "Needs review":
-            count = sum(abs(place.height) >= SERIOUS for place, _ in self.places)
-            verdict += f": {_some(count, 'place', 'places')} in the terrain" * bool(count)
-        return {"verdict": verdict, "findings": findings, "notes": self._notes(facts)} | facts
 
     def page(self, facts: dict[str, Any]) -> str:
-        shown = list(enumerate(self.places[:_SHOWN_PLACES], 1))
+        """Findings with a place are marked by letters, and mounds and pits by numbers."""
+        shown, letters = self.places[:_SHOWN_PLACES], iter(string.ascii_uppercase)
+        marks = {str(n): Spot(site, place.x, place.y) for n, (place, site) in enumerate(shown, 1)}
+        findings = []
+        for text, spot in (finding for check in self.checks for finding in check.listed()):
+            findings.append((letter := next(letters, "") if spot else "", text))
+            marks |= {letter: spot} if letter and spot else {}
         maps = [
             each | {"title": self.names[site.tiles[0]] if len(self.sites) > 1 else ""}
             for site in self.sites
-            for each in maps_of(
-                site, {n: (place.x, place.y) for n, (place, own) in shown if own is site}
-            )
+            for each in maps_of(site, {n: s[1:] for n, s in marks.items() if s.site is site})
         ]
-        limits = {"place": SERIOUS, "step": _MOST_STEP, "rmse": _MOST_RMSE}
+        parts = self.sites[0].parts
         return render(
             "delivery.html",
             facts=facts,
+            findings=findings,
+            middle=str(Spot(self.sites[0], *parts[0].representative_point().coords[0]))
+            if parts
+            else "",
             maps=maps,
-            sections=[section_of(site, place) for _, (place, site) in shown],
-            unmapped=sum(bool(t.outline.points) for t in self.names)
-            - sum(len(site.tiles) for site in self.sites),
-            limits={name: self._height(metres) for name, metres in limits.items()},
+            has_boundary=self.sites[0].boundary is not None,
+            sections=[section_of(site, place) for place, site in shown],
+            serious=self.frame.as_height(SERIOUS, 1),
             meaning=self.meaning,
         )

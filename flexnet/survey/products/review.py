@@ -32,6 +32,10 @@ class Place(NamedTuple):
     radius: float  # in cells
 
     @property
+    def is_serious(self) -> bool:
+        return abs(self.height) >= SERIOUS
+
+    @property
     def kind(self) -> str:
         return "mound" if self.height > 0 else "pit"
 

@@ -3,11 +3,12 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from ..._files import PathLike
 from ...errors import InputError, suggestion
 from ...formats.clouds.coordinates import UnitsSetting, check_units, checked_axis, named_units
+from ...formats.clouds.given_crs import CrsSetting, wkt_of_setting
 
 # Each product, and its files.
 PRODUCTS = {
@@ -18,6 +19,7 @@ PRODUCTS = {
     "report": ["qa.html", "qa.json"],
 }
 Length = float | str | None
+_LENGTHS = "contours", "max_rmse", "max_rmse_vegetated", "control_accuracy", "max_line_rms"
 
 
 def in_metres(length: Length, key: str, survey_unit: float = 1.0) -> float | None:
@@ -37,38 +39,80 @@ def in_metres(length: Length, key: str, survey_unit: float = 1.0) -> float | Non
 
 
 @dataclass(frozen=True)
-class ProductSettings:
-    """What `make_products` and `flexnet-products` take.
+class DeliverySettings:
+    """What `make_products` and `flexnet-products` take, and `flexnet-predict` with `products=`.
+
+    A length is in metres, or has a unit, as in "2ft".
 
     Attributes:
-        resolution: the side of a raster's cell, in metres, or with a unit, as in "2ft". By default,
-            a round figure in the survey's own unit that suits its density.
-        contours: their interval, in the same way. By default 1 m, or 2 ft for heights in feet.
+        resolution: the side of a raster's cell. By default, a round figure in the survey's own
+            unit that suits its density.
+        contours: their interval. By default 1 m, or 2 ft for heights in feet.
         control: a CSV file of check points: id, x, y, z and optionally cover.
         only: some of "dtm", "dsm", "chm", "features" and "report". By default, all.
-        units: of the coordinates, in place of the CRS's.
-        up_axis: "x", "y" or "z".
-        columns: the names of a text file's columns, where it has no header that names x, y and z.
-        memory_gb: about what the job may use.
+        boundary: a file of polygons, in any CRS. The products are clipped to them, and what they
+            hold and the survey lacks is a finding.
+        title: the survey's name in the report. By default, that of its file or folder.
+        max_rmse: the limit of the RMSEz against check points on open ground.
+        max_rmse_vegetated: the same under vegetation.
+        control_accuracy: the check points' own RMSEz, which is then counted in.
+        max_line_rms: the limit of the RMS difference between overlapping flight lines.
+        min_density: the fewest first returns per square metre. By default there is no limit.
     """
 
     resolution: Length = None
     contours: Length = None
     control: PathLike | None = None
     only: str | Sequence[str] | None = None
+    boundary: PathLike | None = None
+    title: str | None = None
+    max_rmse: Length = 0.1
+    max_rmse_vegetated: Length = 0.5
+    control_accuracy: Length = None
+    max_line_rms: Length = 0.08
+    min_density: float | None = None
+
+    def metres(self, name: str) -> float:
+        """Of one of the lengths above. If it is None, it has its default, or else 0."""
+        length = getattr(self, name)
+        return in_metres(getattr(DeliverySettings, name) if length is None else length, name) or 0
+
+
+DELIVERY_SETTINGS = [each.name for each in fields(DeliverySettings)]
+
+
+@dataclass(frozen=True)
+class ProductSettings(DeliverySettings):
+    """What `make_products` and `flexnet-products` take beside the `DeliverySettings`.
+
+    Attributes:
+        crs: of files that have none, as in "EPSG:28992". A file that has another is refused.
+        units: of the coordinates, in place of the CRS's.
+        up_axis: "x", "y" or "z".
+        columns: the names of a text file's columns, where it has no header that names x, y and z.
+        memory_gb: about what the job may use.
+    """
+
+    crs: CrsSetting = None
     units: UnitsSetting = None
     up_axis: str | None = None
     columns: Sequence[str] | None = None
     memory_gb: float = 2.0
 
     def __post_init__(self) -> None:
-        in_metres(self.contours, "contours")
-        if (in_metres(self.resolution, "resolution") or 0) > 30:
+        for name in _LENGTHS:
+            self.metres(name)
+        if self.metres("resolution") > 30:
             raise InputError(f"resolution: expected at most 30 m, got {self.resolution}.")
         for name in set(self.products) - PRODUCTS.keys():
             raise InputError(f"only={name} is no product. {suggestion(name, PRODUCTS)}")
-        if not self.memory_gb > 0:
-            raise InputError(f"memory_gb: expected a number above 0, got {self.memory_gb}.")
+        for name in ("memory_gb", "min_density"):
+            value = getattr(self, name)
+            is_unset = value is None and name == "min_density"
+            if not (is_unset or (isinstance(value, int | float) and value > 0)):
+                raise InputError(f"{name}: expected a number above 0, got {value}.")
+        if self.crs is not None:
+            wkt_of_setting(self.crs)
         check_units(self.units)
         checked_axis(self.up_axis or "z")
 

@@ -3,26 +3,34 @@
 import contextlib
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import shapely
 
+from ...errors import InputError
 from ..tiles import Tile
 from . import legend
 from .buildings import Building, Buildings
 from .control import Control
-from .flight_lines import FlightLines
+from .density import Density
 from .frame import SQUARE, Frame
 from .grid import Layer, TileCache, Window
 from .legend import Legend
+from .overlaps import FileSteps, FlightLines
 from .patches import Measures, Patch, Product
 from .review import Place, places_to_review
 from .settings import ProductSettings
-from .shapes import masks_of
+from .shapes import masks_of, parts_of, polygons_in
 from .surface import Surface
 from .terrain import Terrain
 from .voids import Void, voids_in
-from .water import Water
+from .water import Body, Water
+
+if TYPE_CHECKING:  # its libraries load only where there is one
+    from .boundary import Boundary
+
+_LEAST_FLOOR = 0.1  # of a file's points. With less, it may be one layer of the survey.
 
 
 class Site:
@@ -34,6 +42,7 @@ class Site:
         meaning: Legend,
         settings: ProductSettings,
         control: Control | None,
+        boundary: "Boundary | None",
         cache: TileCache,
     ) -> None:
         self.tiles, self.meaning, self.cache, self.control = tiles, meaning, cache, control
@@ -44,10 +53,44 @@ class Site:
         self.surface = Surface(frame, cache, meaning, legend.PLANT not in kinds)
         self.roofs, self.lines = Buildings(frame, cache), FlightLines(frame)
         self.water = Water(frame, cache, self.terrain, self.surface)
-        self.products: list[Product] = [self.terrain, self.surface, self.roofs, self.lines]
-        self.dtm = Layer(cache, np.float32("nan"))
+        self.density = Density(frame, cache)
+        floors = legend.GROUND, legend.WATER, legend.NOISE
+        self.files = FileSteps(
+            frame, np.array([self.share(t, floors) > _LEAST_FLOOR for t in tiles])
+        )
+        self.products: list[Product] = [self.terrain, self.surface, self.roofs, self.density]
+        self.products += [self.lines, self.files]
+        self.boundary = boundary and self._placed(boundary)  # in cells
+        self.whole_dtm = self.dtm = Layer(cache, np.float32("nan"))  # the second is clipped
+        self.covered = Layer(cache, np.False_)  # what is delivered
         self.gaps: list[Void] = []  # without points, and no water
         self.holes: list[Void] = []  # the same, but too large to fill
+
+    def share(self, tile: Tile, kinds: tuple[int, ...]) -> float:
+        """Of a file's points, those of these kinds."""
+        codes = tile.outline.codes
+        is_chosen = np.isin(self.meaning.kinds(list(codes)), kinds)
+        return float(is_chosen @ np.array(list(codes.values()))) / max(1, codes.total())
+
+    def _placed(self, boundary: "Boundary") -> Any:
+        shape = boundary.in_cells(self.frame)
+        corners = np.concatenate([tile.outline.squares[:, :2] for tile in self.tiles])
+        squares = np.hstack([corners, corners + 1]) * SQUARE / self.frame.resolution
+        shapely.prepare(shape)
+        if not shapely.intersects(shape, shapely.box(*squares.T)).any():
+            raise InputError(f"{boundary.path} does not meet the survey. Check the CRS of each.")
+        return shape
+
+    def holds(self, x: float, y: float) -> bool:
+        """Whether a place in cells is within the boundary."""
+        return self.boundary is None or bool(shapely.intersects_xy(self.boundary, x, y))
+
+    def clipped(self, shape: Any) -> list[Any]:
+        """The parts of a polygon or a line that are within the boundary."""
+        if self.boundary is None or self.boundary.contains(shape):
+            return [shape]
+        parts = shapely.get_parts(shape.intersection(self.boundary))
+        return [p for p in parts if p.geom_type == shape.geom_type and not p.is_empty]
 
     def _in_cells(self, xyz: np.ndarray) -> np.ndarray:
         with contextlib.suppress(ValueError):  # of degrees that are none
@@ -110,19 +153,56 @@ class Site:
             self._cover(void.shape)
         for window in terrain.seen.windows():
             terrain.fill(window, terrain.seen.get(window))
+        terrain.mend_edge()
         self.water.settle(lakes)
+        self._compose()
+
+    def _compose(self) -> None:
+        terrain = self.terrain
+        if self.boundary is not None:
+            self.dtm = Layer(self.cache, np.float32("nan"))
         for tile in sorted(terrain.seen.tiles | self.water.mask.tiles):
             window = Window.of_tile(*tile)
-            is_covered = terrain.seen.get(window) | self.water.mask.get(window)
-            self.dtm.put(window, np.where(is_covered, terrain.heights.get(window), np.nan))
+            is_water = self.water.mask.get(window)
+            is_covered, heights = terrain.seen.get(window) | is_water, terrain.heights.get(window)
+            self.whole_dtm.put(window, np.where(is_covered, heights, np.nan))
+            if self.boundary is not None:
+                is_covered[is_covered] = shapely.contains_xy(
+                    self.boundary, window.centers(is_covered)
+                )
+                self.dtm.put(window, np.where(is_covered, heights, np.nan))
+            self.covered.put(window, is_covered)
+            terrain.spanned.put(window, terrain.spanned.get(window) & is_covered & ~is_water)
 
     @cached_property
     def buildings(self) -> list[Building]:
-        return list(self.roofs.footprints(self.dtm, self.surface))
+        found = self.roofs.footprints(self.whole_dtm, self.surface)
+        return [each._replace(shape=part) for each in found for part in self.clipped(each.shape)]
+
+    @cached_property
+    def bodies(self) -> list[Body]:
+        """Of water."""
+        found = self.water.bodies
+        return [
+            each._replace(shape=part)
+            for each in found
+            for part in self.clipped(each.shape.simplify(0.75))
+        ]
+
+    @cached_property
+    def low_confidence(self) -> list[Any]:
+        """The polygons in which the terrain is filled in over a large gap in the ground."""
+        return polygons_in(self.terrain.spanned)
+
+    @cached_property
+    def parts(self) -> list[Any]:
+        """The polygons that are delivered, the largest first."""
+        return sorted(parts_of(polygons_in(self.covered)), key=lambda part: -part.area)
 
     @cached_property
     def review(self) -> list[Place]:
-        return places_to_review(self.dtm, self.water.mask, self.frame)
+        places = places_to_review(self.whole_dtm, self.water.mask, self.frame)
+        return [place for place in places if self.holds(place.x, place.y)]
 
     def raster(self, name: str, window: Window) -> np.ndarray:
         """In metres, with NaN for no data."""

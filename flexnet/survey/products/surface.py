@@ -52,7 +52,7 @@ class Surface:
             self.frame.cells(3 + 2 * self.frame.spacing),
         )
         split, every = (
-            box_sums(patch.counts(is_open & each), reach) for each in (patch.values[:, 2] > 1, True)
+            box_sums(patch.counts(is_open & each), reach) for each in (patch.returns > 1, True)
         )
         return is_open & (split > 0.1 * every).ravel()[patch.cells]
 
@@ -88,6 +88,4 @@ class Surface:
         ground, tops = terrain.get(wider), self.tops.get(wider)
         heights = np.where(np.isnan(tops), np.nan, np.nan_to_num(self.plants.get(wider) - ground))
         filled = np.nan_to_num(_without_gaps(heights, self.reach)).clip(0)
-        kinds = self.meaning.kinds(self.top_codes.get(wider))
-        filled[(kinds == legend.BUILDING) | (kinds == legend.BRIDGE)] = 0
         return np.where(np.isnan(ground), np.nan, filled)[window.within(wider)]

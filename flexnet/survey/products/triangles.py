@@ -54,6 +54,35 @@ class Triangles(NamedTuple):
         doubled_area = np.abs(x[0] * y[1] - x[1] * y[0])
         return np.sqrt((x * x + y * y).prod(0)) / (2 * doubled_area).clip(1e-12)
 
+    def sides(self) -> np.ndarray:
+        """(T): the longer side of the box around each."""
+        return np.maximum(*(np.ptp(self.coordinates(axis), axis=0) for axis in range(2)))
+
+    def _edges(self) -> tuple[np.ndarray, np.ndarray]:
+        """(3, T) twice: x, y and the first value of their other corners, less the first's."""
+        first, second, third = (self.points[each, :3].T for each in self.corners.T)
+        return second - first, third - first
+
+    def centers(self) -> np.ndarray:
+        """(T, 2): of the circles through their corners."""
+        (x, y, _), (u, v, _) = self._edges()
+        area = 2 * (x * v - u * y)
+        shift = [
+            v * (x * x + y * y) - y * (u * u + v * v),
+            x * (u * u + v * v) - u * (x * x + y * y),
+        ]
+        shift = (shift / np.where(area == 0, 1e-12, area)).clip(-1e9, 1e9)
+        return self.points[self.corners[:, 0], :2] + np.transpose(shift)
+
+    def fans(self, chosen: np.ndarray) -> np.ndarray:
+        """(n, 3) for the `chosen` points (N). Over the triangles around each: the sums of their
+        two slopes times their areas, and of the areas."""
+        touching = self.where(chosen[self.corners].any(1))
+        (x, y, z), (u, v, w) = touching._edges()
+        parts = np.array([z * v - w * y, w * x - z * u, x * v - u * y]) / 2
+        corners, parts = touching.corners.ravel(), (parts * np.sign(parts[2])).repeat(3, axis=1)
+        return np.stack([np.bincount(corners, each, len(chosen))[chosen] for each in parts], 1)
+
     def _interpolated(
         self, rows: np.ndarray, x: np.ndarray, y: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -67,8 +96,8 @@ class Triangles(NamedTuple):
         values = first[:, 2:] + u[:, None] * second[:, 2:] + v[:, None] * third[:, 2:]
         return values, np.where(np.isfinite(area), np.minimum(np.minimum(u, v), 1 - u - v), -1)
 
-    def sampled(self, window: Window) -> np.ndarray:
-        """(C, H, W) float32, with NaN for a cell whose centre no triangle holds."""
+    def _cells(self, window: Window) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each cell whose centre a triangle holds: that triangle, its column and its row."""
         x, y = self.coordinates(0), self.coordinates(1)
         lowest = np.ceil(y.min(0) - 0.5).clip(window.bottom, window.top).astype(np.int64)
         beyond = np.floor(y.max(0) + 0.5).clip(window.bottom, window.top).astype(np.int64)
@@ -83,20 +112,37 @@ class Triangles(NamedTuple):
         right = np.floor(np.fmax.reduce(cuts) + 0.5 + 1e-7).clip(window.left, window.right)
         counts = np.nan_to_num(right - left).clip(0).astype(np.int64)
         lines, columns = _counted(np.nan_to_num(left).astype(np.int64), counts)
-        values, _ = self._interpolated(crossed[lines], columns + 0.5, rows[lines] + 0.5)
+        return crossed[lines], columns, rows[lines]
+
+    def sampled(self, window: Window) -> np.ndarray:
+        """(C, H, W) float32, with NaN for a cell whose centre no triangle holds."""
+        triangles, columns, rows = self._cells(window)
+        values, _ = self._interpolated(triangles, columns + 0.5, rows + 0.5)
         result = np.full((self.points.shape[1] - 2, *window.shape), np.nan, np.float32)
-        result[:, rows[lines] - window.bottom, columns - window.left] = values.T
+        result[:, rows - window.bottom, columns - window.left] = values.T
         return result
 
-    def heights_at(self, places: np.ndarray) -> np.ndarray:
-        """(n): the first value at a few `places` (n, 2), or NaN."""
-        heights = np.full(len(places), np.nan)
+    def covering(self, window: Window) -> np.ndarray:
+        """(H, W): the triangle that holds each cell's centre, or -1."""
+        (triangles, columns, rows), result = self._cells(window), np.full(window.shape, -1)
+        result[rows - window.bottom, columns - window.left] = triangles
+        return result
+
+    def holding(self, places: np.ndarray) -> np.ndarray:
+        """(n): the same for a few `places` (n, 2)."""
+        found = np.full(len(places), -1)
         if len(places) == 0:
-            return heights
+            return found
         (left, right), (low, high) = ((v.min(0), v.max(0)) for v in map(self.coordinates, range(2)))
         for at, (x, y) in enumerate(places):
             rows = np.flatnonzero((left <= x) & (x <= right) & (low <= y) & (y <= high))
-            values, weights = self._interpolated(rows, np.full(len(rows), x), np.full(len(rows), y))
+            _, weights = self._interpolated(rows, np.full(len(rows), x), np.full(len(rows), y))
             if len(rows) and weights.max() > -1e-6:
-                heights[at] = values[weights.argmax(), 0]
+                found[at] = rows[weights.argmax()]
+        return found
+
+    def heights_at(self, places: np.ndarray) -> np.ndarray:
+        """(n): the first value at a few `places` (n, 2), or NaN."""
+        heights, rows = np.full(len(places), np.nan), self.holding(places)
+        heights[rows >= 0] = self._interpolated(rows[rows >= 0], *places[rows >= 0].T)[0][:, 0]
         return heights

@@ -10,7 +10,7 @@ from .shapes import along, parts_of, polygons_in
 from .terrain import Terrain
 
 _WIDEST = 200  # metres, of a void that is open to the outside, such as a river across the survey
-_SMALL = 12  # metres from its middle to its edge, of a void that is filled whatever it is
+SMALL = 12  # metres from its middle to its edge, of a void that is filled whatever it is
 _LARGEST_POND = (
     50_000  # square metres, of a void that is filled though nothing shows it to be water
 )
@@ -24,15 +24,33 @@ class Void(NamedTuple):
     def openness(self) -> float:
         return float(1 - self.shore.length / self.shape.length)
 
+    @property
+    def is_square(self) -> bool:
+        """As a missing tile is."""
+        return bool(self.shape.area > 0.9 * self.shape.oriented_envelope.area)
+
+    @property
+    def is_long(self) -> bool:
+        """As a river is. A circle's figure is 13, and a strip's of 1 by 5 is 29."""
+        outline = self.shape.exterior.simplify(0.05 * self.shape.area**0.5)
+        return bool(outline.length**2 > 24 * self.shape.area)
+
+    @property
+    def is_inside(self) -> bool:
+        """Whether the survey's own outline is unlikely to have this shape."""
+        return self.openness < 0.05 or (self.is_square and self.openness < 0.3)
+
+    def is_small(self, frame: Frame) -> bool:
+        return bool(self.shape.buffer(-SMALL / frame.resolution, quad_segs=2).is_empty)
+
     def is_gap(self, frame: Frame) -> bool:
-        """Whether to carry the terrain across it, if it is no water. A missing tile is square."""
+        """Whether to carry the terrain across it, if it is no water."""
         if self.openness > 0.2:
             return False
-        if self.shape.buffer(-_SMALL / frame.resolution, quad_segs=2).is_empty:
+        if self.is_small(frame):
             return True
-        is_square = self.shape.area > 0.9 * self.shape.oriented_envelope.area
         is_modest = self.shape.area * frame.resolution**2 < _LARGEST_POND
-        return self.openness < 0.01 and is_modest and not is_square
+        return self.openness < 0.01 and is_modest and not self.is_square
 
     def banks(self, terrain: Terrain, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
         """Places (n, 2) on its shore, and as many a few metres inland."""

@@ -14,9 +14,11 @@ from .shapes import along, masks_of, parts_of, polygons_in
 from .surface import Surface
 from .terrain import Terrain
 from .voids import Void
+from .weirs import split_at_weirs
 
 _LEAST_AREA, _LEAST_VOID = 20, 60  # square metres, of water with returns and without
 _BANK = 0.15  # metres by which the land must rise from a void, for that to be water
+_LEVEL_SHORE = 0.4  # metres
 _MOST_NODES = 200_000
 
 
@@ -24,12 +26,14 @@ class Body(NamedTuple):
     shape: Any  # in cells
     level: float  # a river's median
     is_river: bool
+    misfit: float  # metres by which its returns miss its level, or its banks lie below that
 
 
 class Water:
     def __init__(self, frame: Frame, cache: TileCache, terrain: Terrain, surface: Surface) -> None:
         self.frame, self.cache, self.terrain, self.surface = frame, cache, terrain, surface
         self.mask, self.bodies = Layer(cache, np.False_), list[Body]()
+        self.lakes = Layer(cache, np.False_)
 
     def _kinds_at(self, places: np.ndarray) -> np.ndarray:
         return self.surface.meaning.kinds(self.surface.top_codes.at(places))
@@ -39,16 +43,28 @@ class Water:
         if void.openness > 0.35:
             return False
         shore = along(void.shore, max(1, void.shore.length / 2000))
-        if np.mean(self.terrain.wetness.at(shore) >= 0.5) > 0.1:
+        is_like_a_tile = void.is_square and not void.is_long
+        if np.mean(self.terrain.wetness.at(shore) >= 0.5) > (0.8 if is_like_a_tile else 0.1):
             return True
-        if void.shape.area * self.frame.resolution**2 < _LEAST_VOID:
+        if is_like_a_tile or void.shape.area * self.frame.resolution**2 < _LEAST_VOID:
             return False
+        if self._has_level_banks(void):
+            return True
+        parts = split_at_weirs(void.shape, self._soundings, self.frame.resolution)
+        pools = [Void(part, void.shore.intersection(part.buffer(0.5))) for part in parts]
+        return len(pools) > 1 and all(
+            not p.shore.is_empty and self._has_level_banks(p) for p in pools
+        )
+
+    def _has_level_banks(self, void: Void) -> bool:
         shore, inland = void.banks(self.terrain, self.frame)
         low, high = self.terrain.heights.at(shore), self.terrain.heights.at(inland)
         if (is_known := np.isfinite(low + high)).sum() < 8:
             return False
         fall = np.ptp(np.percentile(low[is_known], [10, 90]))
+        # A river may fall along its length. Of a lake's shore, the steep parts may be anything.
         is_level = fall < 0.6 + 0.005 * void.shape.length * self.frame.resolution
+        is_level &= void.is_long or np.ptp(np.percentile(low[is_known], [10, 60])) < _LEVEL_SHORE
         is_shadow = np.mean(self._kinds_at(inland) == legend.BUILDING) > 0.3
         return bool(is_level and not is_shadow and np.mean((high - low)[is_known] > _BANK) > 0.6)
 
@@ -93,23 +109,29 @@ class Water:
         surface = np.where(terrain.wetness.at(nodes) > 0.99, terrain.heights.at(nodes), np.nan)
         edge = along(shape.buffer(0.5, join_style="mitre").boundary, step)
         banks = np.column_stack([edge, terrain.heights.at(edge)])
-        return Soundings(
-            nodes, step, surface, banks[np.isfinite(banks[:, 2]) & terrain.solid.at(edge)]
-        )
+        is_bank = np.isfinite(banks[:, 2]) & terrain.solid.at(edge)
+        return Soundings(nodes, step, surface, banks[is_bank], float(is_bank.mean()))
 
-    def _flatten(self, shape: Any, water: Soundings, levels: float | np.ndarray) -> None:
-        if isinstance(levels, np.ndarray):
+    def _flatten(self, shape: Any, water: Soundings, levels: float | np.ndarray) -> Body:
+        is_river = bool(np.ptp(levels) > 0)
+        if is_river:
             from scipy.spatial import cKDTree
 
             finder = cKDTree(water.nodes)
+
+        def level_at(places: np.ndarray) -> Any:
+            return np.asarray(levels)[finder.query(places)[1]] if is_river else np.max(levels)
+
         for window, mask in masks_of(shape):
             heights = self.terrain.heights.get(window)
-            is_river = isinstance(levels, np.ndarray)
-            heights[mask] = (
-                np.asarray(levels)[finder.query(window.centers(mask))[1]] if is_river else levels
-            )
+            heights[mask] = level_at(window.centers(mask))
             self.terrain.heights.put(window, heights)
-            self.mask.put(window, self.mask.get(window) | mask)
+            for layer in [self.mask] if is_river else [self.mask, self.lakes]:
+                layer.put(window, layer.get(window) | mask)
+        misses = np.abs(water.surface - levels), level_at(water.banks[:, :2]) - water.banks[:, 2]
+        known = (each[np.isfinite(each)] for each in misses)
+        misfit = max((np.percentile(each, 80) for each in known if len(each)), default=0)
+        return Body(shape, float(np.median(levels)), is_river, float(misfit))
 
     def _raise_banks(self) -> None:
         """Where a cell of the bank lies lower than the water beside it."""
@@ -126,15 +148,21 @@ class Water:
     def settle(self, voids: list[Void]) -> None:
         """`voids` are those that it `lies_in`. The terrain is complete, and is changed in place."""
         whole = shapely.union_all([*self._with_returns(), *(void.shape for void in voids)])
-        for shape in map(self._without_specks, parts_of(self._straight_under_decks(whole))):
-            if (
-                shape.area * self.frame.resolution**2 < _LEAST_AREA
-                or shape.buffer(-0.75, quad_segs=1).is_empty
-            ):
-                continue
+        resolution = self.frame.resolution
+
+        def is_sizeable(shape: Any) -> bool:
+            is_thin = shape.buffer(-0.75, quad_segs=1).is_empty
+            return shape.area * resolution**2 >= _LEAST_AREA and not is_thin
+
+        shapes = map(self._without_specks, parts_of(self._straight_under_decks(whole)))
+        pools = [
+            pool
+            for shape in filter(is_sizeable, shapes)
+            for pool in split_at_weirs(shape, self._soundings, resolution)
+        ]
+        for shape in filter(is_sizeable, pools):
             water = self._soundings(shape)
-            levels = levels_of(water, self.frame.resolution) if len(water.nodes) else np.nan
+            levels = levels_of(water, resolution) if len(water.nodes) else np.nan
             if np.isfinite(levels).all():
-                self._flatten(shape, water, levels)
-                self.bodies.append(Body(shape, float(np.median(levels)), bool(np.ptp(levels) > 0)))
+                self.bodies.append(self._flatten(shape, water, levels))
         self._raise_banks()

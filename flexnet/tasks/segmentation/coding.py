@@ -12,7 +12,7 @@ from ...errors import InputError
 from ...formats.clouds import fields
 from ...formats.clouds.base import CloudFile
 from ...formats.clouds.chunks import chunk_sizes
-from ...formats.clouds.classes import VEGETATION_BY_HEIGHT
+from ...formats.clouds.classes import ASPRS_OVERLAP, VEGETATION_BY_HEIGHT
 from ...formats.clouds.reading import delivered_field
 from ...survey.outline import Outline
 from ...survey.records import is_withheld, points_of
@@ -35,11 +35,14 @@ class Labels:
         codes: (N) int32, the output code of its class; -1 for a point without coordinates.
         confidence: (N) float32, the probability of that class; 1 for a class that is kept.
         height: with `height=True`, (N) float32: above the ground, in the unit of the heights.
+        overlap_codes: if some points keep class 12, (N) int32: what the model found for each of
+            those, and 0 for the others.
     """
 
     codes: np.ndarray
     confidence: np.ndarray | None
     height: np.ndarray | None
+    overlap_codes: np.ndarray | None = None
 
 
 class Sheet:
@@ -131,6 +134,18 @@ def fit_to_source(labels: Labels, scan: CloudFile, outline: Outline) -> None:
         if labels.confidence is not None:
             labels.confidence[first + rows] = 1
         first += len(columns["x"])
+
+
+def restore_overlap(labels: Labels, scan: CloudFile, field: str) -> None:
+    """Gives class 12 back to the points that have it in `field`, and keeps what was found there."""
+    labels.overlap_codes, first = np.zeros(len(labels.codes), np.int32), 0
+    for columns in scan.chunks():
+        delivered = fields.class_codes(scan.path, field, columns[field])
+        rows = first + np.flatnonzero(delivered == ASPRS_OVERLAP)
+        labels.overlap_codes[rows], labels.codes[rows] = labels.codes[rows], ASPRS_OVERLAP
+        if labels.confidence is not None:
+            labels.confidence[rows] = 1
+        first += len(delivered)
 
 
 def as_written(codes: np.ndarray, spec: ScanSpec, scan: CloudFile, target: Path) -> np.ndarray:

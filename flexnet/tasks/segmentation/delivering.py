@@ -1,7 +1,10 @@
 """What follows labelling: a note beside each output, and the products that were asked for."""
 
+import contextlib
 import logging
 from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,12 +12,17 @@ import torch
 
 from ..._files import user_path
 from ..._process import is_first_rank
+from ...batch import ledger
 from ...batch.runner import Runner, Summary
 from ...data.scans.spec import ScanSpec
 from ...errors import InputError
 from ...formats.clouds import fields
-from ...survey.products.delivery import Delivery, targets_in
+from ...formats.clouds.base import CloudFile
+from ...survey.places import check_one_crs
+from ...survey.products.delivery import Delivery
 from ...survey.products.origins import Origin
+from ...survey.products.settings import PRODUCTS
+from ...survey.roster import shortfall_in, write_roster
 from ...survey.store import grouped
 from ...survey.tiles import Tile
 from ...training import ranks
@@ -48,24 +56,43 @@ def origin_of(tile: Tile, codes: np.ndarray, model: str, spec: ScanSpec) -> Orig
     )
 
 
-def planned_delivery(runner: Runner, settings: LabelSettings, spec: ScanSpec) -> Delivery | None:
+def planned_delivery(
+    runner: Runner, settings: LabelSettings, spec: ScanSpec, open_file: Callable[[Path], CloudFile]
+) -> Delivery | None:
     """It refuses now what it would refuse after all the labelling."""
-    chosen = settings.for_products
-    targets = targets_in(settings.products, chosen) if settings.products else {}
-    if targets and spec.ground_code is None:
+    if not (settings.products or settings.report):
+        return None
+    folder, page = (user_path(p) if p else None for p in (settings.products, settings.report))
+    if folder and spec.ground_code is None:
         raise InputError(
             f"products= needs a class named ground. The model has: {', '.join(spec.class_names)}."
         )
-    if settings.report:
-        page = user_path(settings.report)
-        if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
-            raise InputError(f"report: expected a name that ends in .html, got {page}.")
-        targets[page] = "qa.html"
-    if not targets:
-        return None
-    delivery = Delivery(runner.worklist.output, targets, chosen, runner.overwrite)
+    if page and (page.suffix.lower() not in (".html", ".htm") or page.is_dir()):
+        raise InputError(f"report: expected a name that ends in .html, got {page}.")
+    source, chosen = runner.worklist.output, settings.for_products
+    delivery = Delivery(source, folder, chosen, runner.overwrite, page)
     delivery.check_replaceable()
+    if folder:
+        stated = {}
+        for job in runner.worklist.jobs:
+            with contextlib.suppress(InputError, OSError):  # which is reported in its turn
+                stated[job.source] = runner.watched(job.source, partial(open_file, job.source)).crs
+        check_one_crs({path: crs for path, crs in stated.items() if crs})
     return delivery
+
+
+@contextlib.contextmanager
+def reserved_folders(runner: Runner, delivery: Delivery | None) -> Iterator[None]:
+    """Keeps other surveys out of this job's folders, and notes which outputs are to come."""
+    with contextlib.ExitStack() as stack:
+        if is_first_rank():
+            if runner.worklist.is_whole_folder:
+                stack.enter_context(ledger.claimed(runner.worklist.output, "labelling"))
+            if delivery:
+                stack.enter_context(delivery.claimed())
+            if not runner.worklist.is_single:
+                write_roster(runner)
+        yield
 
 
 def _without_paths(cause: str, paths: list[Path]) -> str:
@@ -82,18 +109,17 @@ def deliver(delivery: Delivery, runner: Runner, summary: Summary, device: torch.
         return
     targets = dict(runner.worklist.jobs)
     paths = [target for source, target in targets.items() if source not in failed]
-    problems = [
-        f"Not labelled: {_without_paths(cause, [source, targets.get(source, source)])}"
-        for source, cause in sorted(failed.items())
-    ]
+    shortfall = shortfall_in([runner.worklist.output])
     if failed:
         log.warning("The products wait until every file is labelled.")
-        pages = {
-            t: name for t, name in delivery.targets.items() if name == "qa.html" and not t.exists()
-        }
-        if not (pages and paths):
+        shortfall.missing = [
+            f"Not labelled: {_without_paths(cause, [source, targets.get(source, source)])}"
+            for source, cause in sorted(failed.items())
+        ]
+        pages = {t: name for t, name in delivery.targets.items() if name in PRODUCTS["report"]}
+        delivery.targets = {target: name for target, name in pages.items() if not target.exists()}
+        if not (delivery.targets and paths):
             return
-        delivery = Delivery(delivery.source, pages, delivery.settings, delivery.overwrite)
-    made = delivery.make(paths, problems)
+    made = delivery.make(paths, shortfall)
     places = {t.parent if len(delivery.targets) > 1 else t for t in delivery.targets}
     log.info(f"Products: {made}: {', '.join(sorted(map(str, places)))}")

@@ -10,7 +10,7 @@ import numpy as np
 from ...errors import InputError
 from ...formats.clouds import fields
 from ...formats.clouds.base import CloudFile
-from ...formats.clouds.classes import ASPRS_NAMES
+from ...formats.clouds.classes import ASPRS_NAMES, ASPRS_OVERLAP
 from ...formats.clouds.reading import delivered_field
 
 _UNCLASSIFIED, _BUILDING = 1, 6
@@ -40,9 +40,13 @@ class Keeping(NamedTuple):
             return [code for code in present if code in self.named]
         return [code for code in present if _BUILDING < code < 256 and code not in self.replaced]
 
+    def is_mark(self, code: int) -> bool:
+        """Class 12 says where a point was measured, and not what it is. So it is labelled too."""
+        return code == ASPRS_OVERLAP and self.named is None and code not in self.replaced
+
     def apply(self, present: Iterable[int], delivered: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """Changes `codes` (N), of points whose file has the `present` ones. Returns the kept."""
-        if not (kept := self.kept_among(present)):
+        if not (kept := [code for code in self.kept_among(present) if not self.is_mark(code)]):
             return np.zeros(len(codes), bool)
         is_kept = np.isin(delivered, kept)
         if self.named:  # a class that the user has accepted gains no points

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import shlex
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -21,25 +22,28 @@ from ...data.scans.spec import ScanSpec
 from ...errors import InputError, suggestion
 from ...formats.clouds.arrays import ArrayCloud
 from ...formats.clouds.base import CloudFile
-from ...formats.clouds.chunks import HEIGHT_FIELD
+from ...formats.clouds.chunks import HEIGHT_FIELD, OVERLAP_FIELD
 from ...formats.clouds.coordinates import UnitsSetting, checked_axis
+from ...formats.clouds.given_crs import with_crs
 from ...formats.clouds.writing import check_labelling, write_labelled
 from ...pretrained import READY
 from ...store.checkpoint import Checkpoint
 from ...survey.engine import Survey, SurveySettings, readers_for
 from ...survey.jobs import SurveyJobs
+from ...survey.products.settings import DELIVERY_SETTINGS
 from ...survey.tiles import Shelf, Tile
 from ...training import hardware
 from ..predictor import Predictor
 from .blockwise import Blockwise, Ground
 from .coding import Coder, Labels, Sheet, as_written
-from .delivering import deliver, origin_of, planned_delivery
+from .delivering import deliver, origin_of, planned_delivery, reserved_folders
 from .describing import features_of
 from .keeping import Keeping
 from .marking import Marking, Wish
 from .meaning import Interpreter
 from .reader import ScanReader
 from .settings import LabelSettings
+from .surfaces.checking import SURFACE_CHECKS_VERSION
 
 _SHELF_SHARE = 0.12  # of memory_gb, for the files that wait for their blocks
 
@@ -91,7 +95,7 @@ class ScanLabeller(Predictor):
 
         with scratch_folder(jobs.target(next(iter(wishes)))) as scratch:
             # Where each file's points really are, in metres, and which files are one place.
-            shelf = self._shelf(self.reader.open, _SHELF_SHARE * settings.memory_gb * 1e9, scratch)
+            shelf = self._shelf(self._open, _SHELF_SHARE * settings.memory_gb * 1e9, scratch)
             survey = Survey(jobs.paths, list(wishes), self._surveying(interpreter), shelf, jobs)
             due = {tile: wishes[tile.path] for tile in jobs.due_among(survey)}
             interpreter.tell(list(due))
@@ -106,12 +110,25 @@ class ScanLabeller(Predictor):
         return sum(tile.outline.rows for tile in due)
 
     def _run(self, runner: Runner) -> Summary:
-        delivery = planned_delivery(runner, self.settings, self.spec)
-        self._label(runner)
-        summary = runner.finish()
-        if delivery:
-            deliver(delivery, runner, summary, self.device)
+        delivery = planned_delivery(runner, self.settings, self.spec, self._open)
+        with reserved_folders(runner, delivery):
+            self._label(runner)
+            summary = runner.finish()
+            if delivery:
+                deliver(delivery, runner, summary, self.device)
         return summary
+
+    def _output_settings(self) -> dict[str, Any]:
+        no_bearing = {"report", "products", *DELIVERY_SETTINGS}
+        if self.settings.crs is None:
+            no_bearing.add("crs")  # so that the records of 0.3.0 still match
+        settings = {k: v for k, v in super()._output_settings().items() if k not in no_bearing}
+        if self.spec.checks_surfaces:
+            settings["surface_checks"] = SURFACE_CHECKS_VERSION
+        return settings
+
+    def _open(self, path: Path) -> CloudFile:
+        return with_crs(self.reader.open(path), self.settings.crs)
 
     def predict_file(self, source: PathLike, target: PathLike) -> int:
         """Write a labelled copy of one scan, in the format of `target`. Returns its points."""
@@ -152,8 +169,9 @@ class ScanLabeller(Predictor):
 
     def _survey_of(self, scan: ArrayCloud, units: UnitsSetting, up_axis: str | None) -> Survey:
         settings = self.settings
-        interpreter = Interpreter(self.spec, units or settings.units, up_axis or settings.up_axis)
-        shelf = self._shelf(lambda _: scan, math.inf, None)
+        units, up_axis = units or settings.units, up_axis or settings.up_axis
+        interpreter = Interpreter(self.spec, units, up_axis, doubts_metres=False)
+        shelf = self._shelf(lambda _: with_crs(scan, settings.crs), math.inf, None)
         return Survey([scan.path], [scan.path], self._surveying(interpreter), shelf)
 
     def predict_item(self, item: Scene) -> Labels:
@@ -180,8 +198,11 @@ class ScanLabeller(Predictor):
 
     def _wish(self, runner: Runner, job: Job) -> Wish:
         """What an earlier prediction added to a file is computed again."""
-        runner.check_replaceable(job)
-        scan, settings = self.reader.open(job.source), self.settings
+        folder = shlex.quote(f"input={runner.worklist.output}")
+        runner.check_replaceable(
+            job, f"To deliver it so: flexnet-products {folder} output=FOLDER. "
+        )
+        scan, settings = self._open(job.source), self.settings
         confidence = settings.confidence or scan.is_ours(scan.traits.confidence_field)
         codes = [*self.spec.output_codes, *(self.keeping.named or ())]
         check_labelling(scan, job.target, codes, confidence)
@@ -209,5 +230,5 @@ class ScanLabeller(Predictor):
         if is_noted:
             origin_of(tile, labels.codes, self.name, self.spec).write(target)
         written = as_written(labels.codes, self.spec, tile.file, target)
-        more = labels.confidence, labels.height
-        write_labelled(tile.file, target, written, *more, tile.check_unchanged)
+        more = {HEIGHT_FIELD: labels.height, OVERLAP_FIELD: labels.overlap_codes}
+        write_labelled(tile.file, target, written, labels.confidence, more, tile.check_unchanged)

@@ -14,7 +14,7 @@ from ...survey.mosaic import Mosaic
 from ...survey.regions import Region
 from ...survey.tiles import Tile
 from .blockwise import Blockwise, Classified, Ground
-from .coding import Coder, Labels, Sheet, fit_to_source
+from .coding import Coder, Labels, Sheet, fit_to_source, restore_overlap
 from .keeping import Keeping
 
 
@@ -118,6 +118,9 @@ class Marking:
         with self._on_behalf_of(tile):
             if tile.file and not self.has_failed(tile):
                 fit_to_source(labels := self._sheet(tile).labels(), tile.file, tile.outline)
+                field = self.keeping.field_of(tile.file)
+                if field and any(map(self.keeping.is_mark, tile.outline.codes)):
+                    restore_overlap(labels, tile.file, field)
                 return labels
         return None
 

@@ -17,8 +17,9 @@ from ...formats.clouds.coordinates import (
     checked_axis,
     seems_in_degrees,
 )
+from ...survey.envelopes import doubt_of_metres
 from ...survey.tiles import Tile
-from .upright import up_axis_of
+from .upright import is_upside_down, up_axis_of
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,11 @@ log = logging.getLogger(__name__)
 class Interpreter:
     """For one job. `units` and `up_axis` are the user's settings."""
 
-    def __init__(self, spec: ScanSpec, units: UnitsSetting, up_axis: str | None) -> None:
+    def __init__(
+        self, spec: ScanSpec, units: UnitsSetting, up_axis: str | None, doubts_metres: bool = True
+    ) -> None:
+        """Arrays are in metres unless the caller says otherwise, so there is no doubt of them."""
+        self.doubts_metres = doubts_metres and spec.has_ready_classes
         self.spec, self.units, self.up_axis = spec, units, checked_axis(up_axis or spec.up_axis)
         is_of_land = spec.has_ready_classes or spec.is_of_land
         self.finds_up_axis = up_axis is None and is_of_land and self.up_axis == "z"
@@ -81,6 +86,13 @@ class Interpreter:
                     f"{shape.extent:,.4g} wide, with points {shape.spacing:.2g} apart. "
                     "Name its unit: pass units=cm, mm, ft, km or m."
                 )
+        if self.finds_up_axis and system.up_axis == "z" and is_upside_down(xyz):
+            tile.outline.doubt = (
+                "seems to be upside down: the survey's trees and buildings hang below its ground. "
+                "Change the sign of z, or pass up_axis=z if it is right as it is."
+            )
+        elif is_guess and self.doubts_metres:
+            tile.outline.doubt = doubt_of_metres(xyz)
         return system
 
     def tell(self, tiles: Sequence[Tile]) -> None:

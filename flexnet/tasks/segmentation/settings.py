@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from ...errors import InputError
 from ...formats.clouds.coordinates import UnitsSetting, check_units
-from ...survey.products.settings import Length, ProductSettings
+from ...formats.clouds.given_crs import CrsSetting, wkt_of_setting
+from ...survey.products.settings import DELIVERY_SETTINGS, DeliverySettings, ProductSettings
 from ..predictor import PredictorSettings
 
 
 @dataclass(frozen=True)
-class LabelSettings(PredictorSettings):
+class LabelSettings(DeliverySettings, PredictorSettings):
     """What `flexnet.load` and `flexnet-predict` take for a scan model.
 
     Attributes:
@@ -30,8 +31,10 @@ class LabelSettings(PredictorSettings):
         survey: whether files are labelled as one place. By default, where they seem to be one.
         report: an HTML page for `predict_files` to write, to check the labels by.
         products: a folder for `predict_files` to make a delivery in, as `make_products` does.
-            `resolution`, `contours`, `control` and `only` are passed on to that.
+            The `DeliverySettings`, such as `resolution` and `boundary`, are passed on to that.
         columns: the names of a text file's columns, where it has no header that names x, y and z.
+        crs: of scans that have none, as in "EPSG:28992". Their copies get it. A scan that has
+            another is refused.
     """
 
     tile_points: int = 1_500_000
@@ -49,10 +52,7 @@ class LabelSettings(PredictorSettings):
     report: str | None = None
     columns: Sequence[str] | None = None
     products: str | None = None
-    resolution: Length = None
-    contours: Length = None
-    control: str | None = None
-    only: str | Sequence[str] | None = None
+    crs: CrsSetting = None
 
     def __post_init__(self) -> None:
         for name in ("tile_points", "memory_gb", "votes"):
@@ -67,16 +67,16 @@ class LabelSettings(PredictorSettings):
                 f"as in [0.5,2], got {tops}."
             )
         check_units(self.units)
-        given = [
-            n for n in ("resolution", "contours", "control", "only") if getattr(self, n) is not None
-        ]
+        if self.crs is not None:
+            wkt_of_setting(self.crs)
+        given = [n for n in DELIVERY_SETTINGS if getattr(self, n) != getattr(DeliverySettings, n)]
         if given and not (self.products or self.report):
             raise InputError(f"{given[0]}= is for the products. Pass products=FOLDER too.")
 
     @property
     def for_products(self) -> ProductSettings:
-        passed_on = self.resolution, self.contours, self.control, self.only
-        return ProductSettings(*passed_on, memory_gb=self.memory_gb)
+        passed_on = {name: getattr(self, name) for name in DELIVERY_SETTINGS}
+        return ProductSettings(**passed_on, crs=self.crs, memory_gb=self.memory_gb)
 
     @property
     def kept_codes(self) -> list[int] | None:

@@ -4,9 +4,11 @@ import numpy as np
 import torch
 
 from ... import ops
+from ...survey.envelopes import Envelopes
 
 _HIGHEST_LAND = 12_000  # metres. A larger coordinate is an easting or a northing.
 _NEIGHBORS, _FEWEST = 12, 200
+_LOWEST_OBJECT = 2  # metres. Bare land looks the same either way up.
 _Z = 2
 
 
@@ -23,15 +25,28 @@ def _normals(xyz: np.ndarray) -> np.ndarray:
     return np.abs(axes[:, :, 0]) * (spreads[:, :1] < 0.05 * spreads[:, 1:2])
 
 
-def _hangs(xyz: np.ndarray, axis: int) -> bool:
-    """Trees and houses stand on the land: what is no plane lies above the planes around it."""
+def _hangs(xyz: np.ndarray, axis: int, times: float = 3) -> bool:
+    """Trees and houses stand on the land: what is no plane lies above the planes around it.
+
+    Whether so many `times` as much lies below them.
+    """
     is_plane = _normals(xyz)[:, axis] > 0.7
     if min(is_plane.sum(), (~is_plane).sum()) < 50:
         return False
     flat, heights = np.delete(xyz, axis, 1), xyz[:, axis]
     planes = heights[is_plane][_nearest(flat[is_plane], flat[~is_plane], _NEIGHBORS)]
     is_above, is_below = heights[~is_plane] > planes.max(1), heights[~is_plane] < planes.min(1)
-    return bool(is_below.sum() > 3 * is_above.sum() + 20)
+    return bool(is_below.sum() > times * is_above.sum() + 20)
+
+
+def is_upside_down(xyz: np.ndarray) -> bool:
+    """For an even sample (N, 3). Much lies below the roofs of a station too, so it takes two signs,
+    or one that is very clear."""
+    if (envelopes := Envelopes.of(xyz)) is None or envelopes.tallest < _LOWEST_OBJECT:
+        return False
+    if envelopes.roughness(envelopes.high) > 2 * envelopes.roughness(envelopes.low):
+        return False  # as most land is, which saves the slower test
+    return _hangs(xyz - xyz[0], _Z, 2 if envelopes.is_rougher_below else 15)
 
 
 def _by_surfaces(xyz: np.ndarray) -> int | None:

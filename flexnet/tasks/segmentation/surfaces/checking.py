@@ -17,6 +17,9 @@ from .pieces import Nodes
 from .undergrowth import undergrowth
 from .water import water_among
 
+SURFACE_CHECKS_VERSION = (
+    2  # raise it when their answers change, and finished outputs are made again
+)
 _DECK_ODDS = 0.2  # enough for a supposed building, if the terrain runs onto it
 
 

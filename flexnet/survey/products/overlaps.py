@@ -1,0 +1,232 @@
+"""How heights differ where two flight lines, or two files, hold the same ground."""
+
+import itertools
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from ..store import grouped
+from . import legend
+from .frame import Frame
+from .grid import Window
+from .patches import Measures, Patch
+
+_MOST_LAYERS = 6  # over one square, that are compared
+_MOST_KEPT = 2000  # squares of one pair in one patch. Beyond that, each stands for several.
+# Squares are turned by an odd angle, so that they straddle every border between tiles.
+_TURN = np.array([[np.cos(0.4), np.sin(0.4)], [-np.sin(0.4), np.cos(0.4)]])
+_GENTLE, _STEEPEST = 0.176, 1.0  # as rise over run. The first is the USGS's 10 degrees.
+_ROUGH = 0.1  # metres, RMS about a line's own plane
+_CHANGE, _WIDE_GAP = 0.5, 2.0  # metres
+
+# A row of `Steps` is one square and one pair.
+_FIRST, _SECOND, _X, _Y, _STEP, _IS_CLEAR, _WEIGHT = range(7)
+
+
+class Overlap(NamedTuple):
+    """Of the squares in which a `pair` of lines or files was compared."""
+
+    pair: tuple[int, int]
+    places: np.ndarray  # (n, 2) in cells
+    steps: np.ndarray  # (n): the height of the second above the first, in metres
+    areas: np.ndarray  # (n) in square metres
+    is_clear: np.ndarray  # (n): open, smooth and gentle ground
+
+    def where(self, chosen: np.ndarray) -> "Overlap":
+        return Overlap(self.pair, *(values[chosen] for values in self[1:]))
+
+    @property
+    def area(self) -> float:
+        return float(self.areas.sum())
+
+    @property
+    def step(self) -> float:
+        """The median."""
+        order = np.argsort(self.steps)
+        return float(self.steps[order][self.areas[order].cumsum().searchsorted(self.area / 2)])
+
+    @property
+    def rms(self) -> float:
+        return float(np.sqrt(np.average(self.steps**2, weights=self.areas)))
+
+    @property
+    def worst_place(self) -> np.ndarray:
+        """(2): of a large step, but not of a lone outlier."""
+        return self.places[np.argsort(np.abs(self.steps))[int(0.9 * len(self.steps))]]
+
+
+class _Squares:
+    """Points (N, 3) in metres, by square and by their `layers` (N): flight lines or files."""
+
+    def __init__(self, xyz: np.ndarray, layers: np.ndarray, size: float) -> None:
+        x, y = (np.floor((a * xyz[:, 0] + b * xyz[:, 1]) / size) for a, b in _TURN)
+        self.numbers, square = grouped(x, y)
+        any_layer = np.zeros(len(self.numbers), layers.dtype)
+        any_layer[square] = layers
+        is_shared = np.bincount(square, layers != any_layer[square]) > 0
+        self.rows = np.flatnonzero(is_shared[square])  # of the points that are compared
+        self.xyz, self.square, self.size = xyz[self.rows], square[self.rows], size
+        self.keys, self.group = np.zeros((0, 2), np.int64), self.rows
+        if len(self.rows):
+            self.keys, self.group = grouped(self.square, layers[self.rows])
+        self.counts = np.bincount(self.group)
+        pairs = [
+            np.flatnonzero(self.keys[:-apart, 0] == self.keys[apart:, 0]) + np.array([[0], [apart]])
+            for apart in range(1, _MOST_LAYERS)
+        ]
+        self.first, self.second = np.hstack(pairs)  # groups that share a square
+        self.shared = self.keys[self.first, 0]
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Over the square of each pair."""
+        return np.bincount(self.square, values, len(self.numbers))[self.shared]
+
+    def table(self, steps: np.ndarray, is_clear: np.ndarray, resolution: float) -> np.ndarray:
+        x, y = (self.numbers[self.shared].T + 0.5) * self.size / resolution
+        places = (a * x + b * y for a, b in _TURN.T)
+        layers = self.keys[self.first, 1], self.keys[self.second, 1]
+        return np.column_stack([*layers, *places, steps, is_clear, np.ones(len(steps))])
+
+
+def _ground_steps(squares: _Squares) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each pair: its step, and its square's slope and roughness. NaN without a plane."""
+    group, counts = squares.group, squares.counts
+    means = np.stack([np.bincount(group, each) / counts for each in squares.xyz.T], axis=1)
+    # One slope for each square, from each layer's points about their own mean.
+    x, y, z = (squares.xyz - means[group]).T
+    xx, xy, yy, xz, yz, zz = map(squares.sums, (x * x, x * y, y * y, x * z, y * z, z * z))
+    spread = xx * yy - xy**2
+    spread[spread < 1e-3 * squares.size**4] = np.nan
+    east, north = (yy * xz - xy * yz) / spread, (xx * yz - xy * xz) / spread
+    shift = (means[squares.second] - means[squares.first]).T
+    roughness = np.sqrt((zz - east * xz - north * yz).clip(0) / squares.sums(np.ones(len(x))))
+    return shift[2] - east * shift[0] - north * shift[1], np.hypot(east, north), roughness
+
+
+def _gaps(squares: _Squares) -> np.ndarray:
+    """For each pair: how far all of the second is above all of the first, or below; else 0."""
+    low, high = np.full(len(squares.counts), np.inf), np.full(len(squares.counts), -np.inf)
+    np.minimum.at(low, squares.group, squares.xyz[:, 2])
+    np.maximum.at(high, squares.group, squares.xyz[:, 2])
+    first, second = squares.first, squares.second
+    gaps = (low[second] - high[first]).clip(0) - (low[first] - high[second]).clip(0)
+    return np.where(np.minimum(squares.counts[first], squares.counts[second]) >= 3, gaps, np.nan)
+
+
+class Steps:
+    """Collects the tables that all patches give under one `name`."""
+
+    def __init__(self, name: str, size: float) -> None:
+        self.name, self.size = name, size
+        self.parts = defaultdict[tuple[int, int], list[np.ndarray]](list)
+
+    def measures(self, table: np.ndarray, patch: Patch) -> Measures:
+        table = table[np.isfinite(table[:, _STEP]) & patch.holds(table[:, _X:])]
+        if len(table) == 0:
+            return {}
+        kept, (pairs, rows) = [], grouped(table[:, _FIRST], table[:, _SECOND])
+        for own in (table[rows == number] for number in range(len(pairs))):
+            kept.append(own[:: 1 + len(own) // _MOST_KEPT])
+            kept[-1][:, _WEIGHT] = len(own) / len(kept[-1])
+        return {self.name: np.concatenate(kept)}
+
+    def take(self, measures: Measures) -> None:
+        rows = measures.get(self.name, np.zeros((0, 7)))
+        for first, second in np.unique(rows[:, :_X], axis=0).astype(int).tolist():
+            self.parts[first, second].append(rows[(rows[:, :_X] == (first, second)).all(1)])
+
+    def overlaps(self) -> list[Overlap]:
+        tables = {pair: np.concatenate(parts) for pair, parts in sorted(self.parts.items())}
+        return [
+            Overlap(
+                pair, t[:, _X:_STEP], t[:, _STEP], t[:, _WEIGHT] * self.size**2, t[:, _IS_CLEAR] > 0
+            )
+            for pair, t in tables.items()
+        ]
+
+
+class FlightLines:
+    """Their steps on gentle ground, by `point_source_id`."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame, self.steps = frame, Steps("line_steps", max(2.0, 4 * frame.spacing))
+
+    def measure(self, patch: Patch) -> Measures:
+        rows = np.flatnonzero(patch.kinds == legend.GROUND)
+        if len(rows) == 0 or np.ptp(lines := patch.lines[rows].astype(np.int64)) == 0:
+            return {}
+        resolution = self.frame.resolution
+        squares = _Squares(patch.xyz[rows] * [resolution, resolution, 1], lines, self.steps.size)
+        if len(squares.rows) == 0:
+            return {}
+        steps, slopes, roughness = _ground_steps(squares)
+        rows, is_plant = rows[squares.rows], patch.kinds == legend.PLANT
+        is_covered = (patch.returns[rows] > 1) | (
+            patch.counts(is_plant).ravel()[patch.cells[rows]] > 0
+        )
+        is_clear = (squares.sums(is_covered) == 0) & (slopes < _GENTLE) & (roughness < _ROUGH)
+        is_clear &= np.minimum(squares.counts[squares.first], squares.counts[squares.second]) >= 2
+        steps[slopes > 2 * _GENTLE] = np.nan
+        return self.steps.measures(squares.table(steps, is_clear, resolution), patch)
+
+    def take(self, window: Window, measures: Measures) -> None:
+        self.steps.take(measures)
+
+
+def _inner(table: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """The rows whose four neighbours are there too, with a step in the same direction."""
+    keys = np.column_stack([table[:, :_X], np.sign(table[:, _STEP]), numbers]).astype(int).tolist()
+    known, around = set(map(tuple, keys)), ((1, 0), (-1, 0), (0, 1), (0, -1))
+    is_inner = [all((*rest, x + i, y + j) in known for i, j in around) for *rest, x, y in keys]
+    return np.fromiter(itertools.compress(range(len(keys)), is_inner), np.intp)
+
+
+class FileSteps:
+    """How files differ where they meet or overlap.
+
+    A large step misleads a classifier, so beside the ground, all points are compared.
+
+    Args:
+        is_whole: for each file, whether it holds its land from the ground up, and not one layer.
+    """
+
+    def __init__(self, frame: Frame, is_whole: np.ndarray) -> None:
+        self.frame, self.is_whole, self.size = frame, is_whole, max(4.0, 6 * frame.spacing)
+        self.ground = Steps("ground_steps", self.size)
+        self.gaps = Steps("file_gaps", self.size)  # between all their points, where that is wide
+        self.changes = Steps("file_changes", self.size)  # only where a whole area differs
+
+    def measure(self, patch: Patch) -> Measures:
+        if patch.by_file is None:
+            return {}
+        (xyz, files, kinds), resolution = patch.by_file, self.frame.resolution
+        every = _Squares(xyz, files, self.size)
+        if len(every.rows) == 0:
+            return {}
+        is_layered = ~self.is_whole[every.keys[[every.first, every.second], 1]].all(0)
+        gaps = np.where(is_layered, np.nan, _gaps(every))
+        wide = every.table(gaps * (np.abs(gaps) > _WIDE_GAP), ~is_layered, resolution)
+        found = self.gaps.measures(wide, patch)
+        tables, numbers = (
+            [every.table(gaps, ~is_layered, resolution)],
+            [every.numbers[every.shared]],
+        )
+        rows = every.rows[kinds[every.rows] == legend.GROUND]
+        if len(rows) and len((ground := _Squares(xyz[rows], files[rows], self.size)).rows):
+            steps, slopes, roughness = _ground_steps(ground)
+            steps[slopes > _STEEPEST] = np.nan
+            tables.append(ground.table(steps, roughness < _ROUGH, resolution))
+            numbers.append(ground.numbers[ground.shared])
+            found |= self.ground.measures(tables[-1], patch)
+        table, places = np.concatenate(tables), np.concatenate(numbers)
+        changed = np.flatnonzero(np.abs(table[:, _STEP]) > _CHANGE)
+        keys = np.column_stack([table[changed, :_X], places[changed]])
+        changed = changed[np.unique(keys, axis=0, return_index=True)[1]]
+        return found | self.changes.measures(
+            table[changed][_inner(table[changed], places[changed])], patch
+        )
+
+    def take(self, window: Window, measures: Measures) -> None:
+        for each in (self.ground, self.gaps, self.changes):
+            each.take(measures)

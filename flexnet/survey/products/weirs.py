@@ -1,0 +1,55 @@
+"""Divides a body of water where its level drops at once, as at a weir or a dam."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import shapely
+
+from .levels import Soundings
+from .shapes import masks_of, parts_of, polygons_of
+
+_LEAST_DROP = 0.5  # metres
+_FEWEST = 3  # samples on each side
+
+
+def _drop(heights: np.ndarray) -> float | None:
+    """A height in the widest gap among these, which one sample on the weir itself may lie in."""
+    ordered = np.sort(heights)
+    below, above = (
+        ordered[_FEWEST - 1 : -_FEWEST - 1],
+        ordered[_FEWEST + 1 : len(ordered) - _FEWEST + 1],
+    )
+    if len(ordered) <= 2 * _FEWEST or (above - below).max() < _LEAST_DROP:
+        return None
+    widest = (above - below).argmax()
+    return float(below[widest] + above[widest]) / 2
+
+
+def split_at_weirs(
+    shape: Any, soundings_of: Callable[[Any], Soundings], resolution: float
+) -> list[Any]:
+    """The parts of a polygon in cells. Without returns, only a neck divides it: a pond may have
+    a low shore on one side and a quay on the other."""
+    water = soundings_of(shape)
+    if len(water.nodes) == 0 or (drop := _drop(water.samples(resolution)[:, 2])) is None:
+        return [shape]
+    from scipy.spatial import cKDTree
+
+    known, pieces = water.known, []
+    finder = cKDTree(known[:, :2])
+    for window, mask in masks_of(shape):
+        nearest = finder.query(window.centers(mask), [1, 2, 3, 4, 5])[1]
+        mask[mask] = (known[nearest, 2] > drop).mean(1) > 0.5
+        pieces += polygons_of(mask, window)
+    found = parts_of(shapely.union_all(pieces).intersection(shape))
+    if not found:
+        return [shape]
+    upper = shapely.Polygon(max(found, key=shapely.area).exterior).intersection(shape)
+    cut = upper.boundary.difference(shape.boundary.buffer(0.5)).length
+    lower = [part for part in parts_of(shape.difference(upper)) if part.area > 0.02 * shape.area]
+    is_sizeable = bool(lower) and upper.area > 0.02 * shape.area
+    if not is_sizeable or not (water.has_returns or cut < 0.7 * upper.area**0.5):
+        return [shape]
+    parts = [*parts_of(shape.difference(shapely.union_all(lower))), *lower]
+    return [each for part in parts for each in split_at_weirs(part, soundings_of, resolution)]
