@@ -79,7 +79,7 @@ def test_gdal_reads_cloud_optimised_rasters_and_every_layer(whole, pdal):
         "water": ["level", "kind"],
         "contours": ["elevation", "index"],
         "low_confidence": ["area"],
-        "review": ["kind", "impact", "height"],
+        "review": ["kind", "serious", "impact", "height"],
     }
     with rasterio.open(whole[2] / "dtm.tif", overview_level=0) as half:
         means = np.nanmean(raster(whole[2], "dtm")[0].reshape(150, 2, 150, 2), axis=(1, 3))

@@ -83,6 +83,7 @@ def write_features(path: Path, site: Site, interval: float, scratch: Path) -> No
         "Point",
         [shapely.Point(place.x, place.y) for place in site.review],
         kind=np.array([place.kind for place in site.review], object),
+        serious=np.array([place.is_serious for place in site.review], np.int32),
         impact=heights([place.impact / frame.unit**2 for place in site.review]),
         height=heights([place.height for place in site.review]),
     )

@@ -14,10 +14,10 @@ from ...formats.clouds.units import crs_name
 from ...report.page import render
 from ..tiles import Tile
 from . import legend
+from .blunders import SERIOUS
 from .checks import accuracy, coverage, files, surfaces
 from .maps import maps_of
 from .origins import Origin, changes_among
-from .review import SERIOUS
 from .sections import section_of
 from .settings import ProductSettings
 from .site import Site

@@ -1,4 +1,4 @@
-"""Finds the mounds and pits in a terrain that are likely to be blunders.
+"""Finds the mounds and pits in a terrain that may be blunders.
 
 A blunder stands out against the ground on every side, and that ground does not lead up to it. A
 ridge fails the first test, and a hill the second. Among knolls and crags, it must also stand out
@@ -20,7 +20,6 @@ _RING, _MOST = 24, 200
 _LEAST_HEIGHTS = (2, 7, 14, 22), (0.5, 1.5, 1.7, 2.6)  # by radius. A wide, low place is land.
 _UNUSUAL = 6  # times as much as the land nearby commonly bends, over the same distance
 _STEEP = 0.35  # of its radius. For a place as high as that, half as much will do.
-SERIOUS = 1.5  # metres of height, from which a place bears on the verdict
 
 
 class Place(NamedTuple):
@@ -30,10 +29,7 @@ class Place(NamedTuple):
     y: float
     z: float
     radius: float  # in cells
-
-    @property
-    def is_serious(self) -> bool:
-        return abs(self.height) >= SERIOUS
+    is_serious: bool = False  # see blunders.py
 
     @property
     def kind(self) -> str:

@@ -11,6 +11,7 @@ import shapely
 from ...errors import InputError
 from ..tiles import Tile
 from . import legend
+from .blunders import is_serious
 from .buildings import Building, Buildings
 from .control import Control
 from .density import Density
@@ -202,7 +203,11 @@ class Site:
     @cached_property
     def review(self) -> list[Place]:
         places = places_to_review(self.whole_dtm, self.water.mask, self.frame)
-        return [place for place in places if self.holds(place.x, place.y)]
+        return [
+            place._replace(is_serious=is_serious(place, self.whole_dtm, self.surface))
+            for place in places
+            if self.holds(place.x, place.y)
+        ]
 
     def raster(self, name: str, window: Window) -> np.ndarray:
         """In metres, with NaN for no data."""

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import legend
+from ..blunders import SERIOUS
 from ..outliers import PIT, SPIKE, outliers_in
-from ..review import SERIOUS, Place
+from ..review import Place
 from ..site import Site
 from ..verdict import Check, Finding, Spot, some
 
@@ -17,7 +18,7 @@ _BURIED, _MOST_BURIED = 1.0, 0.2  # metres under the terrain; and the share of c
 
 def mounds(sites: Sequence[Site], places: Sequence[tuple[Place, Site]]) -> Check:
     frame = sites[0].frame
-    examined = "The terrain, for places up to 40 m wide that stand out on every side"
+    examined = "The terrain, for places up to 40 m wide that stand out and do not look natural"
     check = Check("Mounds and pits", examined, frame.as_height(SERIOUS))
     if serious := [place for place, _ in places if place.is_serious]:
         what = some(len(serious), "mound or pit stands", "mounds or pits stand")
