@@ -27,9 +27,7 @@ def are_real(source: Path, places: list[dict[str, Any]]) -> np.ndarray:
         return np.zeros(0, bool)
     scan = laspy.read(source)
     ground = scan.xyz[np.isin(scan.classification, (2, 9))] - (corner := [*scan.header.mins[:2], 0])
-    x, y, z, height = (
-        np.array([place[key] for place in places]) for key in ["x", "y", "z", "height"]
-    )
+    x, y, z, height = np.array([[p["x"], p["y"], p["z"], p["height"]] for p in places]).T
     xy = np.column_stack([x, y]) - corner[:2]
     theirs = LinearNDInterpolator(ground[:, :2], ground[:, 2])(xy)
     nearest = ground[[np.hypot(*(ground[:, :2] - each).T).argmin() for each in xy], 2]
@@ -41,7 +39,7 @@ def main() -> None:
     model, verdicts, real = flexnet.load("airborne", keep=[]), Counter[str](), []
     sites = [path for path in files("val", "terrain", "hard") if listed_codes(path)]
     print(
-        "| Site | Serious places | Real | Verdict | Checks that did not pass |\n|---|--:|--:|---|---|"
+        "| Site | Serious places | Real | Verdict | Checks with findings |\n|---|--:|--:|---|---|"
     )
     for source in sites + sorted((required_data() / "lowland").glob("*.laz")):
         with tempfile.TemporaryDirectory() as folder:

@@ -10,6 +10,7 @@ data: # null keeps what the checkpoint has; add others with a plus, as in +data.
   root: null
   label_field: null
   label_map: null # for scans whose codes mean something else than in training
+  ignore: null # codes that are not scored
   columns: null
   units: null
   up_axis: null

@@ -15,5 +15,5 @@ output_dir: outputs/${now:%Y-%m-%d_%H-%M-%S}
 seed: 0
 resume: false # a run's folder; or true, to continue output_dir if it holds a run
 init: null # a run's folder, a model file or a checkpoint to fine-tune
-trust: false # let that checkpoint name a model class from outside flexnet
+trust: false # let that checkpoint, or a resumed run, name code from outside flexnet
 plugins: [] # modules of your own to import first, which register tasks or formats

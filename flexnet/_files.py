@@ -84,8 +84,9 @@ def atomic(path: PathLike) -> Iterator[Path]:
                 hook(partial, path)
             partial.replace(path)
     except OSError as error:
-        if error.filename is None or Path(error.filename).name.startswith(_PARTIAL):
-            error.filename, error.filename2 = str(path), None
+        is_ours = error.filename is None or Path(error.filename).name.startswith(_PARTIAL)
+        if is_ours and error.errno:  # a new one, since PyAV's errors cannot be changed
+            raise OSError(error.errno, error.strerror, str(path)) from error
         raise
 
 

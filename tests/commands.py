@@ -24,6 +24,7 @@ from flexnet.tasks.segmentation.pictures import render_points
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests/fixtures"
 AWKWARD = ROOT / "tests/awkward"
+FAULTS = ROOT / "tests/faults"
 SHORT = ["trainer=cpu", "trainer.max_epochs=1", "data.steps_per_epoch=3"]
 SCANS = [
     *SHORT,

@@ -2,6 +2,7 @@
 _target_: flexnet.data.CloudData
 root: null
 splits: null # patterns under root, as in {train: [a/*.laz], test: [b.laz]}; else by folder name
+allow_overlap: false # let training see the ground of val and test, as for two dates of one site
 label_field: null
 columns: null # of text files without a header, as in [id, x, y, z, label]
 classes: null # names, as in [ground, vegetation]; or with their codes, as in {ground: [2], vegetation: [3, 4, 5]}

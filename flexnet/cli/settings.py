@@ -1,5 +1,6 @@
 """Composes a command's config with Hydra, and explains what goes wrong in doing so."""
 
+import argparse
 import contextlib
 import difflib
 import os
@@ -139,9 +140,13 @@ def _handed_to_hydra(line: CommandLine) -> Iterator[None]:
     config_source.register()
     sys.argv = [arguments[0], *line.flags, *line.overrides]
     os.environ["HYDRA_FULL_ERROR"], config_source.OurFolders.folders = "1", line.config_folders
+    # Python 3.14 checks each help text as it is added, and one of Hydra 1.3's is no string.
+    parser: Any = argparse.ArgumentParser
+    parser._check_help = lambda *_: None
     try:
         yield
     finally:
+        del parser._check_help  # which leaves that of its base class
         sys.argv = arguments
         os.environ["HYDRA_FULL_ERROR"], config_source.OurFolders.folders = full_error, None
 

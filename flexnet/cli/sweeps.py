@@ -41,6 +41,8 @@ def _rows(sweep: Path) -> tuple[list[dict[str, Any]], bool]:
     scores = [key for key in keys if any(key in r for r in results) and "input" not in key]
     rows = [
         {"run": folder.name, **{key: given.get(key) for key in swept}}
+        # Without a test split, the scores that follow are those of validation.
+        | {"scored_on": result.get("protocol", {}).get("split")}
         | {key: result.get(key) for key in scores}
         | {"status": "done" if result else "failed"}
         for folder, given, result in zip(folders, settings, results, strict=True)

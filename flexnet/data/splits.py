@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 # "file" is relative to the data's root, and "sha256" is of its content. For a part of a scan,
-# "boxes" lists [x0, y0, x1, y1].
+# "boxes" lists [x0, y0, x1, y1], and "aligned" says that its cells lie on the map's own grid.
 Entry = dict[str, Any]
 Carved = dict[str, list[Entry]]
 

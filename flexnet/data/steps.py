@@ -130,6 +130,7 @@ class StepData(LightningDataModule, Rebuildable, abc.ABC):
         return cache_folder(self.settings.cache_dir)
 
     resumed: dict[str, Any] | None = None  # the preprocessing of a run that is going on
+    resumed_split: Carved | None = None  # and what that set aside
 
     @property
     def location(self) -> str:

@@ -8,6 +8,8 @@ from ..ops.neighborhood import Neighbors
 
 
 class _FlexLayer(nn.Module):
+    has_features = True
+
     def __init__(self, channels: tuple[int, ...], dims: int, neighbors: int, reach: float) -> None:
         super().__init__()
         self.neighbors, self.reach = neighbors, reach
@@ -22,6 +24,9 @@ class _FlexLayer(nn.Module):
         nn.init.normal_(self.theta, std=deviation / self.reach)
         nn.init.normal_(self.bias, std=deviation)
 
+    def _filled(self, features: Tensor) -> Tensor:
+        return features if self.has_features else self.bias.new_ones(len(features), 1)
+
     def extra_repr(self) -> str:
         return f"channels={tuple(self.bias.shape)}, dims={len(self.theta)}"
 
@@ -33,6 +38,7 @@ class _FlexLayer(nn.Module):
         centers: Tensor | None = None,
     ) -> Tensor:
         """features (N, Cin), positions (N, Dp), neighbors (M, K), centers (M, Dp) -> (M, Cout)."""
+        features = self._filled(features)
         return ops.flex_conv(features, positions, neighbors, self.theta, self.bias, centers)
 
 
@@ -40,7 +46,8 @@ class FlexConv(_FlexLayer):
     """`ops.flex_conv` with learnable weights.
 
     `neighbors`, the usual K, and `reach`, the root mean square distance to a neighbour, only set
-    the initial scale of the weights.
+    the initial scale of the weights. With 0 `in_channels`, as for a scan that has only x, y and z,
+    every point has the one feature 1, so that the layer learns from the positions.
     """
 
     def __init__(
@@ -51,7 +58,8 @@ class FlexConv(_FlexLayer):
         neighbors: int = 8,
         reach: float = 1.0,
     ) -> None:
-        super().__init__((in_channels, out_channels), dims, neighbors, reach)
+        super().__init__((max(1, in_channels), out_channels), dims, neighbors, reach)
+        self.has_features = in_channels > 0
 
 
 class DepthwiseFlexConv(_FlexLayer):
@@ -74,7 +82,7 @@ class FlexConvTranspose(FlexConv):
         centers: Tensor | None = None,
     ) -> Tensor:
         """features (M, Cin), positions (N, Dp), neighbors (M, K), centers (M, Dp) -> (N, Cout)."""
-        weights = self.theta, self.bias
+        features, weights = self._filled(features), (self.theta, self.bias)
         return ops.flex_conv_transpose(features, positions, neighbors, *weights, centers)
 
 

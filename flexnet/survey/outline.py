@@ -12,7 +12,7 @@ from .store import Scales, cells_of, grouped
 
 SQUARE_CELLS = 8  # the side of a square, in which a survey is planned
 SAMPLE = 5000
-_LOCAL_REACH = 10_000  # metres. Map coordinates lie further from their origin than this.
+LOCAL_REACH = 10_000  # metres. Map coordinates lie further from their origin than this.
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Outline:
 
     @property
     def is_on_map(self) -> bool:
-        return bool(self.rim) and bool(np.abs(self.rim).max(1).min() > _LOCAL_REACH)
+        return bool(self.rim) and bool(np.abs(self.rim).max(1).min() > LOCAL_REACH)
 
     def as_note(self) -> dict[str, Any]:
         plain = {"squares": self.squares.tolist(), "codes": list(self.codes.items())}

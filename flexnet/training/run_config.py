@@ -15,7 +15,7 @@ from ..store import run_folder
 from ..store.building import import_plugins, locate, parameters_of
 from ..store.checkpoint import load_checkpoint
 from ..store.run_folder import Config
-from . import hardware
+from . import hardware, trust
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,9 @@ def _resumed(config: Config, given: Sequence[str]) -> Config | None:
     keys = [key for key in given if "." in key or key in ("logger", "trust", "plugins")]
     if "trainer" in given:
         keys += ["trainer.accelerator", "trainer.devices", "trainer.strategy"]
-    return _with_given(saved, config, keys) | {"output_dir": str(folder), "resume": True}
+    resumed = _with_given(saved, config, keys)
+    trust.check_resumed(folder, resumed, config)
+    return resumed | {"output_dir": str(folder), "resume": True}
 
 
 def _fine_tuned(config: Config, given: Sequence[str]) -> Config:

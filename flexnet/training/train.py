@@ -93,6 +93,7 @@ def _task(config: Config, start: Checkpoint | None, resumed: Checkpoint | None) 
     is_old = resumed and resumed.reader is None
     earlier = resumed if is_old else start
     data.resumed = resumed.preprocessing if resumed else None
+    data.resumed_split = resumed.carved if resumed else None
     data.prepare(earlier.preprocessing if earlier else None)
     torch.manual_seed(config["seed"])
     taken, open_ended = parameters_of(locate("model", config["model"].get("_target_", "")))

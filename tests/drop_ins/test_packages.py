@@ -25,7 +25,7 @@ def provided(name):
 def test_real_installs_stay_and_a_paper_keeps_its_own_python(tmp_path):
     files = {
         "torch_cluster/__init__.py": "knn = 'real'",
-        f"simple_knn/_C{EXTENSION_SUFFIXES[0]}": "",
+        "simple_knn/_C.py": "",
         "paper/pointnet2_ops/__init__.py": "import pointnet2_ops._ext as _ext; own = True",
     }
     for name, text in files.items():
@@ -185,3 +185,30 @@ def test_pointnet2_layers():
     up = layers.PointnetFPModule([13])  # without a layer: at the centres, what they have
     torch.testing.assert_close(up(centres, centres, None, pooled), pooled)
     assert layers.PointnetFPModule([12, 3])(xyz, None, x, whole).shape == (2, 3, 60)
+
+
+def test_an_install_that_cannot_be_imported_is_replaced(tmp_path):
+    files = {
+        "torch_cluster/__init__.py": "raise OSError('undefined symbol')",
+        "pyg_lib/__init__.py": "raise RuntimeError('built for another CUDA')",
+        f"simple_knn/_C{EXTENSION_SUFFIXES[0]}": "",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(text)
+    script = """
+from flexnet.ops import cluster, stand_in
+assert len(stand_in()) == 4
+import pyg_lib, torch_cluster
+from simple_knn._C import distCUDA2
+assert torch_cluster.knn is cluster.knn and pyg_lib.ops.knn
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_one_list_for_two_scales_gives_the_originals_widths():
+    widths = [6, 16]
+    layer = provided("pointnet2_ops.pointnet2_modules").PointnetSAModuleMSG(
+        8, [0.1, 0.2], [4, 4], [widths, widths]
+    )
+    assert [mlp[0].in_channels for mlp in layer.mlps] == [9, 12]

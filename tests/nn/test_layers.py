@@ -42,3 +42,11 @@ def test_the_smoothness_loss_of_a_ramp():
     grid = nn.BilateralGrid(2, 3, 4, 5)
     grid.grids.data += 2 * torch.arange(5.0)[:, None, None]
     assert grid.tv_loss() == 4
+
+
+@pytest.mark.parametrize("kind", [nn.FlexConv, nn.FlexConvTranspose])
+def test_a_layer_without_features_learns_from_the_positions(kind):
+    positions, conv = torch.rand(50, 3), kind(0, 4)
+    neighbors = ops.KnnIndex(positions).query(positions, 8)[1]
+    (out := conv(torch.zeros(50, 0), positions, neighbors)).square().sum().backward()
+    assert out.std(0).min() > 0.01 and conv.theta.grad.abs().min() > 0

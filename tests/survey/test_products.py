@@ -8,41 +8,17 @@ import numpy as np
 import pytest
 import rasterio
 import shapely
-from pyogrio import raw
 from scipy.interpolate import LinearNDInterpolator
 
 from flexnet.errors import InputError
 from flexnet.survey import make_products
 from flexnet.survey.products import measuring
 from tests.commands import run
+from tests.survey.deliveries import delivered, facts, layer, raster
 from tests.survey.sites import CORNER, hills, parts, scatter, village, write_las, write_parts
 
 RASTERS = "dtm", "dsm", "chm"
 US_FOOT = 1200 / 3937
-
-
-def raster(folder, name):
-    """Its heights, with NaN for no data, and each cell's x and y from the site's corner."""
-    with rasterio.open(folder / f"{name}.tif") as file:
-        rows, columns = np.indices(file.shape)
-        x, y = (np.reshape(each, file.shape) for each in file.xy(rows, columns))
-        return file.read(1, masked=True).filled(np.nan), x - CORNER[0], y - CORNER[1]
-
-
-def layer(folder, name):
-    about, _, shapes, columns = raw.read(folder / "features.gpkg", layer=name)
-    shapes = shapely.transform(shapely.from_wkb(shapes), lambda xy: xy - CORNER[:2])
-    return shapes, dict(zip(about["fields"], columns, strict=True))
-
-
-def facts(folder):
-    return json.loads((folder / "qa.json").read_text())
-
-
-def delivered(folder, xy, z, codes, **settings):
-    source = write_las(folder / "site.laz", np.column_stack([xy, z]) + CORNER, codes)
-    make_products(source, folder / "delivery", **{"resolution": 1} | settings)
-    return folder / "delivery"
 
 
 @pytest.fixture(scope="module")

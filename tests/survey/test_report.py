@@ -10,8 +10,8 @@ from scipy.ndimage import map_coordinates
 from flexnet.errors import InputError
 from flexnet.survey import make_products
 from flexnet.survey.products.control import read_control
+from tests.survey.deliveries import facts, layer
 from tests.survey.sites import CORNER, hills, village, write_las
-from tests.survey.test_products import facts, layer
 
 
 def planted(scan, random, unit=1.0):

@@ -1,6 +1,7 @@
 """Clips in and out. FFmpeg's own programs make them, and say what came back."""
 
 import json
+import resource
 import shutil
 import subprocess
 import sys
@@ -192,3 +193,14 @@ def test_a_turned_clip_gets_the_grid_of_the_upright_picture():
     images = torch.rand(1, 3, 40, 60)
     turned = enhancer.steadied(Steadying(1, turns=1))(images)
     torch.testing.assert_close(turned.rot90(1, (2, 3)), enhancer(images.rot90(1, (2, 3))))
+
+
+def test_a_full_disk_gives_one_line(clip, tmp_path):
+    source, usual = clip("a.mp4"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    paths = f"input={source}", f"output={tmp_path}/b.mp4"
+    resource.setrlimit(resource.RLIMIT_FSIZE, (3000, usual[1]))
+    try:
+        printed = run("predict", "ckpt=low_light", *paths, status=1)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert "b.mp4: File too large. Free some disk space" in printed

@@ -1,7 +1,7 @@
 """Works out from the training files the settings that the user left open."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import chain
 from typing import TypeVar
@@ -46,6 +46,18 @@ def _suitable_voxel(file: CloudFile, system: CoordinateSystem) -> float | None:
 def voxel_size(scans: Sequence[tuple[CloudFile, CoordinateSystem]]) -> float:
     sizes = [size for scan in some(scans, 5) if (size := _suitable_voxel(*scan))]
     return float(f"{np.median(sizes):.2g}") if sizes else 1.0
+
+
+def varying_label(files: Sequence[CloudFile]) -> str | None:
+    """Of several fields that could be the label, the one that is not constant, if just one is."""
+    seen = defaultdict[str, set[object]](set)
+    for file in some(files, 8):
+        if len(names := fields.likely_labels(file.fields)) > 1:
+            for columns in file.chunks():
+                for name in names:
+                    seen[name].update(np.unique(columns[name])[:2].tolist())
+    varying = [name for name, values in seen.items() if len(values) > 1]
+    return varying[0] if len(varying) == 1 else None
 
 
 def usable_inputs(files: Sequence[CloudFile], label_fields: Sequence[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import copy
 import logging
 from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,24 @@ from typing import Any
 import numpy as np
 
 from ..._terminal import track
+from ...errors import InputError
+from ...formats.clouds import fields
 from ...formats.clouds.base import CloudFile, Traits
+from ...formats.clouds.classes import ASPRS_NAMES, ASPRS_OVERLAP, GROUND
 from ...formats.clouds.reading import open_cloud
 from ..airborne.reminders import WithOtherLand
 from ..splits import Entry, select
 from ..steps import StepData, augmentation_from
-from . import specifying
+from . import shared_ground, specifying
 from .cache import cached_store, fingerprint
 from .crops import Augmentation, Crops, pack
 from .listing import Listed, Listing, Source, files_in
-from .scene import Scene
+from .scene import Scene, unscored_codes
 from .settings import ScanSettings
 from .spec import ScanSpec
 from .splitting import carve, carve_painted
+
+_NO_LABEL = -1, 0, ASPRS_OVERLAP, 255  # the codes that commonly mean no class
 
 log = logging.getLogger(__name__)
 
@@ -105,10 +111,37 @@ class CloudData(StepData):
         spec = specifying.spec_without_classes(scans, self.settings, earlier)
         return replace(spec, categories=self.categories)
 
-    def _overlap_codes(self, traits: list[Traits]) -> set[int]:
-        """A run that began to learn one as a class goes on with it."""
-        learnt = ScanSpec(**self.resumed).output_codes if self.resumed else []
-        return {each.overlap_code for each in traits if each.overlap_code} - set(learnt)
+    def _labelling(self, scans: list[Listed], scenes: list[Scene]) -> specifying.Labelling:
+        """ASPRS's meanings hold for the classification alone, or where a run began with them."""
+        field, began_with = (
+            self.spec.label_field,
+            ScanSpec(**self.resumed).classes if self.resumed else [],
+        )
+        is_asprs = is_classification = fields.plain(field or "") == "classification"
+        is_asprs |= any(ASPRS_NAMES.get(each.output_code) == each.name for each in began_with)
+        traits = [scan.open().traits for scan in scans] if is_asprs else [Traits()]
+        # A run that began to learn an overlap code as a class goes on with it.
+        learnt = {each.output_code for each in began_with}
+        return specifying.Labelling(
+            field,
+            counts=sum((scene.code_counts for scene in scenes), Counter[int]()),
+            words={code: word for scene in scenes for code, word in scene.store.words.items()},
+            has_asprs_codes=all(each.has_asprs_codes for each in traits),
+            no_classes={each.overlap_code for each in traits if each.overlap_code} - learnt,
+            two_is_ground=is_classification or any(each.role == GROUND for each in began_with),
+        )
+
+    def _is_split_by_ground(self, train: list[Scene], held_out: Collection[str]) -> bool:
+        """Whether a split is to be carved from scans that overlap. A resumed run keeps its own."""
+        if self.resumed_split:
+            return any(entry.get("aligned") for entry in self.resumed_split["train"])
+        is_carved = "val" not in held_out and not (self.settings.allow_overlap or self.resumed)
+        return is_carved and bool(shared_ground.overlapping(train))
+
+    def _aligned(self, scans: list[Listed], spec: ScanSpec) -> list[Scene]:
+        """On one grid of cells, so that a cut through one scan runs through all."""
+        scenes = self._scenes(scans, replace(spec, fixed_grid=True), thin=True)
+        return [replace(scene, is_aligned=True) for scene in scenes]
 
     def prepare(self, earlier: dict[str, Any] | None = None) -> None:
         listing, settings = Listing(self._sources()), self.settings
@@ -119,18 +152,18 @@ class CloudData(StepData):
         self.spec = spec = self._new_spec(scans, before)
         spec.true_metres = (self.resumed or earlier or {}).get("true_metres", True)
         train = self._scenes(scans, spec, thin=True)
-        traits = [scan.open().traits for scan in scans]
-        found = specifying.Labelling(
-            spec.label_field,
-            counts=sum((scene.code_counts for scene in train), Counter[int]()),
-            words={code: word for scene in train for code, word in scene.store.words.items()},
-            has_asprs_codes=all(each.has_asprs_codes for each in traits),
-            no_classes=self._overlap_codes(traits),
-        )
+        if self._is_split_by_ground(train, held_out):
+            train = self._aligned(scans, spec)
+        found = self._labelling(scans, train)
         spec.classes, ignored, self.is_partly_labelled = specifying.settled_classes(
             Source(self), listing.sources, found, before
         )
         specifying.note_measures(spec, scans, train)
+        self.held_out = {split: self._to_score(each, spec) for split, each in held_out.items()}
+        given = [scene for scenes in self.held_out.values() for scene in scenes]
+        if not (self.resumed or self.is_partly_labelled):
+            self._refuse_unknown_codes(given, ignored)
+        ignored += [code for code in unscored_codes(given) if code not in ignored]
         listed = ", ".join(f"{each.name} {each.codes}" for each in spec.classes)
         self.choices = [
             ("Label field", str(spec.label_field), "data.label_field=NAME"),
@@ -141,8 +174,16 @@ class CloudData(StepData):
             ("Written as", str(spec.output_codes), "data.output_codes={ground:2}"),
             ("Ignored codes", str(ignored or "none"), "data.ignore=[7]"),
         ]
-        self.held_out = {split: self._to_score(each, spec) for split, each in held_out.items()}
-        train = self._complete_splits(self._labelled(train, scans, spec))
+        train = self._labelled(train, scans, spec)
+        is_guarded = not (settings.allow_overlap or self.resumed)
+        if is_guarded:
+            shared_ground.refuse_repeats({"train": train} | self.held_out)
+        train = self._complete_splits(train)
+        if given and not settings.allow_overlap:
+            whole, train = train, shared_ground.without_ground_of(train, given, is_guarded)
+            if train is not whole:
+                left_out = "ground that val or test has too is not trained on"
+                self.choices.append(("Overlap", left_out, "data.allow_overlap=true"))
         self.class_counts = np.sum([scene.weight * scene.class_counts for scene in train], axis=0)
         odds = settings.rare_share, settings.input_dropout
         self.samples = self.crops(
@@ -151,6 +192,27 @@ class CloudData(StepData):
         self.samples.roams = self.is_partly_labelled
         if self.is_partly_labelled and spec.checks_surfaces:
             self.samples = WithOtherLand(self.samples)
+
+    def _refuse_unknown_codes(self, scenes: list[Scene], ignored: Sequence[int | str]) -> None:
+        """Where the classes were not chosen by hand, a code that training lacks must not vanish."""
+        settings = self.settings
+        if settings.classes or any(each.data.settings.label_map for each in self._sources()):
+            return
+        known = [*ignored, *(settings.ignored_codes or ())]
+        for code, name in unscored_codes(scenes).items():
+            if code not in known and fields.code_of(code) not in known and code not in _NO_LABEL:
+                codes = ",".join(map(str, dict.fromkeys([*known, code])))
+                raise InputError(
+                    f"{name} has the code {code}, which no training scan has, so it cannot be "
+                    f"learnt or scored. Train on some of it, or pass data.ignore=[{codes}]."
+                )
+
+    @staticmethod
+    def _groups(train: list[Scene]) -> list[list[Scene]]:
+        """The scans that must be cut alike."""
+        shared = shared_ground.in_one_frame([scene for scene in train if scene.is_aligned])
+        together = set(map(id, shared))
+        return [[s] for s in train if id(s) not in together] + ([shared] if shared else [])
 
     def _complete_splits(self, train: list[Scene]) -> list[Scene]:
         wanted = [] if "val" in self.held_out else ["val"] if self.held_out else ["val", "test"]
@@ -165,7 +227,7 @@ class CloudData(StepData):
                 for split in ("train", "val")
             }
             how = f"the labels in every fourth square of {size:g} m set aside for val"
-        elif wanted and (parts := carve(train, wanted) or {}):
+        elif wanted and (parts := carve(self._groups(train), wanted) or {}):
             how = f"a tenth of the area set aside for {' and for '.join(wanted)}"
         if wanted and parts:
             self.carved = {split: [s.as_entry() for s in each] for split, each in parts.items()}
@@ -198,6 +260,10 @@ class CloudData(StepData):
         listing = Listing(self._sources())
         split, parts = select(listing.found, self.carved, split, self._entry)
         scans = [scan for scan, _ in parts] or listing.scans(split)
+        spec, is_carved = ScanSpec(**preprocessing), bool(parts[0][1])
+        spec.fixed_grid |= parts[0][1].get("aligned", False)
         # A carved part was scored from the training store, which is already in the cache.
-        scenes = self._to_score(scans, ScanSpec(**preprocessing), thin=bool(parts[0][1]))
+        scenes = self._to_score(scans, spec, thin=is_carved)
+        if not (is_carved or spec.has_ready_classes):
+            self._refuse_unknown_codes(scenes, [])
         return split, [s.part(e) for s, (_, e) in zip(scenes, parts, strict=True)]

@@ -25,6 +25,7 @@ class Scene:
     sha256: str = ""
     # The size of small squares, and whether it has the labels of every fourth, or of the rest.
     squares: tuple[float, bool] | None = None
+    is_aligned: bool = False  # its cells were laid on the map's own grid, to match other scans'
 
     def owns(self, spans: np.ndarray) -> np.ndarray:
         return np.ones(len(spans), bool) if self.own is None else self.own[spans]
@@ -69,7 +70,9 @@ class Scene:
 
     def as_entry(self) -> Entry:
         part = {"squares": list(self.squares)} if self.squares else {"boxes": self.boxes}
-        return {"file": self.name, "sha256": self.sha256, **part}
+        return {"file": self.name, "sha256": self.sha256, **part} | (
+            {"aligned": True} if self.is_aligned else {}
+        )
 
     def part(self, entry: Entry) -> "Scene":
         if "squares" in entry:
@@ -78,3 +81,14 @@ class Scene:
 
     def features(self, spec: ScanSpec, records: np.ndarray) -> np.ndarray:
         return spec.features_of(self.store, records, self.category)
+
+
+def unscored_codes(scenes: list[Scene]) -> dict[int | str, str]:
+    """The codes or words that mean no class, each with the name of a scan that has it."""
+    found: dict[int | str, str] = {}
+    for scene in scenes:
+        assert scene.labels is not None
+        codes = np.array(sorted(set(scene.code_counts) - {UNLABELLED}), np.int64)
+        for code in codes[~scene.labels.candidates(codes).any(1)].tolist():
+            found.setdefault(scene.store.words.get(code, code), scene.name)
+    return found

@@ -32,6 +32,7 @@ class ScanSettings(DataSettings):
     """configs/data/clouds.yaml explains each."""
 
     splits: Mapping[str, Sequence[str]] | None = None
+    allow_overlap: bool = False
     label_field: str | None = None
     columns: Sequence[str] | None = None
     classes: Mapping[str, Any] | Sequence[str] | None = None

@@ -26,7 +26,8 @@ def spec_without_classes(
 ) -> ScanSpec:
     """All that is needed to read the scans. `earlier` is that of a model that is fine-tuned."""
     files, asked_for = [scan.open() for scan in scans], settings.input_kinds
-    named = [scan.source.label_field(file) for scan, file in zip(scans, files, strict=True)]
+    chosen = None if settings.label_field else defaults.varying_label(files)
+    named = [scan.source.label_field(file, chosen) for scan, file in zip(scans, files, strict=True)]
     inputs = earlier.inputs if earlier else asked_for
     if earlier and earlier.has_ready_classes and asked_for:  # the ready model can be given more
         more = [kind for kind in asked_for if kind not in (*earlier.inputs, "returns")]
@@ -58,6 +59,7 @@ class Labelling(NamedTuple):
     words: Mapping[int, str]  # the labels that are words, by their codes
     has_asprs_codes: bool
     no_classes: set[int]  # the codes that its format gives another meaning
+    two_is_ground: bool  # whatever its class is called
 
 
 class SettledClasses(NamedTuple):
@@ -110,7 +112,8 @@ def settled_classes(
     unused = [found.words.get(code, code) for code in seen if code not in used]
     checked = whole.data.trains_ready_model or bool(earlier and earlier.checks_surfaces)
     checked = checked and by_height and {WATER, BUILDING, BRIDGE} <= set(codes)
-    table = class_table(codes, output_codes, by_height, checked)
+    two_is_ground = found.two_is_ground or bool(settings.classes or any(given))
+    table = class_table(codes, output_codes, by_height, checked, two_is_ground)
     return SettledClasses(table, unused, is_partly_labelled)
 
 

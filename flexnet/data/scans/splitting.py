@@ -14,20 +14,23 @@ _HELD_OUT_SHARE = 0.1
 _APART = 2  # cells between the painted labels that are learnt, and those that are scored
 
 
-def _regions(scene: Scene, pieces: int) -> Iterator[Scene]:
+def _regions(group: list[Scene], pieces: int) -> Iterator[list[Scene]]:
+    """Of scans that share their grid of cells. Each region has its part of every one."""
     if pieces <= 1:
-        yield scene
+        yield group
         return
-    cells, weights = cells_of(scene.store.spans), scene.store.spans["thinned"]
+    spans = np.concatenate([scene.store.spans for scene in group])
+    cells, weights = cells_of(spans), spans["thinned"]
     waiting = [(np.arange(len(cells)), pieces)]
     while waiting:
-        spans, count = waiting.pop()
-        if count == 1 or not np.ptp(cells[spans], axis=0).any():
-            corners = np.stack([cells[spans].min(0), cells[spans].max(0) + 1])
-            yield scene.within([scene.store.ground_places(corners).ravel().tolist()])
+        rows, count = waiting.pop()
+        if count == 1 or not np.ptp(cells[rows], axis=0).any():
+            corners = np.stack([cells[rows].min(0), cells[rows].max(0) + 1])
+            box = group[0].store.ground_places(corners).ravel().tolist()
+            yield [scene.within([box]) for scene in group]
             continue
-        before = cut(cells[spans], weights[spans], count // 2 / count)
-        waiting += [(spans[before], count // 2), (spans[~before], count - count // 2)]
+        before = cut(cells[rows], weights[rows], count // 2 / count)
+        waiting += [(rows[before], count // 2), (rows[~before], count - count // 2)]
 
 
 def _joined(regions: list[Scene]) -> list[Scene]:
@@ -40,21 +43,23 @@ def _joined(regions: list[Scene]) -> list[Scene]:
     return list(scenes.values())
 
 
-def carve(scenes: list[Scene], held_out: list[str]) -> dict[str, list[Scene]] | None:
-    """Moves a tenth of `scenes` to each of the `held_out` splits. None if they are too small.
+def carve(groups: list[list[Scene]], held_out: list[str]) -> dict[str, list[Scene]] | None:
+    """Moves a tenth of the scans to each of the `held_out` splits. None if they are too small.
 
-    Of many draws of regions, the one whose classes are shared out most evenly wins. The draws do
-    not depend on the run's seed, so runs can be compared.
+    Scans that share ground are in one of the `groups`, and are cut alike. Of many draws of
+    regions, the one whose classes are shared out most evenly wins. The draws do not depend on
+    the run's seed, so runs can be compared.
     """
-    sizes = np.array([scene.class_counts.sum() for scene in scenes])
+    sizes = np.array([sum(scene.class_counts.sum() for scene in group) for group in groups])
     pieces = np.round(sizes / max(sizes.sum(), 1) * _REGIONS).astype(int)
-    regions = [
-        region for scene, n in zip(scenes, pieces, strict=True) for region in _regions(scene, n)
-    ]
-    regions = [region for region in regions if region.class_counts.any()]
+    cut_up = (
+        region for group, n in zip(groups, pieces, strict=True) for region in _regions(group, n)
+    )
+    labelled = ([part for part in region if part.class_counts.any()] for region in cut_up)
+    regions = list(filter(None, labelled))
     if len(regions) < 2 * len(held_out) + 2:
         return None
-    counts = np.array([region.class_counts for region in regions])
+    counts = np.array([sum(part.class_counts for part in region) for region in regions])
     shares = counts / np.maximum(counts.sum(0), 1)
     each, random = math.ceil(_HELD_OUT_SHARE * len(regions)), np.random.default_rng(0)
 
@@ -65,7 +70,10 @@ def carve(scenes: list[Scene], held_out: list[str]) -> dict[str, list[Scene]] | 
     best = min(draws, key=unevenness)
     chosen = {"train": np.setdiff1d(np.arange(len(regions)), best)}
     chosen |= dict(zip(held_out, np.sort(best), strict=True))
-    return {split: _joined([regions[at] for at in rows]) for split, rows in chosen.items()}
+    return {
+        split: _joined([part for at in rows for part in regions[at]])
+        for split, rows in chosen.items()
+    }
 
 
 def _outside(box: np.ndarray) -> list[list[float]]:

@@ -54,15 +54,17 @@ def class_table(
     output_codes: Sequence[int] | None = None,
     by_height: bool = False,
     checked: bool = False,
+    two_is_ground: bool = True,
 ) -> list[PointClass]:
-    """Gives new classes their roles and colours. Ground is the one of that name, or else of code 2.
+    """Gives new classes their roles and colours.
 
+    Ground is the class of that name; or else, if `two_is_ground`, that of code 2.
     With `by_height`, as in the ready model, vegetation is written by its height above the ground.
     With `checked`, the surfaces of ground, water, roofs and bridges are checked after the network.
     """
     written = dict(zip(codes, output_codes or [each[0] for each in codes.values()], strict=True))
     grounds = [name for name in codes if name.lower() == GROUND]
-    grounds += [name for name in codes if written[name] == ASPRS_GROUND]
+    grounds += [name for name in codes if two_is_ground and written[name] == ASPRS_GROUND]
     roles = dict.fromkeys(grounds[:1], GROUND) | {LOW_NOISE: LOW_NOISE, HIGH_NOISE: HIGH_NOISE}
     if by_height:
         roles["vegetation"] = VEGETATION_BY_HEIGHT

@@ -67,6 +67,10 @@ def is_label_like(name: str) -> bool:
     return bool(_NEVER_INPUT.search(plain(name)))
 
 
+def likely_labels(names: Sequence[str]) -> list[str]:
+    return [name for name in names if plain(name) in _LABEL_NAMES]
+
+
 def label_field(path: Path, names: Sequence[str], chosen: str | None = None) -> str:
     listed = f"It has: {', '.join(names)}."
     if chosen:
@@ -74,7 +78,7 @@ def label_field(path: Path, names: Sequence[str], chosen: str | None = None) -> 
             return name
         nearest = suggestion(chosen, names)
         raise InputError(f"{path} has no field {chosen}. {listed} Set data.label_field. {nearest}")
-    likely = [name for name in names if plain(name) in _LABEL_NAMES]
+    likely = likely_labels(names)
     if len(likely) == 1:
         return likely[0]
     guesses = likely or [name for name in names if is_label_like(name)] or names[3:]

@@ -49,14 +49,18 @@ class PointnetSAModuleMSG(_PointnetSAModuleBase):
     ) -> None:
         super().__init__()
         self.npoint, self.groupers, self.mlps = npoint, nn.ModuleList(), nn.ModuleList()
-        for radius, nsample, (inputs, *widths) in zip(radii, nsamples, mlps, strict=True):
+        for radius, nsample, widths in zip(radii, nsamples, mlps, strict=True):
             if npoint is None:
                 self.groupers.append(pointnet2_utils.GroupAll(use_xyz))
             elif radius is None or nsample is None:
                 raise ValueError("npoint: expected None, as there is no radius or no nsample.")
             else:
                 self.groupers.append(pointnet2_utils.QueryAndGroup(radius, nsample, use_xyz))
-            self.mlps.append(build_shared_mlp([inputs + 3 * use_xyz, *widths], bn))
+            # In place, as the original does: a list that serves twice grows twice, and so do the
+            # weights in its checkpoints.
+            widths = widths if isinstance(widths, list) else list(widths)
+            widths[0] += 3 * use_xyz
+            self.mlps.append(build_shared_mlp(widths, bn))
 
 
 class PointnetSAModule(PointnetSAModuleMSG):

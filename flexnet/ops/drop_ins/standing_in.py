@@ -1,6 +1,5 @@
 """Puts flexnet's ops where other people's code looks for compiled packages."""
 
-import contextlib
 import importlib
 import importlib.abc
 import importlib.util
@@ -44,11 +43,25 @@ def _provide(name: str, members: dict[str, Any]) -> ModuleType:
 
 
 def _is_installed(package: str) -> bool:
+    """And can be imported. One that was built for another torch cannot."""
     if (spec := importlib.util.find_spec(package)) is None:
         return False
     if extension := _EXTENSIONS[package]:
-        return bool(PathFinder.find_spec(extension, list(spec.submodule_search_locations or [])))
-    return spec.origin is not None  # and not a bare folder of that name
+        if not PathFinder.find_spec(extension, list(spec.submodule_search_locations or [])):
+            return False
+    elif spec.origin is None:  # a bare folder of that name
+        return False
+    return _imports(package, extension)
+
+
+def _imports(package: str, extension: str = "") -> bool:
+    try:
+        importlib.import_module(f"{package}.{extension}" if extension else package)
+    except Exception:  # such a package may raise anything
+        for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+            del sys.modules[name]
+        return False
+    return True
 
 
 def _torch_cluster() -> None:
@@ -75,8 +88,7 @@ def _torch_cluster() -> None:
 
 
 def _pyg_lib() -> None:
-    with contextlib.suppress(ImportError, OSError):
-        importlib.import_module("pyg_lib")  # a real one that is to be replaced keeps its other ops
+    _imports("pyg_lib")  # a real one that is to be replaced keeps its other ops
     if importlib.util.find_spec("torch_geometric"):
         # It takes any pyg_lib for the whole library, so it has to look before ours is there.
         with warnings.catch_warnings():
@@ -123,7 +135,7 @@ def stand_in(replace: bool | str | Collection[str] = False) -> list[str]:
     They are pyg_lib (its point ops only), torch_cluster, pointnet2_ops and simple_knn.
 
     Args:
-        replace: names the packages to stand in for even if they are installed. True names all.
+        replace: the packages to stand in for even if they are installed and work. True names all.
 
     Returns:
         The packages that flexnet now stands in for.

@@ -42,15 +42,15 @@ def is_serious(place: Place, terrain: Layer, surface: Surface) -> bool:
     is_known = is_ring & np.isfinite(heights)
     plane = np.linalg.lstsq(design[is_known], heights[is_known], rcond=None)[0]
     excess = (heights - design @ plane) * np.sign(place.height)
-    lowest = surface.low_codes.get(window)[(away <= radius) & (excess > height / 2)]
-    if (
-        place.height > 0
-        and len(lowest)
-        and np.mean(surface.meaning.kinds(lowest) == legend.GROUND) < _CARRIED
-    ):
+    lowest = surface.meaning.kinds(
+        surface.low_codes.get(window)[(away <= radius) & (excess > height / 2)]
+    )
+    is_at_edge = is_known.sum() < 0.9 * is_ring.sum()
+    is_tent = place.height > 0 and 0 < np.sum(lowest == legend.GROUND) < _CARRIED * len(lowest)
+    if is_at_edge:  # it may be the end of a ridge or a ditch, or only filled in under a roof
+        return bool(is_tent and np.mean(lowest == legend.BUILDING) < 0.5)
+    if is_tent:
         return True
-    if is_known.sum() < 0.9 * is_ring.sum():  # at the edge, it may be the end of a ridge or a ditch
-        return False
     unevenness = np.sqrt(np.mean(excess[is_known] ** 2))
     wall = (_wall(excess, radius, max(1.5, _WALL_RUN / resolution)) - unevenness) / height
     return bool(wall > (_WALL if height > _SLENDER * radius * resolution else _SHEER))

@@ -16,7 +16,8 @@ from .grid import Layer, Window
 _TOLERANCE, _OFF_LEVEL = 0.28, 0.01
 _SMOOTHING = 4.0  # metres: the longest step over which heights are averaged
 _SHORTEST_LOOP = 8  # cells. A shorter one rings a stone, or noise.
-_SCRAP = 100  # metres. A shorter loop must ring something that stands out by the tolerance.
+# A line of under so many metres must cut off something that stands out by so many intervals.
+_SCRAPS = (30, 0.5), (100, _TOLERANCE)
 _BLUNDER = 300  # metres beyond nearly all of a tile, past which nothing is traced
 _MOST_IN_A_TILE = 5000  # levels
 _MOST_HELD = 2_000_000  # vertices
@@ -76,10 +77,22 @@ class Contours:
                     yield level, vertices, np.asarray(starts, np.int64)
 
     def _is_scrap(self, line: Any, level: int) -> bool:
-        """Whether all that a short line encloses is within the tolerance of its level."""
-        window, ring = Window.around(line.bounds), shapely.Polygon(line.coords)
-        is_off = np.abs(self._heights(window) - level) > _TOLERANCE
-        return not shapely.contains_xy(ring, window.centers(is_off)).any()
+        """Whether all that a short line rings, or cuts off at the edge, is nearly at its level."""
+        least = next(height for most, height in _SCRAPS if line.length * self.resolution < most)
+        corners = shapely.get_coordinates(line)
+        chord = corners[-1] - corners[0]
+        window = Window.around(line.bounds).grown(int(np.hypot(*chord)) + 2 * bool(chord.any()))
+        is_known = np.isfinite(heights := self._heights(window))
+        places, is_off = window.centers(is_known), np.abs(heights[is_known] - level) > least
+        if chord.any():
+            is_left = (places - corners[0]) @ [-chord[1], chord[0]] > 0
+            is_beyond = is_left == (is_left.mean() < 0.5)
+            if is_beyond.mean() > 0.25 or is_off[is_beyond].any():  # it crosses a strip of land
+                return False
+        return (
+            len(corners) < 3
+            or not shapely.contains_xy(shapely.Polygon(corners), places[is_off]).any()
+        )
 
     def _joined(self, parts: list[np.ndarray], level: int) -> np.ndarray:
         """From rows of x, y and the number of a line."""
@@ -88,10 +101,8 @@ class Contours:
         pieces = shapely.multilinestrings(shapely.linestrings(rows[:, :2], indices=numbers))
         lines = shapely.get_parts(shapely.line_merge(pieces, directed=True))
         lengths = shapely.length(lines)
-        chords = shapely.distance(shapely.get_point(lines, 0), shapely.get_point(lines, -1))
-        is_loop = chords < 0.7 * lengths  # or half of one, at the edge
-        is_kept = lengths > np.where(is_loop, _SHORTEST_LOOP, 2)
-        for at in np.flatnonzero(is_kept & is_loop & (lengths * self.resolution < _SCRAP)):
+        is_kept = lengths > np.where(shapely.is_closed(lines), _SHORTEST_LOOP, 2)
+        for at in np.flatnonzero(is_kept & (lengths * self.resolution < _SCRAPS[-1][0])):
             is_kept[at] = not self._is_scrap(lines[at], level)
         return lines[is_kept]
 

@@ -121,7 +121,8 @@ def levels_of(water: Soundings, resolution: float) -> float | np.ndarray:
         return np.nan
     calm, fall = water.calm(resolution), np.ptp(np.percentile(samples[:, 2], [5, 95]))
     is_sloping = fall > max(calm, _TIDE * (water.banked < _OPEN_WATER)) and len(water.nodes) > 9
-    if is_sloping and (levels := _river(water, samples, calm)) is not None:
+    levels = _river(water, samples, calm) if is_sloping else None
+    if levels is not None and np.ptp(levels) > calm / 2:  # or else only some banks were high
         return levels
     surface = _quantiles(np.zeros(len(water.nodes), int), water.surface, 0.5, 1)
     return float(

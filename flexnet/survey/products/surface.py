@@ -9,6 +9,7 @@ from .legend import Legend
 from .patches import Measures, Patch
 
 _PIT = 1.0  # metres below most of the cells around
+_AMID = 2 / 3  # of the cells around
 
 
 def _median_around(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -84,8 +85,11 @@ class Surface:
         return tops[window.within(wider)]
 
     def canopy(self, window: Window, terrain: Layer) -> np.ndarray:
-        wider = window.grown(self.reach + 2)
-        ground, tops = terrain.get(wider), self.tops.get(wider)
-        heights = np.where(np.isnan(tops), np.nan, np.nan_to_num(self.plants.get(wider) - ground))
+        wider = window.grown(2 * self.reach + 2)
+        ground, tops, plants = terrain.get(wider), self.tops.get(wider), self.plants.get(wider)
+        heights = np.where(np.isnan(tops), np.nan, np.nan_to_num(plants - ground))
+        # Amid a crown, a cell without it only shows where a pulse slipped through.
+        leafy, seen = (box_sums(~np.isnan(each), self.reach) for each in (plants, tops))
+        heights[np.isnan(plants) & (leafy > _AMID * seen)] = np.nan
         filled = np.nan_to_num(_without_gaps(heights, self.reach)).clip(0)
         return np.where(np.isnan(ground), np.nan, filled)[window.within(wider)]

@@ -18,7 +18,7 @@ from .weirs import split_at_weirs
 
 _LEAST_AREA, _LEAST_VOID = 20, 60  # square metres, of water with returns and without
 _BANK = 0.15  # metres by which the land must rise from a void, for that to be water
-_LEVEL_SHORE = 0.4  # metres
+_LEVEL_SHORE, _HIGHEST_QUAY = 0.4, 3  # metres
 _MOST_NODES = 200_000
 
 
@@ -44,14 +44,19 @@ class Water:
             return False
         shore = along(void.shore, max(1, void.shore.length / 2000))
         is_like_a_tile = void.is_square and not void.is_long
-        if np.mean(self.terrain.wetness.at(shore) >= 0.5) > (0.8 if is_like_a_tile else 0.1):
-            return True
+        is_wet = self.terrain.wetness.at(shore) >= 0.5
+        if is_wet.mean() > (0.8 if is_like_a_tile else 0.1):
+            if void.is_long or void.openness < 0.01:
+                return True
+            # A notch in the survey's outline may start in the sea, and run on up a hill.
+            heights = self.terrain.heights.at(shore)
+            return bool(np.mean(heights > np.nanmedian(heights[is_wet]) + _HIGHEST_QUAY) < 0.1)
         if is_like_a_tile or void.shape.area * self.frame.resolution**2 < _LEAST_VOID:
             return False
         if self._has_level_banks(void):
             return True
         parts = split_at_weirs(void.shape, self._soundings, self.frame.resolution)
-        pools = [Void(part, void.shore.intersection(part.buffer(0.5))) for part in parts]
+        pools = [Void(part, void.shore.intersection(part.buffer(0.5))) for part, _ in parts]
         return len(pools) > 1 and all(
             not p.shore.is_empty and self._has_level_banks(p) for p in pools
         )
@@ -160,9 +165,10 @@ class Water:
             for shape in filter(is_sizeable, shapes)
             for pool in split_at_weirs(shape, self._soundings, resolution)
         ]
-        for shape in filter(is_sizeable, pools):
-            water = self._soundings(shape)
-            levels = levels_of(water, resolution) if len(water.nodes) else np.nan
+        for shape, water in pools:
+            levels = (
+                levels_of(water, resolution) if is_sizeable(shape) and len(water.nodes) else np.nan
+            )
             if np.isfinite(levels).all():
                 self.bodies.append(self._flatten(shape, water, levels))
         self._raise_banks()

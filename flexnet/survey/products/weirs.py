@@ -27,13 +27,17 @@ def _drop(heights: np.ndarray) -> float | None:
 
 
 def split_at_weirs(
-    shape: Any, soundings_of: Callable[[Any], Soundings], resolution: float
-) -> list[Any]:
-    """The parts of a polygon in cells. Without returns, only a neck divides it: a pond may have
-    a low shore on one side and a quay on the other."""
+    shape: Any, soundings_of: Callable[[Any], Soundings], resolution: float, floor: float = -np.inf
+) -> list[tuple[Any, Soundings]]:
+    """The parts of a polygon in cells, with their soundings. Banks under `floor` are another's.
+
+    Without returns, only a neck divides it: a pond may have a low shore here and a quay there.
+    """
     water = soundings_of(shape)
+    water = water._replace(banks=water.banks[water.banks[:, 2] > floor])
+    whole = [(shape, water)]
     if len(water.nodes) == 0 or (drop := _drop(water.samples(resolution)[:, 2])) is None:
-        return [shape]
+        return whole
     from scipy.spatial import cKDTree
 
     known, pieces = water.known, []
@@ -44,12 +48,15 @@ def split_at_weirs(
         pieces += polygons_of(mask, window)
     found = parts_of(shapely.union_all(pieces).intersection(shape))
     if not found:
-        return [shape]
+        return whole
     upper = shapely.Polygon(max(found, key=shapely.area).exterior).intersection(shape)
     cut = upper.boundary.difference(shape.boundary.buffer(0.5)).length
     lower = [part for part in parts_of(shape.difference(upper)) if part.area > 0.02 * shape.area]
     is_sizeable = bool(lower) and upper.area > 0.02 * shape.area
     if not is_sizeable or not (water.has_returns or cut < 0.7 * upper.area**0.5):
-        return [shape]
-    parts = [*parts_of(shape.difference(shapely.union_all(lower))), *lower]
-    return [each for part in parts for each in split_at_weirs(part, soundings_of, resolution)]
+        return whole
+    parts = [(part, drop) for part in parts_of(shape.difference(shapely.union_all(lower)))]
+    parts += [(part, floor) for part in lower]
+    return [
+        pool for part, low in parts for pool in split_at_weirs(part, soundings_of, resolution, low)
+    ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._terminal import progress_bar
 from ...data.scans.labels import IGNORED
-from ...data.scans.scene import Scene
+from ...data.scans.scene import Scene, unscored_codes
 from ...data.scans.spec import ScanSpec
 from ...errors import InputError
 from ...report.evaluation import Evaluation, worst
@@ -131,4 +131,6 @@ def score_scans(
     scored = sorted(ranks.gathered(scored), key=lambda each: each.name)
     evaluation = _evaluation(labeller.spec, scored, worst(ranks.gathered(examples)))
     evaluation.protocol = {"resolution": "every original point", "votes": labeller.settings.votes}
+    if codes := unscored_codes([scene for scene in scenes if scene.labels]):
+        evaluation.protocol["ignored_codes"] = ", ".join(map(str, codes))
     return evaluation
