@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs flexnet as a user would, into a new environment, and runs it from outside the checkout.
-# SOURCES may be any of: checkout wheel sdist git. OTHER_TORCH lists further versions for the wheel.
+# SOURCES may be any of: checkout wheel sdist git. OTHER_TORCH lists further versions for the wheel,
+# and OTHER_PYTHON further interpreters, which get the newest torch that they have.
 set -euo pipefail
 repository=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
@@ -26,6 +27,18 @@ git -C checkout -c user.name=check -c user.email=check@localhost -c commit.gpgsi
 python -m build -Cwheel.py-api=cp311 --outdir dist checkout >build.log || { cat build.log; exit 1; }
 short=(trainer.max_epochs=1 data.steps_per_epoch=3)
 
+run_every_command() {
+  local source=$1 task run
+  for task in segmentation:streets-1/test enhancement:toned-1/test/input; do
+    run=$source/${task%:*}
+    flexnet-train task="${task%:*}" "${short[@]}" output_dir="$run"
+    flexnet-eval ckpt="$run/checkpoints/best.ckpt" output_dir="$run/eval"
+    flexnet-predict ckpt="$run/checkpoints/best.ckpt" input="cache/${task#*:}" output="$run/out"
+  done
+  flexnet-predict ckpt=airborne input=cache/streets-1/test output="$source/ready" report="$source/qa.html"
+  flexnet-products input="$(find "$source/ready" -name '*.ply' | head -1)" output="$source/delivery"
+}
+
 for source in ${SOURCES:-wheel git}; do
   echo "== From the $source"
   case $source in
@@ -36,15 +49,18 @@ for source in ${SOURCES:-wheel git}; do
   esac
   pip uninstall -qy flexnet 2>/dev/null
   install "$requirement"
-  for task in segmentation:streets-1/test enhancement:toned-1/test/input; do
-    run=$source/${task%:*}
-    flexnet-train task="${task%:*}" "${short[@]}" output_dir="$run"
-    flexnet-eval ckpt="$run/checkpoints/best.ckpt" output_dir="$run/eval"
-    flexnet-predict ckpt="$run/checkpoints/best.ckpt" input="cache/${task#*:}" output="$run/out"
-  done
-  flexnet-predict ckpt=airborne input=cache/streets-1/test output="$source/ready" report="$source/qa.html"
-  flexnet-products input="$(find "$source/ready" -name '*.ply' | head -1)" output="$source/delivery"
+  run_every_command "$source"
 done
+
+for other in ${OTHER_PYTHON:-}; do (
+  echo "== The wheel under $("$other" --version)"
+  rm -rf other && "$other" -m venv other/env && PATH=$work/other/env/bin:$PATH
+  install dist/*-abi3-*.whl
+  flexnet-info
+  run_every_command other
+  flexnet-train --multirun seed=0,1 "${short[@]}" data.num_workers=1 output_dir=other/sweep
+  flexnet-export ckpt=other/enhancement output=other/look.onnx
+) done
 
 echo "== The scripts of a checkout, on the installed kernels"
 (cd checkout && python train.py "${short[@]}" && python eval.py ckpt="$(echo outputs/*/checkpoints/best.ckpt)")

@@ -15,7 +15,7 @@ WHEELS = {"hydra": "hydra-core>=1.3,<1.4", "omegaconf": "omegaconf<2.4"} | {
 }
 _GRAMMAR = "antlr4-python3-runtime==4.9.3"  # Hydra's. It is plain Python, and has no wheel.
 # Patterns in the folder of real data, and how many of the files that each matches are taken.
-_DATA = {"lidarhd/*/*": None, "knn/bcts_2.laz": None}
+_DATA: dict[str, int | None] = {"lidarhd/*/*": None, "knn/bcts_2.laz": None}
 _DATA |= {f"lol/train/{side}/*": 16 for side in ("input", "target")}
 _DATA |= {f"lol/test/{side}/*": 2 for side in ("input", "target")}
 

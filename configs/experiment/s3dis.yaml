@@ -4,6 +4,7 @@ defaults:
   - override /model: flexconv_large
 
 data:
+  allow_overlap: true # the published split stays as it is, so that scores compare
   _target_: flexnet.data.S3DIS
   root: datasets/s3dis
   test_area: 5

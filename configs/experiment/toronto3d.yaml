@@ -4,6 +4,7 @@ defaults:
   - override /model: flexconv_large
 
 data:
+  allow_overlap: true # the published split stays as it is, so that scores compare
   root: datasets/toronto3d
   splits:
     train: ["L00[134].ply"]

@@ -51,7 +51,7 @@ def claimed(folder: Path, purpose: str, wait: bool = False) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     (folder / FOLDER).mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / FOLDER / f"{purpose}.claim", thread_local=False)
+    lock = FileLock(path := folder / FOLDER / f"{purpose}.claim", thread_local=False)
     try:
         lock.acquire(timeout=-1 if wait else 0)
     except Timeout:
@@ -63,6 +63,9 @@ def claimed(folder: Path, purpose: str, wait: bool = False) -> Iterator[None]:
     try:
         yield
     finally:
+        with contextlib.suppress(OSError):
+            path.unlink()
+            path.parent.rmdir()  # unless it holds records
         lock.release()
 
 

@@ -61,10 +61,18 @@ def _has_lost_its_source(job: Job, entry: dict[str, Any]) -> bool:
     return not job.source.exists() and not set(known).isdisjoint(ledger.places_of(job))
 
 
+def _is_foreign(record: ledger.Record) -> bool:
+    with contextlib.suppress(OSError):
+        return record.state() == "foreign"
+    return False
+
+
 def write_roster(runner: Runner) -> None:
     """Enters this job's files. Those that other jobs wrote to the same folder stay."""
     worklist = runner.worklist
     folder, base = worklist.output, worklist.base
+    if not runner.overwrite and all(_is_foreign(record) for record in runner.records.values()):
+        return  # nothing will be written, so the folder is not this job's
     with ledger.claimed(folder, _KIND, wait=True):
         roster = ledger.read_note(folder / _KIND, _KIND)
         entries: dict[str, Any] = roster.get("outputs", {})

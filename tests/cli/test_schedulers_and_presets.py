@@ -103,7 +103,12 @@ def test_an_experiment_takes_a_model_of_your_own(real_data, tmp_path):
         "model=per_point",
         *SHORT,
     )
-    more = "data.splits={train:'val/*',val:'val/*'}", "data.inputs=[z]", "logger=csv"
+    more = (
+        "data.splits={train:'val/*',val:'val/*'}",
+        "data.allow_overlap=true",
+        "data.inputs=[z]",
+        "logger=csv",
+    )
     run("train", *arguments, *more, f"data.root={real_data}/oakland", f"output_dir={tmp_path}")
     assert set(last_checkpoint(tmp_path)["weights"]) == {"weight", "bias"}
 

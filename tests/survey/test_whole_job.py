@@ -86,7 +86,7 @@ def test_the_output_of_a_replaced_tile_is_named_and_not_delivered():
     run(*PREDICT, "overwrite=true")
     assert "b.laz is left out" in run(*PRODUCTS)
     assert [each["name"] for each in facts(DELIVERY)["files"]] == ["a.laz", "b_new.laz"]
-    assert np.nanmedian((raster(DELIVERY, "dtm")[0] - before)[:, 35:]) == pytest.approx(
+    assert np.nanmedian((raster(DELIVERY, "dtm")[0] - before)[:, -10:]) == pytest.approx(
         0.1, abs=0.01
     )
     Path("classified/b.laz").unlink()
@@ -135,8 +135,10 @@ def test_an_output_that_appears_meanwhile_is_not_replaced(monkeypatch):
     assert Path("out.laz").read_text() == "somebody else's"
 
 
-@pytest.mark.parametrize("name", ["new!x/out", "a#b?c;d", os.fsdecode(b"Gel\xe4nde")])
-def test_any_folder_name_works(tmp_path, name):
+@pytest.mark.parametrize("name", ["new!x/out", "a#b?c;d", "Latin-1"])
+def test_any_folder_name_works(tmp_path, caplog, name):
+    caplog.handler.setLevel(100)  # xdist cannot pass such a name on
+    name = os.fsdecode(b"Gel\xe4nde") if name == "Latin-1" else name
     (folder := tmp_path / "inner" / name).mkdir(parents=True)
     shutil.move(write_polygon(tmp_path / "b.gpkg", shapely.box(5, 5, 50, 50)), folder)
     paths = (

@@ -41,7 +41,7 @@ def _pairs(
     for first in firsts:
         xyz = samples[id(first)]
         meets = ((lows < xyz[:, :2].max(0)) & (highs > xyz[:, :2].min(0))).all(1)
-        for at in (at for at in np.flatnonzero(meets) if seconds[at] is not first):
+        for at in (at for at in np.flatnonzero(meets).tolist() if seconds[at] is not first):
             inside = xyz[((xyz[:, :2] > lows[at]) & (xyz[:, :2] < highs[at])).all(1)]
             inside = inside[_covers(seconds[at], inside)]
             if len(inside) > _LEAST_SHARE * len(xyz):
@@ -84,7 +84,7 @@ def in_one_frame(scenes: Sequence[Scene]) -> list[Scene]:
 def overlapping(scenes: Sequence[Scene]) -> list[Scene]:
     """All that share a frame, if any two of them share ground."""
     framed = in_one_frame(scenes)
-    return framed if framed and next(_pairs(framed, framed), None) else []
+    return framed if framed and any(_pairs(framed, framed)) else []
 
 
 def refuse_repeats(splits: dict[str, list[Scene]]) -> None:

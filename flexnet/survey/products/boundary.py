@@ -33,10 +33,12 @@ class Boundary(NamedTuple):
 
     def in_cells(self, frame: Frame) -> Any:
         """One without a CRS is taken to be in the survey's."""
-        shape, target = self.shape, plane_of(frame.crs) if frame.crs else None
+        shape = self.shape
+        target: Any = plane_of(frame.crs) if frame.crs else None
         if self.crs and (target is None or target.is_engineering):
             raise InputError(f"{self.path} has a CRS, but the survey has none. Pass crs= too.")
-        if source := self.crs or (frame.system.units.kind == "angles" and target.geodetic_crs):
+        is_in_degrees = target is not None and frame.system.units.kind == "angles"
+        if source := self.crs or (is_in_degrees and target.geodetic_crs):
             mapping = pyproj.Transformer.from_crs(source, target, always_xy=True)
             side = np.ptp(np.reshape(shape.bounds, (2, 2)), axis=0).max()
             shape = shapely.transform(

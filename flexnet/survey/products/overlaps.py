@@ -204,7 +204,8 @@ class FileSteps:
         every = _Squares(xyz, files, self.size)
         if len(every.rows) == 0:
             return {}
-        is_layered = ~self.is_whole[every.keys[[every.first, every.second], 1]].all(0)
+        is_whole = self.is_whole[every.keys[:, 1]]
+        is_layered = ~(is_whole[every.first] & is_whole[every.second])
         gaps = np.where(is_layered, np.nan, _gaps(every))
         wide = every.table(gaps * (np.abs(gaps) > _WIDE_GAP), ~is_layered, resolution)
         found = self.gaps.measures(wide, patch)
