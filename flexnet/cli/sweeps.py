@@ -42,7 +42,7 @@ def _rows(sweep: Path) -> tuple[list[dict[str, Any]], bool]:
     rows = [
         {"run": folder.name, **{key: given.get(key) for key in swept}}
         # Without a test split, the scores that follow are those of validation.
-        | {"scored_on": result.get("protocol", {}).get("split")}
+        | {"split": result.get("protocol", {}).get("split")}
         | {key: result.get(key) for key in scores}
         | {"status": "done" if result else "failed"}
         for folder, given, result in zip(folders, settings, results, strict=True)

@@ -36,6 +36,13 @@ class Outline:
         return int(self.squares[:, 2].sum())
 
     @property
+    def cells(self) -> np.ndarray:
+        """(n, 2): the ground cells that have points."""
+        rows, bits = np.nonzero(self.squares[:, 3:] >> np.arange(SQUARE_CELLS**2) & 1)
+        within = np.column_stack(np.divmod(bits, SQUARE_CELLS))
+        return self.squares[rows, :2] * SQUARE_CELLS + within
+
+    @property
     def is_on_map(self) -> bool:
         return bool(self.rim) and bool(np.abs(self.rim).max(1).min() > LOCAL_REACH)
 

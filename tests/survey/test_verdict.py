@@ -11,7 +11,7 @@ import shapely
 from flexnet.errors import InputError
 from flexnet.survey import make_products
 from tests.survey.deliveries import SOUND, facts, findings, layer, raster, write_polygon
-from tests.survey.sites import CORNER, scatter, write_las
+from tests.survey.sites import CORNER, scatter, village, write_las
 from tests.survey.test_terrain import outline, relief
 
 FIRST_SEED = int(os.environ.get("FLEXNET_TEST_SEED", 0))
@@ -107,6 +107,15 @@ def roll(s):
     s.xyz[s.lines == 2, 2] += (s.xyz[s.lines == 2, 1] - 130) / 60
 
 
+def line_taken_for_plants(s):
+    s.xyz[s.lines == 2, 2] += 3
+    s.codes[(s.lines == 2) & (s.xyz[:, 1] < 160)] = 5
+
+
+def line_step_on_steep_ground(s):
+    s.xyz[:, 2] += 0.6 * s.xyz[:, 0] + 0.5 * (s.lines == 2)
+
+
 def treetop(s):
     s.xyz[np.flatnonzero(s.near(140, 140, 5) & (s.codes == 5))[0], 2] += 900
 
@@ -158,8 +167,10 @@ FAULTS = {
     high_tile: r"t2\.laz lies 44\.0\d m above t0\.laz",
     slightly_high_tile: r"t2\.laz lies 0\.(39|4[01]) m above t0\.laz",
     high_tile_as_a_roof: r"t2\.laz has no ground",
-    two_dates: r"t0\.laz and t1\.laz show different ground at 5201[2-5]",
+    two_dates: r"At 5201[2-5]\d, \d+, t0\.laz and t1\.laz show different ground",
     roll: r"Flight lines 1 and 2 differ by 0\.2\d m RMS",
+    line_taken_for_plants: r"line 2 lies [123]\.\d+ m above flight line 1",
+    line_step_on_steep_ground: r"line 2 lies 0\.[45]\d m above flight line 1",
     treetop: r"A point at 5201[34]\d, 52101[34]\d lies 9\d\d m above",
     bird: "lies 60 m above",
     no_data_value: r"A ground point at 5201[12]\d, 52101[12]\d lies 10,0\d\d m below",
@@ -246,6 +257,12 @@ def test_a_contracts_limits_are_settings_and_are_printed_as_limits(tmp_path, sou
     bare = report["control"]["open"]
     assert bare["points"] == 32 and bare["accuracy"] == pytest.approx(np.hypot(bare["rmse"], 0.04))
     assert "40 of the 40 check points were used" in page and "95" not in "".join(report["control"])
+
+
+def test_made_up_return_numbers_count_as_single_returns(tmp_path):
+    write_las(tmp_path / "a.laz", *village(size=60), return_number=2, number_of_returns=2)
+    make_products(tmp_path / "a.laz", tmp_path, only="report")
+    assert facts(tmp_path)["coverage"]["first_returns_per_m2"] == pytest.approx(2, rel=0.02)
 
 
 @pytest.mark.parametrize("first", [0, 1])

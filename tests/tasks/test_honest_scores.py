@@ -112,4 +112,4 @@ def test_a_sweep_without_a_test_split_says_what_it_scored(scans, tmp_path):
         f"output_dir={tmp_path}/s",
     )
     with (tmp_path / "s/comparison.csv").open() as file:
-        assert [row["scored_on"] for row in csv.DictReader(file)] == ["val", "val"]
+        assert [row["split"] for row in csv.DictReader(file)] == ["val", "val"]

@@ -18,6 +18,7 @@ _MOST_KEPT = 2000  # squares of one pair in one patch. Beyond that, each stands 
 _TURN = np.array([[np.cos(0.4), np.sin(0.4)], [-np.sin(0.4), np.cos(0.4)]])
 _GENTLE, _STEEPEST = 0.176, 1.0  # as rise over run. The first is the USGS's 10 degrees.
 _ROUGH = 0.1  # metres, RMS about a line's own plane
+_LINE_SAMPLE = 5
 _CHANGE, _WIDE_GAP = 0.5, 2.0  # metres
 
 # A row of `Steps` is one square and one pair.
@@ -182,41 +183,50 @@ def _inner(table: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     return np.fromiter(itertools.compress(range(len(keys)), is_inner), np.intp)
 
 
-class FileSteps:
-    """How files differ where they meet or overlap.
+class Seams:
+    """Large steps between files, or between flight lines, on any ground and in any class.
 
     A large step misleads a classifier, so beside the ground, all points are compared.
 
     Args:
         is_whole: for each file, whether it holds its land from the ground up, and not one layer.
+            With None, flight lines are compared in place of files.
     """
 
-    def __init__(self, frame: Frame, is_whole: np.ndarray) -> None:
-        self.frame, self.is_whole, self.size = frame, is_whole, max(4.0, 6 * frame.spacing)
-        self.ground = Steps("ground_steps", self.size)
-        self.gaps = Steps("file_gaps", self.size)  # between all their points, where that is wide
-        self.changes = Steps("file_changes", self.size)  # only where a whole area differs
+    def __init__(self, frame: Frame, is_whole: np.ndarray | None = None) -> None:
+        self.frame, self.is_whole, name = frame, is_whole, "lines" if is_whole is None else "files"
+        # Lines overlap widely, so a sample of their points will do.
+        self.stride = _LINE_SAMPLE if is_whole is None else 1
+        # Files may meet at a cliff, or on a slope, and have no points between them.
+        self.least_gap = 0 if is_whole is None else _WIDE_GAP
+        self.size = max(4.0, 6 * frame.spacing * self.stride**0.5)
+        self.ground = Steps(f"ground_of_{name}", self.size)
+        self.gaps = Steps(f"gaps_of_{name}", self.size)  # between all their points
+        self.changes = Steps(f"changes_of_{name}", self.size)  # only where a whole area differs
 
     def measure(self, patch: Patch) -> Measures:
-        if patch.by_file is None:
+        xyz, files, lines, kinds = (each[:: self.stride] for each in patch.unfiltered)
+        layers, resolution = (
+            lines.astype(np.int64) if self.is_whole is None else files,
+            self.frame.resolution,
+        )
+        if np.ptp(layers) == 0 or len((every := _Squares(xyz, layers, self.size)).rows) == 0:
             return {}
-        (xyz, files, kinds), resolution = patch.by_file, self.frame.resolution
-        every = _Squares(xyz, files, self.size)
-        if len(every.rows) == 0:
-            return {}
-        is_whole = self.is_whole[every.keys[:, 1]]
+        owners = every.keys[:, 1]
+        is_whole = np.ones(len(owners), bool) if self.is_whole is None else self.is_whole[owners]
         is_layered = ~(is_whole[every.first] & is_whole[every.second])
         gaps = np.where(is_layered, np.nan, _gaps(every))
-        wide = every.table(gaps * (np.abs(gaps) > _WIDE_GAP), ~is_layered, resolution)
+        wide = every.table(gaps * (np.abs(gaps) > self.least_gap), ~is_layered, resolution)
         found = self.gaps.measures(wide, patch)
         tables, numbers = (
             [every.table(gaps, ~is_layered, resolution)],
             [every.numbers[every.shared]],
         )
         rows = every.rows[kinds[every.rows] == legend.GROUND]
-        if len(rows) and len((ground := _Squares(xyz[rows], files[rows], self.size)).rows):
+        if len(rows) and len((ground := _Squares(xyz[rows], layers[rows], self.size)).rows):
             steps, slopes, roughness = _ground_steps(ground)
-            steps[slopes > _STEEPEST] = np.nan
+            # A seam may run along a bank or a wall, where no plane fits.
+            steps[(slopes > _STEEPEST) | (roughness > _ROUGH + np.abs(steps) / 5)] = np.nan
             tables.append(ground.table(steps, roughness < _ROUGH, resolution))
             numbers.append(ground.numbers[ground.shared])
             found |= self.ground.measures(tables[-1], patch)

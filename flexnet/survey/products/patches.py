@@ -25,11 +25,12 @@ INPUTS = ["point_source_id", ECHOES, OVERLAP_FIELD]
 Measures = dict[str, np.ndarray]
 
 
-class ByFile(NamedTuple):
+class Unfiltered(NamedTuple):
     """All points of a patch, with its noise."""
 
     xyz: np.ndarray  # (M, 3) in metres
     files: np.ndarray  # (M): their numbers in the site
+    lines: np.ndarray  # (M)
     kinds: np.ndarray  # (M)
 
 
@@ -45,7 +46,7 @@ class Patch:
     lines: np.ndarray  # (N): the flight line
     returns: np.ndarray  # (N): how many its pulse gave
     is_first: np.ndarray  # (N): whether it is the first of them
-    by_file: ByFile | None  # if they come from several
+    unfiltered: Unfiltered
 
     @cached_property
     def cells(self) -> np.ndarray:
@@ -127,9 +128,11 @@ def patch_of(
     xyz, tiles = points_of(records), store.tile_numbers(records["row"])
     xyz += store.origin + [1e-4, 1e-4, 0]  # storing has moved some points off a cell's very edge
     codes = unmarked(xyz, np.ascontiguousarray(records["code"]), records["values"][:, 3], meaning)
-    kinds, by_file = meaning.kinds(codes), None
-    if tiles[0] != tiles[-1]:
-        by_file = ByFile(xyz, np.array([numbers[tile] for tile in store.tiles])[tiles], kinds)
+    kinds, files = (
+        meaning.kinds(codes),
+        np.array([numbers[tile] for tile in store.tiles]).take(tiles),
+    )
+    unfiltered = Unfiltered(xyz, files, records["values"][:, 0], kinds)
     if (is_noise := kinds == legend.NOISE).any():
         if len(rows := np.flatnonzero(~is_noise)) == 0:
             return None
@@ -142,7 +145,7 @@ def patch_of(
     if 0 in window.shape:
         return None
     lines, number, total, _ = records["values"].T
-    # Some files count their returns from 0.
-    shifts = np.array([tile.scales.get(ECHOES, [0, 0]) for tile in store.tiles], np.float32)
+    # Some files count their returns from 0. Others make them up, and then each point is a pulse.
+    shifts = np.array([tile.scales.get(ECHOES, [-np.inf] * 2) for tile in store.tiles], np.float32)
     number, total = number + shifts[:, 0].take(tiles), total + shifts[:, 1].take(tiles)
-    return Patch(window, wider, xyz, codes, kinds, lines, total, number <= 1, by_file)
+    return Patch(window, wider, xyz, codes, kinds, lines, total, number <= 1, unfiltered)

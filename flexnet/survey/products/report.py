@@ -15,7 +15,7 @@ from ...report.page import render
 from ..tiles import Tile
 from . import legend
 from .blunders import SERIOUS
-from .checks import accuracy, coverage, files, surfaces
+from .checks import accuracy, coverage, files, seams, surfaces
 from .maps import maps_of
 from .origins import Origin, changes_among
 from .sections import section_of
@@ -60,8 +60,8 @@ class Report:
             coverage.gaps(sites),
             coverage.ground(sites, self.names),
             coverage.density(self.densities, settings.min_density),
-            files.seams(sites, self.names),
-            accuracy.flight_lines(self.lines, settings.metres("max_line_rms")),
+            seams.between_files(sites, self.names),
+            accuracy.flight_lines(sites, self.lines, settings.metres("max_line_rms")),
             surfaces.outliers(sites),
             surfaces.mounds(sites, self.places),
             surfaces.water(sites),

@@ -18,7 +18,7 @@ from .density import Density
 from .frame import SQUARE, Frame
 from .grid import Layer, TileCache, Window
 from .legend import Legend
-from .overlaps import FileSteps, FlightLines
+from .overlaps import FlightLines, Seams
 from .patches import Measures, Patch, Product
 from .review import Place, places_to_review
 from .settings import ProductSettings
@@ -56,11 +56,10 @@ class Site:
         self.water = Water(frame, cache, self.terrain, self.surface)
         self.density = Density(frame, cache)
         floors = legend.GROUND, legend.WATER, legend.NOISE
-        self.files = FileSteps(
-            frame, np.array([self.share(t, floors) > _LEAST_FLOOR for t in tiles])
-        )
+        is_whole = np.array([self.share(tile, floors) > _LEAST_FLOOR for tile in tiles])
+        self.file_seams, self.line_seams = Seams(frame, is_whole), Seams(frame)
         self.products: list[Product] = [self.terrain, self.surface, self.roofs, self.density]
-        self.products += [self.lines, self.files]
+        self.products += [self.lines, self.file_seams, self.line_seams]
         self.boundary = boundary and self._placed(boundary)  # in cells
         self.whole_dtm = self.dtm = Layer(cache, np.float32("nan"))  # the second is clipped
         self.covered = Layer(cache, np.False_)  # what is delivered

@@ -65,6 +65,8 @@ def verdict_of(checks: Sequence[Check], is_incomplete: bool, serious_places: int
         return "Incomplete"
     if all(check.result in (PASSED, NOT_ASKED) for check in checks):
         return "No fault found"
-    if serious_places:
-        return f"Needs review: {some(serious_places, 'place')} in the terrain"
-    return "Needs review"
+    if not serious_places:
+        return "Needs review"
+    others = sum(check.result in (FAILED, NOT_MADE) for check in checks) - 1
+    more = f", and {some(others, 'other check')}" if others else ""
+    return f"Needs review: {some(serious_places, 'place')} in the terrain{more}"

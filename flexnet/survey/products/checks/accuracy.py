@@ -9,6 +9,7 @@ from ..overlaps import Overlap
 from ..settings import ProductSettings
 from ..site import Site
 from ..verdict import Check, Finding, Spot, some
+from .seams import disagreements
 
 # Square metres of overlap that are enough to judge by: in the open, and on any gentle ground.
 _LEAST_OPEN, _LEAST_COVERED = 300, 2000
@@ -40,13 +41,15 @@ def line_pairs(sites: Sequence[Site]) -> list[LinePair]:
     return sorted(pairs, key=lambda pair: -pair.difference)
 
 
-def flight_lines(pairs: Sequence[LinePair], limit: float) -> Check:
-    if not pairs:
-        return Check("Flight lines", "No two lines share enough gentle ground", applies=False)
-    length = pairs[0].site.frame.as_height
-    hectares = sum(pair.overlap.area for pair in pairs) / 1e4
+def flight_lines(sites: Sequence[Site], pairs: Sequence[LinePair], limit: float) -> Check:
+    length, hectares = sites[0].frame.as_height, sum(pair.overlap.area for pair in pairs) / 1e4
     examined = f"{some(len(pairs), 'pair')} of lines, on {hectares:,.2f} ha of gentle ground"
     check = Check("Flight lines", examined, f"RMS {length(limit)}")
+    if not pairs:
+        check = Check(check.name, "No two lines share enough gentle ground", applies=False)
+    for site in sites:
+        told = {p.overlap.pair for p in pairs if p.site is site and p.difference > limit}
+        check.findings += disagreements(site, site.line_seams, "flight line {}".format, told, limit)
     for pair in (pair for pair in pairs if pair.difference > limit):
         (first, second), step = pair.overlap.pair, pair.overlap.step
         spot, side = Spot(pair.site, *pair.overlap.worst_place), "above" if step > 0 else "below"

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import shapely
 
-from ...outline import SQUARE_CELLS
 from ...tiles import Tile
 from .. import legend
 from ..density import Densities
@@ -19,6 +18,7 @@ from ..voids import SMALL, Void
 _LEAST_HOLE = 100  # square metres
 _LEAST_PART, _NEAR, _FAR = 500, 200, 1000  # square metres; metres; metres
 _FARTHEST_GROUND = 20  # metres, where there are points but none of the ground
+_LAYERED = 0.75  # of a file's ground cells, that other files have too
 _THIN, _MOST_THIN = 0.5, 0.05  # of the least density; and the share of the land that may be so
 
 
@@ -113,11 +113,12 @@ def _far_from_ground(site: Site) -> Iterator[tuple[float, Spot]]:
 
 
 def _files_without_ground(site: Site) -> Iterator[tuple[Tile, Spot]]:
-    """Those that no other file gives any."""
+    """Not a layer of roofs or trees, whose ground another file has."""
     for tile in (t for t in site.tiles if not site.share(t, (legend.GROUND, legend.WATER))):
-        squares = tile.outline.squares
-        rows, bits = np.nonzero(squares[:, 3:] >> np.arange(SQUARE_CELLS**2) & 1)
-        cells = squares[rows, :2] * SQUARE_CELLS + np.column_stack(np.divmod(bits, SQUARE_CELLS))
+        cells = tile.outline.cells
+        others = {tuple(cell) for other in tile.neighbors for cell in other.outline.cells.tolist()}
+        if np.mean([tuple(cell) in others for cell in cells.tolist()]) > _LAYERED:
+            continue
         places = (cells + 0.5) * CELL / site.frame.resolution
         places = places[site.covered.at(places)]
         if len(places) and (is_spanned := site.terrain.spanned.at(places)).mean() > 0.5:
