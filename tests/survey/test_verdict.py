@@ -321,3 +321,11 @@ def test_a_report_never_describes_other_files_than_those_beside_it(tmp_path, sou
     with pytest.raises(InputError, match="contours"):
         sound.deliver(tmp_path, only=None, contours=0.0001)
     assert not list(out.glob("qa.*"))
+
+
+def test_a_file_of_roofs_and_trees_beside_one_of_ground_is_no_finding(tmp_path):
+    xyz, codes = village(size=120)
+    for name, own in (("ground", codes == 2), ("rest", codes != 2)):
+        write_las(tmp_path / f"in/{name}.laz", xyz[own], codes[own])
+    make_products(tmp_path / "in", tmp_path, only="report")
+    assert findings(tmp_path) == ""

@@ -1,7 +1,6 @@
 """How heights differ where two flight lines, or two files, hold the same ground."""
 
 import itertools
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -115,35 +114,44 @@ def _gaps(squares: _Squares) -> np.ndarray:
     return np.where(np.minimum(squares.counts[first], squares.counts[second]) >= 3, gaps, np.nan)
 
 
+def _by_pair(table: np.ndarray) -> list[np.ndarray]:
+    table = table[np.lexsort((table[:, _SECOND], table[:, _FIRST]))]
+    starts = np.flatnonzero(np.diff(table[:, :_X], axis=0).any(1)) + 1
+    return np.split(table, starts) if len(table) else []
+
+
 class Steps:
     """Collects the tables that all patches give under one `name`."""
 
     def __init__(self, name: str, size: float) -> None:
-        self.name, self.size = name, size
-        self.parts = defaultdict[tuple[int, int], list[np.ndarray]](list)
+        self.name, self.size, self.tables = name, size, [np.zeros((0, _WEIGHT + 1))]
 
     def measures(self, table: np.ndarray, patch: Patch) -> Measures:
         table = table[np.isfinite(table[:, _STEP]) & patch.holds(table[:, _X:])]
-        if len(table) == 0:
-            return {}
-        kept, (pairs, rows) = [], grouped(table[:, _FIRST], table[:, _SECOND])
-        for own in (table[rows == number] for number in range(len(pairs))):
-            kept.append(own[:: 1 + len(own) // _MOST_KEPT])
-            kept[-1][:, _WEIGHT] = len(own) / len(kept[-1])
-        return {self.name: np.concatenate(kept)}
+        if len(table) > _MOST_KEPT:
+            kept = []
+            for own in _by_pair(table):
+                kept.append(own[:: 1 + len(own) // _MOST_KEPT])
+                kept[-1][:, _WEIGHT] = len(own) / len(kept[-1])
+            table = np.concatenate(kept)
+        return {self.name: table} if len(table) else {}
 
     def take(self, measures: Measures) -> None:
-        rows = measures.get(self.name, np.zeros((0, 7)))
-        for first, second in np.unique(rows[:, :_X], axis=0).astype(int).tolist():
-            self.parts[first, second].append(rows[(rows[:, :_X] == (first, second)).all(1)])
+        if self.name in measures:
+            self.tables.append(measures[self.name])
 
-    def overlaps(self) -> list[Overlap]:
-        tables = {pair: np.concatenate(parts) for pair, parts in sorted(self.parts.items())}
+    def overlaps(self, fewest: int) -> list[Overlap]:
+        """Of the pairs that share at least so many squares."""
         return [
             Overlap(
-                pair, t[:, _X:_STEP], t[:, _STEP], t[:, _WEIGHT] * self.size**2, t[:, _IS_CLEAR] > 0
+                (int(rows[0, _FIRST]), int(rows[0, _SECOND])),
+                rows[:, _X:_STEP],
+                rows[:, _STEP],
+                rows[:, _WEIGHT] * self.size**2,
+                rows[:, _IS_CLEAR] > 0,
             )
-            for pair, t in tables.items()
+            for rows in _by_pair(np.concatenate(self.tables))
+            if len(rows) >= fewest
         ]
 
 

@@ -17,6 +17,7 @@ from .voids import Void
 from .weirs import split_at_weirs
 
 _LEAST_AREA, _LEAST_VOID = 20, 60  # square metres, of water with returns and without
+_LEAST_RESERVOIR = 500  # square metres, with the river below it
 _BANK = 0.15  # metres by which the land must rise from a void, for that to be water
 _LEVEL_SHORE, _HIGHEST_QUAY = 0.4, 3  # metres
 _MOST_NODES = 200_000
@@ -55,6 +56,8 @@ class Water:
             return False
         if self._has_level_banks(void):
             return True
+        if void.shape.area * self.frame.resolution**2 < _LEAST_RESERVOIR:
+            return False
         parts = split_at_weirs(void.shape, self._soundings, self.frame.resolution)
         pools = [Void(part, void.shore.intersection(part.buffer(0.5))) for part, _ in parts]
         return len(pools) > 1 and all(

@@ -32,11 +32,11 @@ def line_pairs(sites: Sequence[Site]) -> list[LinePair]:
     """Those that share enough ground, with the largest difference first."""
     pairs = []
     for site in sites:
-        for overlap in site.lines.steps.overlaps():
+        for overlap in site.lines.steps.overlaps(_FEWEST_SQUARES):
             in_open = overlap.where(overlap.is_clear)
             if in_open.area >= _LEAST_OPEN and len(in_open.steps) >= _FEWEST_SQUARES:
                 pairs.append(LinePair(site, in_open, True))
-            elif overlap.area >= _LEAST_COVERED and len(overlap.steps) >= _FEWEST_SQUARES:
+            elif overlap.area >= _LEAST_COVERED:
                 pairs.append(LinePair(site, overlap, False))
     return sorted(pairs, key=lambda pair: -pair.difference)
 

@@ -18,7 +18,7 @@ from ..voids import SMALL, Void
 _LEAST_HOLE = 100  # square metres
 _LEAST_PART, _NEAR, _FAR = 500, 200, 1000  # square metres; metres; metres
 _FARTHEST_GROUND = 20  # metres, where there are points but none of the ground
-_LAYERED = 0.75  # of a file's ground cells, that other files have too
+_LAYERED = 0.4  # of a file's ground cells, that other files have too
 _THIN, _MOST_THIN = 0.5, 0.05  # of the least density; and the share of the land that may be so
 
 
@@ -117,7 +117,8 @@ def _files_without_ground(site: Site) -> Iterator[tuple[Tile, Spot]]:
     for tile in (t for t in site.tiles if not site.share(t, (legend.GROUND, legend.WATER))):
         cells = tile.outline.cells
         others = {tuple(cell) for other in tile.neighbors for cell in other.outline.cells.tolist()}
-        if np.mean([tuple(cell) in others for cell in cells.tolist()]) > _LAYERED:
+        is_shared = np.mean([tuple(cell) in others for cell in cells.tolist()]) > _LAYERED
+        if is_shared and site.share(tile, (legend.UNCLASSIFIED,)) < 0.5:
             continue
         places = (cells + 0.5) * CELL / site.frame.resolution
         places = places[site.covered.at(places)]
