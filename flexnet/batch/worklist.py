@@ -35,6 +35,7 @@ class Worklist:
     is_single: bool = False  # the user named one file
     passed_over: dict[Path, str] = field(default_factory=dict)  # each with the reason
     failed: dict[Path, str] = field(default_factory=dict)
+    source: str = ""  # the input, as it was named
     base: Path = Path()  # the input folder that `output` mirrors
     is_whole_folder: bool = False  # and not a pattern's files
 
@@ -126,7 +127,7 @@ def make_worklist(source: str, named: str, rules: FileRules, overwrite: bool) ->
         base, paths = path, files_below(path, None, unreadable)
     else:
         base, paths = _matches(str(path))
-    worklist.base, worklist.is_whole_folder = base, path.is_dir()
+    worklist.source, worklist.base, worklist.is_whole_folder = source, base, path.is_dir()
     if output.is_file() or (output.suffix.lower() in rules.suffixes and not output.is_dir()):
         raise InputError(
             f"output: {output} names a file, but {source} needs a folder for its results."

@@ -13,6 +13,7 @@ from ..batch.runner import Context, Runner
 from ..errors import InputError
 from .engine import Foreman, Survey
 from .outline import Outline
+from .roster import shortfall_in
 from .tiles import Tile
 
 T = TypeVar("T")
@@ -73,12 +74,21 @@ class SurveyJobs(Foreman):
             t for t in wanted if self.runner.attempt(t.path, functools.partial(self._is_due, t))
         ]
 
+    @functools.cached_property
+    def _retired(self) -> set[Path]:
+        """The outputs whose scans are gone from this job's own input, as after a replacement."""
+        left_out = shortfall_in([self.runner.worklist.output]).left_out
+        return {Path(os.path.normpath(path)) for path in left_out}
+
     def _is_due(self, tile: Tile) -> bool:
         """An output that saw its neighbours is not replaced by one that would not."""
         job, context = self.jobs[tile.path], self._context(tile)
         if not self.runner.is_due(job, context):
             return False
         absent = sorted(self.runner.records[tile.path].stored.get("context", {}).keys() - context)
+        absent = [
+            n for n in absent if Path(os.path.normpath(job.target.parent / n)) not in self._retired
+        ]
         if absent and job.target.exists() and not self.runner.overwrite:
             raise InputError(
                 f"{job.target} was labelled together with {Path(absent[0]).name}, without which it "

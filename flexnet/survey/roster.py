@@ -5,16 +5,19 @@ Labelling writes the roster before it starts, beside its other records. It holds
 
 import contextlib
 import fnmatch
+import os
 import re
-from collections.abc import Iterable
+import zipfile
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._files import files_below
+from .._files import files_below, user_path
 from ..batch import ledger
 from ..batch.ledger import Job
 from ..batch.runner import Runner
+from ..batch.worklist import files_of
 from ..formats.table import by_suffix
 
 _KIND = "roster"
@@ -23,6 +26,7 @@ _MAY_HOLD_POINTS = re.compile(
     r"\.(part|partial|filepart|crdownload|download|tmp|zip|gz|bz2|xz|7z|rar|tar|zlas|xyz|pts)$",
     re.IGNORECASE,
 )
+_SCAN = re.compile(r"\.(las|laz|zlas|ply|pcd|e57|xyz|pts|ptx)$", re.IGNORECASE)
 
 
 @dataclass
@@ -33,19 +37,26 @@ class Shortfall:
     left_out: dict[Path, str] = field(default_factory=dict)  # outputs whose source is gone
 
 
-def _may_hold_points(path: Path) -> bool:
+def _may_hold_points(path: Path, present: Collection[str]) -> bool:
     with contextlib.suppress(OSError), path.open("rb") as file:
         if file.read(4) == b"LASF":
             return True
+    with contextlib.suppress(OSError, zipfile.BadZipFile):
+        if path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                scans = {Path(n).name for n in archive.namelist() if _SCAN.search(n)}
+            return not scans.issubset(present)
     return bool(_MAY_HOLD_POINTS.search(path.name))
 
 
-def unread_among(skipped: Iterable[Path]) -> list[str]:
-    """A sentence for each of these files that may be a part of the survey."""
+def unread_among(source: str, skipped: Iterable[Path], scans: Iterable[Path]) -> list[str]:
+    """A sentence for each file that may be a part of the survey, beside the `scans` of `source`."""
+    is_pattern, present = not user_path(source).exists(), {path.name for path in scans}
+    unfinished = files_of(f"{source}.*") if is_pattern else []  # such as a.laz.part for *.laz
     return [
         f"{path.name} may hold points, but was skipped. Complete or unpack it, or move it away."
-        for path in sorted(skipped)
-        if path.is_file() and _may_hold_points(path)
+        for path in sorted({*skipped, *unfinished})
+        if path.is_file() and _may_hold_points(path, present)
     ]
 
 
@@ -91,7 +102,8 @@ def write_roster(runner: Runner) -> None:
                 if earlier and earlier != runner.records[job.source].source["digest"]:
                     entry["outdated"] = earlier
             entries[job.target.relative_to(folder).as_posix()] = entry
-        unread = unread_among(p for p in worklist.passed_over if not p.is_relative_to(folder))
+        passed_over = (path for path in worklist.passed_over if not path.is_relative_to(folder))
+        unread = unread_among(worklist.source, passed_over, (job.source for job in worklist.jobs))
         unread += [f"{path.name} could not be read." for path in sorted(worklist.failed)]
         has_others = len(entries) > len(worklist.jobs)
         skipped = roster.get("skipped", {}) if has_others else {}
@@ -106,13 +118,14 @@ def shortfall_in(folders: Iterable[Path], pattern: str = "*") -> Shortfall:
         roster = ledger.read_note(folder / _KIND, _KIND)
         found.missing += [text for each in roster.get("skipped", {}).values() for text in each]
         for name, entry in sorted(roster.get("outputs", {}).items()):
-            if not fnmatch.fnmatch(str(path := folder / name), pattern):
+            path, patterns = folder / name, (pattern, pattern.replace(f"**{os.sep}", ""))
+            if not any(fnmatch.fnmatch(str(path), each) for each in patterns):
                 continue
             if "orphan_of" in entry:
                 if path.exists() and entry["orphan_of"] == _made_from(path):
                     found.left_out[path] = (
                         f"{name} is left out, since the scan that it was labelled from is gone. "
-                        "Delete it, or bring that scan back."
+                        "Bring that scan back, or move this file away."
                     )
             elif not path.exists():
                 found.missing.append(f"{name} is missing: it has not been labelled.")

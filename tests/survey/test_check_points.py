@@ -36,3 +36,26 @@ def test_accents_are_right_or_refused(tmp_path):
     (tmp_path / "a.csv").write_bytes(text.encode("cp1252"))
     with pytest.raises(InputError, match="line 2 has letters that are not UTF-8"):
         read_control(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "expected"),
+    [
+        ("terrain", ["Road", "Tall Grasses"], [False, True]),
+        ("vegetated", ["no", "Yes"], [False, True]),
+        ("cover", ["Urban Areas", "Forested"], [False, True]),
+        ("Date recovered", ["May", "June"], [False, False]),
+        ("surveyor", ["Woods", "Woods"], [False, False]),
+        ("class", ["open", "meadow"], None),
+        ("type", ["grass", "marsh"], None),
+    ],
+)
+def test_a_column_is_a_cover_by_its_name_and_its_cells(tmp_path, column, cells, expected):
+    (path := tmp_path / "a.csv").write_text(
+        "\n".join([f"id,x,y,z,{column}", *(f"p,1,2,3,{c}" for c in cells)])
+    )
+    if expected is None:
+        with pytest.raises(InputError, match="has the cover"):
+            read_control(path)
+    else:
+        assert read_control(path).is_overgrown.tolist() == expected

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import zipfile
 
 import numpy as np
 import pytest
@@ -116,6 +117,30 @@ def line_step_on_steep_ground(s):
     s.xyz[:, 2] += 0.6 * s.xyz[:, 0] + 0.5 * (s.lines == 2)
 
 
+def tile_of_noise(s):
+    s.codes[s.tiles == 1] = 7
+
+
+def merged_high_tile(s):
+    high_tile(s)
+    s.tiles[:] = 0
+
+
+def roll_between_files(s):
+    roll(s)
+    s.tiles, s.lines = s.lines, 0 * s.lines
+
+
+def flock(s):
+    s.codes[rows := s.near(120, 120, 7) & (s.random.random(len(s.xyz)) < 0.5)] = 1
+    s.xyz[rows, 2] += 100
+
+
+def ground_spike_at_the_edge(s):
+    s.codes[row := s.xyz[:, 0].argmin()] = 2
+    s.xyz[row, 2] += 25
+
+
 def treetop(s):
     s.xyz[np.flatnonzero(s.near(140, 140, 5) & (s.codes == 5))[0], 2] += 900
 
@@ -170,6 +195,11 @@ FAULTS = {
     two_dates: r"At 5201[2-5]\d, \d+, t0\.laz and t1\.laz show different ground",
     roll: r"Flight lines 1 and 2 differ by 0\.2\d m RMS",
     line_taken_for_plants: r"line 2 lies [123]\.\d+ m above flight line 1",
+    tile_of_noise: r"t1\.laz has no ground points",
+    merged_high_tile: r"steps by 4[34]\.\d m along a line of the grid",
+    roll_between_files: r"t1\.laz and t2\.laz differ by 0\.2\d m RMS",
+    flock: "lies 10. m above",
+    ground_spike_at_the_edge: "lies [23]. m above",
     line_step_on_steep_ground: r"line 2 lies 0\.[45]\d m above flight line 1",
     treetop: r"A point at 5201[34]\d, 52101[34]\d lies 9\d\d m above",
     bird: "lies 60 m above",
@@ -329,3 +359,40 @@ def test_a_file_of_roofs_and_trees_beside_one_of_ground_is_no_finding(tmp_path):
         write_las(tmp_path / f"in/{name}.laz", xyz[own], codes[own])
     make_products(tmp_path / "in", tmp_path, only="report")
     assert findings(tmp_path) == ""
+
+
+def test_what_lies_outside_the_boundary_does_not_count(tmp_path):
+    high_tile(survey := Survey(0))
+    survey.checks[survey.checks[:, 0] < 140, 2] += 2
+    survey.write(tmp_path)
+    boundary = write_polygon(tmp_path / "a.gpkg", shapely.box(140, 55, 205, 205))
+    found = survey.deliver(tmp_path, True, boundary=boundary)
+    used = np.sum(survey.checks[:, 0] > 140)
+    assert found == f"The accuracy rests on {used} check points, and a test of it needs 30."
+
+
+def test_a_long_gap_in_a_corridor_is_a_finding_and_a_lone_tall_tree_is_none(tmp_path):
+    x, y = (xy := scatter(np.random.default_rng(0), 1900, 30, 1)).T
+    is_crown = np.hypot(x - 300, y - 15) < 3.5
+    xyz, seen = np.column_stack([xy, 42 * is_crown]) + CORNER, np.abs(x - 950) > 350
+    write_las(tmp_path / "a.laz", xyz[seen], np.where(is_crown, 5, 2)[seen])
+    make_products(tmp_path / "a.laz", tmp_path, only="report")
+    assert re.fullmatch(
+        r"The survey breaks off for (69|70)\d m at 5209\d\d, \d+\.", findings(tmp_path)
+    )
+
+
+@pytest.mark.parametrize("count", [1, 200])
+def test_a_scan_without_an_area_gets_no_all_clear(tmp_path, count):
+    write_las(tmp_path / "a.laz", np.arange(count)[:, None] * [0.5, 0, 0] + CORNER, 2)
+    make_products(tmp_path / "a.laz", tmp_path, only="report")
+    assert "no terrain" in findings(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_sound"), [("site.shp", True), ("t0.laz", True), ("t9.laz", False)]
+)
+def test_an_archive_counts_only_for_scans_that_are_not_unpacked(tmp_path, sound, name, is_sound):
+    with zipfile.ZipFile(tmp_path / "in/a.zip", "w") as archive:
+        archive.writestr(name, "")
+    assert (sound.deliver(tmp_path) == "") == is_sound

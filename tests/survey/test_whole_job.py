@@ -1,5 +1,6 @@
 """From raw tiles to a delivery, when files, folders or coordinates are not as they should be."""
 
+import logging
 import os
 import shutil
 from pathlib import Path
@@ -45,7 +46,7 @@ def test_a_delivery_is_incomplete_until_a_damaged_tile_is_labelled(was_labelled)
     whole = Path("tiles/b.laz").read_bytes()
     Path("tiles/b.laz").write_bytes(whole[:2000])
     run(*DELIVER, status=1)
-    for source in ("classified", "classified/*.laz"):
+    for source in ("classified", "classified/*.laz", "classified/**/*.laz"):
         run("products", f"input={source}", "output=delivery")
         assert facts(DELIVERY)["verdict"] == "Incomplete" and "b.laz" in findings(DELIVERY)
     Path("tiles/b.laz").write_bytes(whole)
@@ -70,7 +71,7 @@ def test_a_job_that_was_stopped_leaves_no_complete_delivery(monkeypatch):
 
 def test_a_download_that_did_not_end_is_a_finding_in_both_commands():
     Path("tiles/b.laz").rename("tiles/b.laz.part")
-    for command in (DELIVER, (*PRODUCTS, "overwrite=true")):
+    for command in (DELIVER, (*PRODUCTS, "overwrite=true"), (*DELIVER, "input=tiles/*.laz")):
         assert "b.laz.part" in run(*command) and facts(DELIVERY)["verdict"] == "Incomplete"
     Path("tiles/b.laz.part").rename("tiles/b.laz")
     assert SOUND in run(*DELIVER)
@@ -83,7 +84,7 @@ def test_the_output_of_a_replaced_tile_is_named_and_not_delivered():
     scan.z += 0.1
     scan.write("tiles/b_new.laz")
     Path("tiles/b.laz").unlink()
-    run(*PREDICT, "overwrite=true")
+    assert "b.laz is left out" in run(*DELIVER)
     assert "b.laz is left out" in run(*PRODUCTS)
     assert [each["name"] for each in facts(DELIVERY)["files"]] == ["a.laz", "b_new.laz"]
     assert np.nanmedian((raster(DELIVERY, "dtm")[0] - before)[:, -10:]) == pytest.approx(
@@ -136,8 +137,8 @@ def test_an_output_that_appears_meanwhile_is_not_replaced(monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["new!x/out", "a#b?c;d", "Latin-1"])
-def test_any_folder_name_works(tmp_path, caplog, name):
-    caplog.handler.setLevel(100)  # xdist cannot pass such a name on
+def test_any_folder_name_works(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(logging.Logger, "handle", lambda *_: None)  # xdist cannot pass its lines on
     name = os.fsdecode(b"Gel\xe4nde") if name == "Latin-1" else name
     (folder := tmp_path / "inner" / name).mkdir(parents=True)
     shutil.move(write_polygon(tmp_path / "b.gpkg", shapely.box(5, 5, 50, 50)), folder)
@@ -146,7 +147,8 @@ def test_any_folder_name_works(tmp_path, caplog, name):
         f"products={folder}/delivery",
         f"boundary={folder}/b.gpkg",
     )
-    assert SOUND in run(*PREDICT[:3], *paths)
+    run(*PREDICT[:3], *paths)
+    assert facts(folder / "delivery")["verdict"] == SOUND
     assert len(list(folder.glob("delivery/[!.]*"))) == 6
     assert sorted(path.name for path in tmp_path.iterdir()) == ["inner", "tiles"]
 

@@ -14,11 +14,15 @@ from ...errors import InputError
 from ...formats.clouds import text_layout
 from ...formats.clouds.fields import plain
 from ...formats.clouds.text_layout import is_blank, split
-from .covers import is_vegetated
+from .covers import is_vegetated, reads_like_a_cover
 
 _NAMES = {"e": "x", "n": "y", "h": "z", "height": "z", "elev": "z"}
 _NAMES |= dict.fromkeys(["name", "point", "pointid", "pt", "p", "station", "no"], "id")
-_NAMES_A_COVER = re.compile(r"cover|landuse|veg|nva|vva")
+_NAMES_A_COVER = re.compile(r"(?<!re)cover|landuse|^veg|nva|vva")
+_MAY_NAME_A_COVER = re.compile(r"class|type|terrain|surface|categ|code|desc")
+_YES_AND_NO = dict.fromkeys(["yes", "y", "true"], "vegetated") | dict.fromkeys(
+    ["no", "n", "false"], "open"
+)
 _NAMED_BY_COVER = re.compile(r"(nva|vva)(?![a-z])", re.IGNORECASE)  # as ASPRS's users number them
 _SUMMARIES = {"total", "totals", "sum", "mean", "average"}
 _FORM = "Each line needs id,x,y,z, and may end in a cover."
@@ -98,11 +102,19 @@ def _is_remark(cells: list[str]) -> bool:
 
 
 def _cover_columns(names: list[str], rows: list[list[str]]) -> list[int]:
-    """Those that are named so; or else any whose cells tell of vegetation, whatever its name."""
+    """Those that are named so; or else those whose cells read like covers."""
     if named := [at for at, name in enumerate(names) if _NAMES_A_COVER.search(name)]:
         return named
-    others = [at for at, name in enumerate(names) if name not in ("id", "x", "y", "z")]
-    return [at for at in others if any(is_vegetated(row[at]) for row in rows if at < len(row))]
+    found = []
+    for at, name in enumerate(names):
+        cells = [
+            row[at] for row in rows if at < len(row) and row[at] and name not in ("id", *"xyz")
+        ]
+        meanings = set(map(is_vegetated, cells))
+        has_hint = _MAY_NAME_A_COVER.search(name) and any(map(reads_like_a_cover, cells))
+        if has_hint or {True, False} <= meanings:
+            found.append(at)
+    return found
 
 
 def _is_overgrown(where: str, name: str, covers: list[str]) -> bool:
@@ -136,7 +148,13 @@ def read_control(path: PathLike) -> Control:
         if plain(row.get("id", "")) in _SUMMARIES:
             raise InputError(f"{where} is a {row['id']!r} row, and no check point. Delete it.")
         name = row.get("id") or (cells[0] if names[0] not in "xyz" else "") or f"line {number}"
-        cover = [cells[at] for at in columns if at < len(cells)]
+        cover = [
+            _YES_AND_NO.get(cells[at].lower(), cells[at])
+            if names[at].startswith("veg")
+            else cells[at]
+            for at in columns
+            if at < len(cells)
+        ]
         if "\ufffd" in "".join([name, *cover]):
             raise InputError(f"{where} has letters that are not UTF-8. Save the file as UTF-8.")
         ids.append(name)

@@ -12,10 +12,10 @@ mangrove"""
 _MEANINGS = dict.fromkeys(_OPEN.split(), False) | dict.fromkeys(_VEGETATED.split(), True)
 _FILLERS = {"and", "or", "area", "land", "ground", "terrain", "surface", "cover", "up", "lot"}
 _FILLERS |= {"low", "medium", "high", "tall", "dense", "mixed", "fully"}
-# Grass alone may be either.
+_UNCLEAR = re.compile(r"grass|meadow|marsh|swamp|pasture|field|heath")  # they may be either
 _PHRASES = {
-    r"\b(short|low|mown|mowed|cut) grass\b": "lawn",
-    r"\b(tall|high|long) grass\b": "weed",
+    r"\b(short|low|mown|mowed|cut) grass(es)?\b": "lawn",
+    r"\b(tall|high|long) grass(es)?\b": "weed",
     r"\b(no|non|not|without) veg(etation|etated)?\b": "bare",
 }
 
@@ -25,9 +25,13 @@ def is_vegetated(cover: str) -> bool | None:
     text = " ".join(re.findall(r"[^\W_]+", cover.lower()))
     for phrase, word in _PHRASES.items():
         text = re.sub(phrase, word, text)
-    words = [word for word in text.split() if word not in _FILLERS]
+    words = [word for word in text.split() if word.removesuffix("s") not in _FILLERS]
     singulars = ((word, word.removesuffix("s"), word.removesuffix("es")) for word in words)
     meanings = {next((_MEANINGS[w] for w in forms if w in _MEANINGS), None) for forms in singulars}
     if not cover.strip() or text == "ground":
         return False
     return meanings.pop() if len(meanings) == 1 else None
+
+
+def reads_like_a_cover(text: str) -> bool:
+    return is_vegetated(text) is not None or bool(_UNCLEAR.search(text.lower()))

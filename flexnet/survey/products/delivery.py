@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import logging
 import os
 import shutil
@@ -26,7 +27,7 @@ from .grid import TileCache
 from .legend import Legend
 from .origins import Origin
 from .settings import PRODUCTS, ProductSettings
-from .verdict import FileProblems
+from .verdict import FileProblems, announce
 
 _MOST_MAPS, _CACHE_SHARE = 12, 0.15
 # The settings that make an output out of date.
@@ -143,6 +144,8 @@ class Delivery:
             )
             if not self.overwrite and record.state(made_from) == "done":
                 done.finished_before.append(target)
+                if name == "qa.json":  # a rerun must not sound like an all-clear
+                    announce(json.loads(target.read_bytes()))
             else:
                 due[target] = record.writing(made_from)
         folder = next(iter(self.targets)).parent
@@ -230,7 +233,7 @@ def _files_in(source: str, settings: ProductSettings) -> tuple[list[Path], Short
         }
         folders |= set() if root.is_dir() else set(root.parents)
         shortfall = shortfall_in(folders, "*" if root.is_dir() else str(root))
-        shortfall.missing += unread_among(set(found) - set(paths))
+        shortfall.missing += unread_among(source, set(found) - set(paths), paths)
     if not (paths := [path for path in paths if path not in shortfall.left_out]):
         raise InputError(
             f"{source} has no point clouds. Their names end in {', '.join(by_suffix('cloud'))}."

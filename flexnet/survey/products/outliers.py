@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from . import legend
-from .grid import Layer, Window
+from .grid import TILE, Layer, Window
 from .surface import Surface
 
 _BLOCK = 3  # metres. A block is held against the ring of blocks one further out than its own.
-SPIKE, PIT = 35, 10  # metres above and below that ring
-_TALLEST_PLANT, _TALLEST_BUILDING = 120, 850
+SPIKE, PIT = 45, 10  # metres above that ring; and for ground, above or below it
+_FLOCK = 75  # metres above the ring's median, since spikes may stand side by side
+_TALLEST_PLANT = 120
+_MAST, _TALLEST_BUILDING = 120, 450  # the same two for what is built
 _TOWER = 15
 
 
@@ -21,40 +23,49 @@ class Outlier(NamedTuple):
     y: float
 
 
-def _highest_around(values: np.ndarray, block: int) -> np.ndarray:
-    """For each cell: the highest of the ring around its block. Two blocks of margin are cut off."""
+def _ring(values: np.ndarray, block: int) -> np.ndarray:
+    """(16, rows, columns): the tops of the blocks around each. Two blocks of margin are cut off."""
     rows, columns = (side // block for side in values.shape)
     tops = np.fmax.reduce(values.reshape(rows, block, -1), 1).reshape(rows, columns, block)
     tops = np.fmax.reduce(tops, 2)
     ring = [(y, x) for y in range(5) for x in range(5) if {y, x} & {0, 4}]
-    highest = np.fmax.reduce([tops[y : rows - 4 + y, x : columns - 4 + x] for y, x in ring])
-    return highest.repeat(block, 0).repeat(block, 1)
+    return np.stack([tops[y : rows - 4 + y, x : columns - 4 + x] for y, x in ring])
+
+
+def _by_cell(values: np.ndarray, block: int) -> np.ndarray:
+    return values.repeat(block, 0).repeat(block, 1)[:TILE, :TILE]
 
 
 def outliers_in(surface: Surface, terrain: Layer) -> Iterator[Outlier]:
-    """The worst spike and the worst pit of each tile."""
+    """The worst of each kind in each tile."""
     block, kinds_of = surface.frame.cells(_BLOCK), surface.meaning.kinds
     for tile in terrain.windows():
         side = -(-tile.shape[0] // block) * block
         wider = Window(tile.left, tile.bottom, tile.left + side, tile.bottom + side).grown(
             2 * block
         )
-        own, front = tile.within(wider), (slice(tile.shape[0]),) * 2
-        ground, tops = terrain.get(wider), surface.tops.get(wider)
+        own, ground, tops = tile.within(wider), terrain.get(wider), surface.tops.get(wider)
         heights, codes = (tops - ground)[own], surface.top_codes.get(tile)
-        is_spike = heights > SPIKE
-        if is_spike.any():
-            rise = tops[own] - _highest_around(np.fmax(tops, ground), block)[front]
-            is_built = (kinds_of(codes) == legend.BUILDING) | (codes == _TOWER)
-            is_spike &= np.where(
-                is_built,
-                (heights > _TALLEST_BUILDING) | (rise > _TALLEST_PLANT),
-                (heights > _TALLEST_PLANT) | (rise > SPIKE),
+        if (is_spike := heights > SPIKE).any():
+            ring = _ring(np.fmax(tops, ground), block)
+            median = np.sort(np.nan_to_num(ring, nan=-np.inf), 0)[len(ring) // 2]
+            lone, flock = (
+                tops[own] - _by_cell(each, block) for each in (np.fmax.reduce(ring), median)
             )
-        depths = surface.lows.get(tile) + _highest_around(-ground, block)[front]
-        is_floor = np.isin(kinds_of(surface.low_codes.get(tile)), (legend.GROUND, legend.WATER))
-        is_pit = is_floor & (depths < -PIT) & np.isfinite(ground[own])
-        for mask, values in ((is_spike, heights), (is_pit, depths)):
+            flock = np.minimum(flock, heights)
+            is_spike &= np.where(
+                (kinds_of(codes) == legend.BUILDING) | (codes == _TOWER),
+                (lone > _MAST) | (flock > _TALLEST_BUILDING),
+                (lone > SPIKE) | (flock > _FLOCK) | (heights > _TALLEST_PLANT),
+            )
+        highest, lowest = (
+            sign * _by_cell(np.fmax.reduce(_ring(sign * ground, block)), block) for sign in (1, -1)
+        )
+        rises, depths = tops[own] - highest, surface.lows.get(tile) - lowest
+        is_known, floors = np.isfinite(ground[own]), (legend.GROUND, legend.WATER)
+        is_peak = is_known & np.isin(kinds_of(codes), floors) & (rises > PIT)
+        is_pit = is_known & np.isin(kinds_of(surface.low_codes.get(tile)), floors) & (depths < -PIT)
+        for mask, values in ((is_spike, heights), (is_peak, rises), (is_pit, depths)):
             if mask.any():
                 worst = np.abs(values[mask]).argmax()
                 yield Outlier(float(values[mask][worst]), *tile.centers(mask)[worst].tolist())

@@ -1,7 +1,6 @@
 """Writes each file of a delivery, from the finished sites."""
 
 import functools
-import logging
 import shutil
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,10 @@ from .gdal_paths import safe_folder
 from .geotiff import write_geotiff
 from .report import Report
 from .settings import ProductSettings
+from .verdict import announce
 
 # What GDAL and SQLite keep beside a file: statistics, overviews and journals of the one before.
 _COMPANIONS = ".aux.xml", ".ovr", ".msk", "-wal", "-shm"
-
-log = logging.getLogger(__name__)
 
 
 class Outputs:
@@ -31,8 +29,7 @@ class Outputs:
     @functools.cached_property
     def facts(self) -> dict[str, Any]:
         facts = self.report.facts()
-        notes = [note for note in facts["notes"] if "check points" in note]
-        log.info("\n  ".join([f"{facts['verdict']}.", *facts["findings"], *notes]))
+        announce(facts)
         return facts
 
     def _write_with_gdal(self, name: str, path: Path) -> None:

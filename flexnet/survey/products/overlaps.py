@@ -89,8 +89,9 @@ class _Squares:
         return np.column_stack([*layers, *places, steps, is_clear, np.ones(len(steps))])
 
 
-def _ground_steps(squares: _Squares) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each pair: its step, and its square's slope and roughness. NaN without a plane."""
+def _ground_steps(squares: _Squares) -> tuple[np.ndarray, ...]:
+    """For each pair: its step, its square's slope and roughness, and whether both have the same
+    part of the square. NaN without a plane."""
     group, counts = squares.group, squares.counts
     means = np.stack([np.bincount(group, each) / counts for each in squares.xyz.T], axis=1)
     # One slope for each square, from each layer's points about their own mean.
@@ -101,7 +102,13 @@ def _ground_steps(squares: _Squares) -> tuple[np.ndarray, np.ndarray, np.ndarray
     east, north = (yy * xz - xy * yz) / spread, (xx * yz - xy * xz) / spread
     shift = (means[squares.second] - means[squares.first]).T
     roughness = np.sqrt((zz - east * xz - north * yz).clip(0) / squares.sums(np.ones(len(x))))
-    return shift[2] - east * shift[0] - north * shift[1], np.hypot(east, north), roughness
+    is_mingled = np.hypot(*shift[:2]) < squares.size / 4
+    return (
+        shift[2] - east * shift[0] - north * shift[1],
+        np.hypot(east, north),
+        roughness,
+        is_mingled,
+    )
 
 
 def _gaps(squares: _Squares) -> np.ndarray:
@@ -123,8 +130,14 @@ def _by_pair(table: np.ndarray) -> list[np.ndarray]:
 class Steps:
     """Collects the tables that all patches give under one `name`."""
 
+    ENDING = "_steps"  # of each such name
+
+    @staticmethod
+    def places_of(table: np.ndarray) -> np.ndarray:
+        return table[:, _X:_STEP]
+
     def __init__(self, name: str, size: float) -> None:
-        self.name, self.size, self.tables = name, size, [np.zeros((0, _WEIGHT + 1))]
+        self.name, self.size, self.tables = name + self.ENDING, size, [np.zeros((0, _WEIGHT + 1))]
 
     def measures(self, table: np.ndarray, patch: Patch) -> Measures:
         table = table[np.isfinite(table[:, _STEP]) & patch.holds(table[:, _X:])]
@@ -159,7 +172,7 @@ class FlightLines:
     """Their steps on gentle ground, by `point_source_id`."""
 
     def __init__(self, frame: Frame) -> None:
-        self.frame, self.steps = frame, Steps("line_steps", max(2.0, 4 * frame.spacing))
+        self.frame, self.steps = frame, Steps("lines", max(2.0, 4 * frame.spacing))
 
     def measure(self, patch: Patch) -> Measures:
         rows = np.flatnonzero(patch.kinds == legend.GROUND)
@@ -169,7 +182,7 @@ class FlightLines:
         squares = _Squares(patch.xyz[rows] * [resolution, resolution, 1], lines, self.steps.size)
         if len(squares.rows) == 0:
             return {}
-        steps, slopes, roughness = _ground_steps(squares)
+        steps, slopes, roughness, _ = _ground_steps(squares)
         rows, is_plant = rows[squares.rows], patch.kinds == legend.PLANT
         is_covered = (patch.returns[rows] > 1) | (
             patch.counts(is_plant).ravel()[patch.cells[rows]] > 0
@@ -232,10 +245,11 @@ class Seams:
         )
         rows = every.rows[kinds[every.rows] == legend.GROUND]
         if len(rows) and len((ground := _Squares(xyz[rows], layers[rows], self.size)).rows):
-            steps, slopes, roughness = _ground_steps(ground)
+            steps, slopes, roughness, is_mingled = _ground_steps(ground)
             # A seam may run along a bank or a wall, where no plane fits.
             steps[(slopes > _STEEPEST) | (roughness > _ROUGH + np.abs(steps) / 5)] = np.nan
-            tables.append(ground.table(steps, roughness < _ROUGH, resolution))
+            is_clear = is_mingled & (roughness < _ROUGH) & (slopes < _GENTLE)
+            tables.append(ground.table(steps, is_clear, resolution))
             numbers.append(ground.numbers[ground.shared])
             found |= self.ground.measures(tables[-1], patch)
         table, places = np.concatenate(tables), np.concatenate(numbers)

@@ -18,7 +18,7 @@ from .density import Density
 from .frame import SQUARE, Frame
 from .grid import Layer, TileCache, Window
 from .legend import Legend
-from .overlaps import FlightLines, Seams
+from .overlaps import FlightLines, Seams, Steps
 from .patches import Measures, Patch, Product
 from .review import Place, places_to_review
 from .settings import ProductSettings
@@ -81,9 +81,14 @@ class Site:
             raise InputError(f"{boundary.path} does not meet the survey. Check the CRS of each.")
         return shape
 
+    def inside(self, places: np.ndarray) -> np.ndarray:
+        """(n): whether each of `places` (n, 2) in cells is within the boundary."""
+        if self.boundary is None:
+            return np.ones(len(places), bool)
+        return shapely.intersects_xy(self.boundary, places)
+
     def holds(self, x: float, y: float) -> bool:
-        """Whether a place in cells is within the boundary."""
-        return self.boundary is None or bool(shapely.intersects_xy(self.boundary, x, y))
+        return bool(self.inside(np.array([[x, y]]))[0])
 
     def clipped(self, shape: Any) -> list[Any]:
         """The parts of a polygon or a line that are within the boundary."""
@@ -122,6 +127,8 @@ class Site:
         return found
 
     def take(self, measures: Measures) -> None:
+        for name in [name for name in measures if name.endswith(Steps.ENDING)]:
+            measures[name] = measures[name][self.inside(Steps.places_of(measures[name]))]
         for product in self.products:
             product.take(Window(*measures["window"].tolist()), measures)
 

@@ -1,8 +1,9 @@
 """A report's verdict. "No fault found" needs every check that applies to be made, and passed."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from .site import Site
@@ -10,6 +11,8 @@ if TYPE_CHECKING:
 PASSED, FAILED, NOT_MADE = "passed", "failed", "could not be made"
 NOT_ASKED = "does not apply"  # it needs something optional, such as check points
 _MOST_LISTED = 5  # findings of one check
+
+log = logging.getLogger(__name__)
 
 
 class FileProblems(NamedTuple):
@@ -58,6 +61,11 @@ class Check:
 
 def some(count: int, one: str, several: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else several or one + 's'}"
+
+
+def announce(facts: dict[str, Any]) -> None:
+    notes = [note for note in facts["notes"] if "check points" in note]
+    log.info("\n  ".join([f"{facts['verdict']}.", *facts["findings"], *notes]))
 
 
 def verdict_of(checks: Sequence[Check], is_incomplete: bool, serious_places: int) -> str:

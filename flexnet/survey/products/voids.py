@@ -64,9 +64,9 @@ class Void(NamedTuple):
 
 
 def voids_in(terrain: Terrain, frame: Frame) -> list[Void]:
-    covered = shapely.multipolygons(polygons_in(terrain.solid))
-    if covered is None or covered.is_empty:
+    if not (polygons := polygons_in(terrain.solid)) or len(terrain.gaps.hull) == 0:
         return []
+    covered = shapely.multipolygons(polygons)
     reach, loose = _WIDEST / 2 / frame.resolution, frame.cells(2 * frame.spacing) + 1
     outer = [shapely.Polygon(part.exterior).simplify(loose) for part in covered.geoms]
     hull = shapely.union_all(shapely.buffer(outer, reach, quad_segs=8)).buffer(-reach, quad_segs=8)

@@ -72,6 +72,7 @@ def control_summary(
             np.isfinite(site.whole_dtm.at(site.terrain.checks)),
             site.frame.system.units.up,
         )
+        is_on &= site.inside(site.terrain.checks)
         own = settings.metres("control_accuracy") / unit or None
         summary = site.control.summary(np.where(is_on, site.terrain.checked, np.nan) / unit, own)
         summaries.append((site, summary))

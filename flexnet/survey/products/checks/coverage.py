@@ -53,7 +53,8 @@ def _breaks(site: Site) -> Iterator[Finding]:
     for number, part in enumerate(outlines[1:], 1):
         nearest = outlines[shapely.distance(part, outlines[:number]).argmin()]
         way = shapely.shortest_line(part, nearest)
-        length = max(_NEAR, 2 * shapely.minimum_bounding_radius(part) * resolution)
+        across = 2 * shapely.minimum_bounding_radius([part, nearest])
+        length = max(_NEAR, np.sum(across - shapely.area([part, nearest]) / across) * resolution)
         if SMALL < (gap := way.length * resolution) < length:
             spot = Spot(site, *way.centroid.coords[0])
             yield Finding(f"The survey breaks off for {gap:,.0f} m at {spot}.", spot)
@@ -121,9 +122,10 @@ def _files_without_ground(site: Site) -> Iterator[tuple[Tile, Spot]]:
         if is_shared and site.share(tile, (legend.UNCLASSIFIED,)) < 0.5:
             continue
         places = (cells + 0.5) * CELL / site.frame.resolution
-        places = places[site.covered.at(places)]
-        if len(places) and (is_spanned := site.terrain.spanned.at(places)).mean() > 0.5:
-            yield tile, Spot(site, *places[is_spanned][is_spanned.sum() // 2])
+        places = places[site.inside(places)]
+        is_unknown = site.terrain.spanned.at(places) | ~site.covered.at(places)
+        if len(places) and is_unknown.mean() > 0.5:
+            yield tile, Spot(site, *places[is_unknown][is_unknown.sum() // 2])
 
 
 def ground(sites: Sequence[Site], names: Mapping[Tile, str]) -> Check:
@@ -134,7 +136,7 @@ def ground(sites: Sequence[Site], names: Mapping[Tile, str]) -> Check:
             check.obstacle = "No ground was found, so there is no terrain to check."
             continue
         for tile, spot in _files_without_ground(site):
-            text = f"{names[tile]} has no ground points, so the terrain at {spot} is a guess."
+            text = f"{names[tile]} has no ground points, so the terrain at {spot} is not known."
             check.findings.append(Finding(text, spot))
         for away, spot in sorted(_far_from_ground(site), key=lambda pair: -pair[0]):
             text = (

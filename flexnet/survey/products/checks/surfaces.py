@@ -61,7 +61,7 @@ def outliers(sites: Sequence[Site]) -> Check:
         findings.append(Finding(f"{what} the terrain. Classify it as noise.", spot))
     above, below = (sites[0].frame.as_height(metres, 0) for metres in (SPIKE, PIT))
     examined = "Each cell's highest and lowest point, against those around"
-    return Check("Spikes", examined, f"{above} above, {below} below", findings)
+    return Check("Spikes", examined, f"{above}, or {below} for ground", findings)
 
 
 def water(sites: Sequence[Site]) -> Check:
