@@ -186,10 +186,10 @@ def one_wrong_check_point(s):
 FAULTS = {
     only_class_1: r"t1\.laz has no ground points",
     unclassified_patch: r"At 5201[23]\d, 52101[23]\d, the terrain is filled in 3\d m",
-    dropout: r"no points fell in 1 area of 2,[78]\d\d m², at 5201[23]\d, 52101[23]\d",
+    dropout: r"no points fell in 1 area of 2,[678]\d\d m², at 5201[23]\d, 52101[23]\d",
     square_dropout: "no points fell",
     missing_strip: "breaks off for [23]. m at 5201[45]",
-    high_tile: r"t2\.laz lies 44\.0\d m above t0\.laz",
+    high_tile: r"t2\.laz lies (44\.0|43\.9)\d m above t0\.laz",
     slightly_high_tile: r"t2\.laz lies 0\.(39|4[01]) m above t0\.laz",
     high_tile_as_a_roof: r"t2\.laz has no ground",
     two_dates: r"At 5201[2-5]\d, \d+, t0\.laz and t1\.laz show different ground",

@@ -14,6 +14,7 @@ _MOST_STEP = 0.2  # metres
 _FEWEST_SQUARES = 5
 _LEAST_OVERLAP = 1000  # square metres
 _STRAIGHT_STEP, _STRAIGHT_RUN = 2, 50  # metres
+_STRAIGHT_CELLS = 25
 
 
 def _compared(seams: Seams) -> list[Overlap]:
@@ -85,20 +86,21 @@ def between_files(sites: Sequence[Site], names: Mapping[Tile, str], most_rms: fl
 
 def _straight_steps(site: Site) -> Iterator[Finding]:
     """The highest in each tile and direction. It lies within two cells, and keeps its height."""
-    run = max(8, site.frame.cells(_STRAIGHT_RUN))
+    run = max(_STRAIGHT_CELLS, site.frame.cells(_STRAIGHT_RUN))
+    least = max(_STRAIGHT_STEP, 1.5 * site.frame.resolution)  # in large cells, any bank is abrupt
     for tile in site.dtm.windows():
         window = tile._replace(right=tile.right + run + 6, top=tile.top + run + 6)
         for way, heights in ((1, (both := site.dtm.get(window))), (-1, both.T)):
             rises = heights[:, 2:] - heights[:, :-2]
             jumps = rises[:, 2:-2] - (rises[:, :-4] + rises[:, 4:]) / 2
             jumps = jumps[: TILE + run - 1, :TILE]  # the next tile has the others
-            columns = np.flatnonzero((np.abs(jumps) > _STRAIGHT_STEP).sum(0) >= 0.8 * run)
+            columns = np.flatnonzero((np.abs(jumps) > least).sum(0) >= 0.8 * run)
             for column in sorted(columns, key=lambda at: -np.nansum(np.abs(jumps[:, at]))):
                 runs = np.lib.stride_tricks.sliding_window_view(
                     np.nan_to_num(jumps[:, column]), run
                 )
                 low, middle, high = np.percentile(runs, [20, 50, 80], axis=1)
-                is_even = (np.abs(middle) > _STRAIGHT_STEP) & (high - low < 0.1 * np.abs(middle))
+                is_even = (np.abs(middle) > least) & (high - low < 0.1 * np.abs(middle))
                 if is_even.any():
                     row = int(is_even.argmax())
                     spot = Spot(

@@ -15,7 +15,7 @@ from .ground import Ground
 from .missed import missed_ground
 from .pieces import Nodes
 from .undergrowth import undergrowth
-from .water import water_among
+from .water import is_shore, water_among
 
 SURFACE_CHECKS_VERSION = (
     2  # raise it when their answers change, and finished outputs are made again
@@ -33,10 +33,10 @@ def check_surfaces(
         rows = np.flatnonzero(classes == kind)
         return rows, xyz.take(rows, axis=0)
 
-    wet, points = points_of(water)
+    (wet, points), banks = points_of(water), xyz[:0]
     if len(wet):
         dry, land = points_of(ground)
-        stays, joins = water_among(points, land, scores[np.concatenate([wet, dry]), water])
+        stays, joins, banks = water_among(points, land, scores[np.concatenate([wet, dry]), water])
         classes[wet[~stays]], classes[dry[joins]] = ground, water
     rows, points = points_of(ground)
     if len(rows) == 0:
@@ -64,3 +64,6 @@ def check_surfaces(
     odds = scores[:, ground].copy()
     odds[rows] = 0  # what was dropped stays so
     classes[missed_ground(xyz, odds, classes, spec, terrain.nodes.xyz, sureness)] = ground
+    if len(banks):  # last, or a cliff would seem to stand above the ground at its own foot
+        wet, points = points_of(water)
+        classes[wet[is_shore(points, banks)]] = ground

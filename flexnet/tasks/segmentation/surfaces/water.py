@@ -39,13 +39,14 @@ def _is_level(nodes: np.ndarray, waves: float) -> bool:
 
 def water_among(
     water: np.ndarray, ground: np.ndarray, odds: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Which points of supposed `water` (N, 3), and of supposed `ground` (M, 3), are water.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which points of supposed `water` (N, 3), and of supposed `ground` (M, 3), are water; and
+    the points (n, 3) of its banks.
 
     Fields and marshes are level too, so a region needs two more signs: banks that clearly rise
     from it, and far fewer returns than those give. With the ground beside it at its level, its mean
     `odds` (N + M) of being water must be better than even. Of that ground, what is in doubt joins
-    it. Its shore stays ground.
+    it.
     """
     nodes = _columns(water)
     table = around(nodes.xyz, nodes.xyz, 9, 10.0)
@@ -57,7 +58,7 @@ def water_among(
 
     nearest = around(nodes.xyz, ground, 1, 8.0)[:, 0]
     if len(near := np.flatnonzero(nearest >= 0)) == 0:
-        return np.zeros(len(water), bool), np.zeros(len(ground), bool)
+        return np.zeros(len(water), bool), np.zeros(len(ground), bool), ground[near]
     beside, region = nodes.xyz[nearest[near]], piece[nearest[near]]
     height = ground[near, 2] - beside[:, 2]
     is_bank = gaps(ground[near], beside) > _SHORE  # nearer ground may be a bed under the water
@@ -82,8 +83,9 @@ def water_among(
     passes &= means_by(members, member_odds, len(sizes)) > _LEAST_ODDS
     stays, joins = passes[piece][nodes.of_point], np.zeros(len(ground), bool)
     joins[near] = passes[region] & at_level & (shore_odds > _JOINING_ODDS)
-    if stays.any():
-        dry = ground[near[height > step]]
-        stays[stays] = around(dry, water[stays], 1, _SHORE)[:, 0] < 0
-        joins[joins] = around(dry, ground[joins], 1, _SHORE)[:, 0] < 0
-    return stays, joins
+    return stays, joins, ground[near[passes[region] & (height > step)]]
+
+
+def is_shore(water: np.ndarray, banks: np.ndarray) -> np.ndarray:
+    """(N): which points of `water` (N, 3) lie so near its `banks` (n, 3) that they may be land."""
+    return around(banks, water, 1, _SHORE)[:, 0] >= 0
