@@ -8,6 +8,7 @@ from scipy.spatial import cKDTree
 
 import flexnet
 from benchmarks import airborne_scores
+from benchmarks.airborne_scores import surface_error
 from flexnet.data import Cloud, read_cloud, write_cloud
 from flexnet.data.airborne.module import AirborneSurveys
 from flexnet.errors import InputError
@@ -232,6 +233,8 @@ def test_the_squares_that_an_earlier_model_holds_out_are_never_learnt_from(tmp_p
 def test_dry_land_gets_no_water(real_data, name):
     cloud = read_cloud(real_data / f"{name}.laz")
     returns = {name: cloud[name] for name in ("return_number", "number_of_returns")}
-    is_water = flexnet.load("airborne")(cloud.xyz, **returns).codes == 9
+    codes = flexnet.load("airborne")(cloud.xyz, **returns).codes
+    assert surface_error(cloud.xyz, cloud.classification, codes) < 0.775  # Corsica's cliff stays
+    is_water = codes == 9
     assert np.mean(is_water & (cloud.classification != 9)) <= 0.001
     assert is_water.sum() >= 0.5 * (cloud.classification == 9).sum()

@@ -21,6 +21,8 @@ from ...survey.envelopes import doubt_of_metres
 from ...survey.tiles import Tile
 from .upright import is_upside_down, up_axis_of
 
+_SOUND_ENOUGH = 20
+
 log = logging.getLogger(__name__)
 
 
@@ -37,6 +39,7 @@ class Interpreter:
         self.finds_up_axis = up_axis is None and is_of_land and self.up_axis == "z"
         self.is_told_up_axis = up_axis is not None
         self.shapes: dict[Tile, Shape] = {}
+        self.sound_files = 0  # in a row
 
     def system_of(self, file: CloudFile) -> CoordinateSystem:
         spec = self.spec
@@ -86,14 +89,19 @@ class Interpreter:
                     f"{shape.extent:,.4g} wide, with points {shape.spacing:.2g} apart. "
                     "Name its unit: pass units=cm, mm, ft, km or m."
                 )
+        # A survey is misread as a whole, so after many sound files a few will do.
+        if self.sound_files < _SOUND_ENOUGH or self.sound_files % _SOUND_ENOUGH == 0:
+            tile.outline.doubt = self._doubt(xyz, system, is_guess)
+        self.sound_files = 0 if tile.outline.doubt else self.sound_files + 1
+        return system
+
+    def _doubt(self, xyz: np.ndarray, system: CoordinateSystem, is_guess: bool) -> str | None:
         if self.finds_up_axis and system.up_axis == "z" and is_upside_down(xyz):
-            tile.outline.doubt = (
+            return (
                 "seems to be upside down: the survey's trees and buildings hang below its ground. "
                 "Change the sign of z, or pass up_axis=z if it is right as it is."
             )
-        elif is_guess and self.doubts_metres:
-            tile.outline.doubt = doubt_of_metres(xyz)
-        return system
+        return doubt_of_metres(xyz) if is_guess and self.doubts_metres else None
 
     def tell(self, tiles: Sequence[Tile]) -> None:
         """What was assumed about these files, and which are unlike what the model learnt from."""
