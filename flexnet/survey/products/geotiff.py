@@ -18,7 +18,7 @@ NO_DATA = -999999
 _SMALLEST_OVERVIEW = 256
 # Of the tiles in a raster's box, as a number or as a multiple of those that hold data:
 _MOST_WRITTEN = 200, 3  # beyond this, the empty ones share their bytes
-_MOST_LISTED = 40_000, 300  # and beyond this, even listing them costs too much
+_MOST_LISTED = 10_000, 300  # and beyond this, even listing them costs too much
 
 
 def extent_of(layer: Layer) -> Window:
