@@ -168,7 +168,7 @@ class Record:
         def note(complete: Path, name: Path) -> None:
             nonlocal is_noted
             if name == target:
-                if self._target_stamp() not in (None, self._first_seen):
+                if complete != target and self._target_stamp() not in (None, self._first_seen):
                     raise InputError(
                         f"Another program wrote {target} while this job ran. Pick another output."
                     )
