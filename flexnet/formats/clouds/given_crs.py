@@ -43,6 +43,12 @@ def vertical_datum(wkt: str | None) -> str | None:
     return None if datum is None or datum.name.lower() == "unknown" else str(datum.name)
 
 
+def crs_agree(first: str, second: str) -> bool:
+    """Whether they have the same map, and the same vertical datum if both state one."""
+    datums = {vertical_datum(first), vertical_datum(second)} - {None}
+    return is_same_map(first, second) and len(datums) < 2
+
+
 @functools.lru_cache(maxsize=8)
 def wkt_of_setting(setting: str | int) -> str:
     import pyproj
@@ -68,8 +74,7 @@ def with_crs(file: CloudFile, setting: CrsSetting) -> CloudFile:
     plane, given_units = plane_of(own) if own else None, units_of_wkt(given)
     assert given_units is not None
     if own and plane and not plane.is_engineering:  # which would state a unit and no more
-        datums = {vertical_datum(own), vertical_datum(given)} - {None}
-        if not is_same_map(own, given) or len(datums) > 1:
+        if not crs_agree(own, given):
             raise InputError(
                 f"{file.path} is in {crs_name(own)}, which contradicts crs={setting}. "
                 "Leave crs= out, or correct the file."

@@ -17,7 +17,7 @@ from . import las_new, laz
 from .base import CloudFile, Traits
 from .chunks import AXES, HEIGHT_FIELD, OVERLAP_FIELD, Columns, chunk_sizes, rows_of
 from .decoding import damaged, parsing, with_fields
-from .given_crs import is_same_map, vertical_datum
+from .given_crs import crs_agree
 from .las_copy import LasCopy, set_crs
 from .las_layout import COPC_INFO, GEOKEYS, WKT, read_layout
 from .new_cloud import LasOrigin, NewCloud
@@ -122,8 +122,7 @@ class LasFile(CloudFile):
     def _agrees_with_geokeys(self, wkt: str) -> bool:
         """Without the WKT bit the keys count, but a text that agrees with them may say more."""
         if keyed := wkt_of_geokeys(self._geokeys):
-            datums = {vertical_datum(wkt), vertical_datum(keyed)} - {None}
-            return is_same_map(wkt, keyed) and len(datums) < 2
+            return crs_agree(wkt, keyed)
         keys, text = units_of_geokeys(self._geokeys), units_of_wkt(wkt)
         return not keys or bool(text and math.isclose(keys.across, text.across))
 

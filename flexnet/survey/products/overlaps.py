@@ -1,6 +1,5 @@
 """How heights differ where two flight lines, or two files, hold the same ground."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -201,7 +200,7 @@ def _inner(table: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     keys = np.column_stack([table[:, :_X], np.sign(table[:, _STEP]), numbers]).astype(int).tolist()
     known, around = set(map(tuple, keys)), ((1, 0), (-1, 0), (0, 1), (0, -1))
     is_inner = [all((*rest, x + i, y + j) in known for i, j in around) for *rest, x, y in keys]
-    return np.fromiter(itertools.compress(range(len(keys)), is_inner), np.intp)
+    return np.flatnonzero(is_inner)
 
 
 class Seams:

@@ -203,9 +203,7 @@ class Report:
             "delivery.html",
             facts=facts,
             findings=findings,
-            middle=str(Spot(self.sites[0], *parts[0].representative_point().coords[0]))
-            if parts
-            else "",
+            middle=str(Spot.within(self.sites[0], parts[0])) if parts else "",
             maps=maps,
             has_boundary=self.sites[0].boundary is not None,
             sections=[section_of(site, place) for place, site in shown],

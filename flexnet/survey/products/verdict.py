@@ -27,6 +27,11 @@ class Spot(NamedTuple):
     x: float  # in cells
     y: float
 
+    @classmethod
+    def within(cls, site: "Site", shape: Any) -> "Spot":
+        """Of a polygon in cells."""
+        return cls(site, *shape.representative_point().coords[0])
+
     def __str__(self) -> str:
         return f"{self.x * self.site.frame.cell:.0f}, {self.y * self.site.frame.cell:.0f}"
 

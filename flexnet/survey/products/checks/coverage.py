@@ -26,10 +26,6 @@ def _area(site: Site, shape: Any) -> float:
     return float(shape.area * site.frame.resolution**2)
 
 
-def _spot_in(site: Site, shape: Any) -> Spot:
-    return Spot(site, *shape.representative_point().coords[0])
-
-
 def open_voids(site: Site) -> list[Void]:
     """Inside the survey, and left as no-data."""
     return [v for v in site.holes if v.is_inside and _area(site, v.shape) > _LEAST_HOLE]
@@ -40,7 +36,7 @@ def _holes(site: Site) -> Iterator[Finding]:
     shapes = [part for void in open_voids(site) + filled for part in site.clipped(void.shape)]
     for shape in sorted(shapes, key=lambda shape: -shape.area):
         if (area := _area(site, shape)) > _LEAST_HOLE:
-            spot = _spot_in(site, shape)
+            spot = Spot.within(site, shape)
             text = f"Inside the survey, no points fell in 1 area of {area:,.0f} m², at {spot}."
             yield Finding(text, spot)
 
@@ -64,7 +60,7 @@ def _breaks(site: Site) -> Iterator[Finding]:
     )
     for speck, away in zip(specks, distances * resolution, strict=True):
         if away > _FAR:
-            spot = _spot_in(site, speck)
+            spot = Spot.within(site, speck)
             yield Finding(f"Stray points at {spot} lie {away / 1000:,.1f} km off the survey.", spot)
 
 
@@ -86,7 +82,7 @@ def boundary(sites: Sequence[Site]) -> Check:
     found = []
     for shape in sorted(parts_of(lacking), key=lambda shape: -shape.area):
         if (area := _area(site, shape)) > _LEAST_HOLE:
-            spot = _spot_in(site, shape)
+            spot = Spot.within(site, shape)
             found.append(
                 Finding(f"The survey lacks {area:,.0f} m² of its boundary, at {spot}.", spot)
             )

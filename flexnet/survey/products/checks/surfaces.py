@@ -72,7 +72,7 @@ def water(sites: Sequence[Site]) -> Check:
     check = Check("Water", examined, sites[0].frame.as_height(_MOST_MISFIT))
     for body, site in sorted(bodies, key=lambda pair: -pair[0].shape.area):
         if body.misfit > _MOST_MISFIT:
-            spot = Spot(site, *body.shape.representative_point().coords[0])
+            spot = Spot.within(site, body.shape)
             size = site.frame.as_height(body.misfit, 1)
             text = f"The water at {spot} is {size} from level, or above its banks. It may be land."
             check.findings.append(Finding(text, spot))
