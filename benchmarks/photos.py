@@ -3,13 +3,14 @@
 import argparse
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import skimage
 import torch
 
 from flexnet.data import Image, read_image, write_image
-from flexnet.data.pairs.finding import find_pairs
+from flexnet.data.pairs.layouts import find_pairs
 from flexnet.data.pairs.spec import PhotoSpec
 from flexnet.models import HDRNet
 from flexnet.ops import reference
@@ -28,14 +29,15 @@ def speed(checkpoint: str) -> None:
     print(f"Peak memory from file to file, above the idle process: {peak / 1e6:.0f} MB\n")
     pixels = torch.from_numpy(read_image(photo).data)
     target = pixels.clone()
+    model: Any = enhancer.model
 
     def fused() -> torch.Tensor:
-        enhancer.model.enhance_integers(pixels, target)
+        model.enhance_integers(pixels, target)
         return target
 
     @torch.no_grad()
     def plain() -> torch.Tensor:
-        out = enhancer.model.render(
+        out = model.render(
             pixels.permute(2, 0, 1)[None] / 255, None, reference.bilateral_slice_apply
         )
         return (out[0].permute(1, 2, 0).clamp(0, 1) * 255).round().byte()

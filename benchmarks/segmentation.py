@@ -13,11 +13,11 @@ import laspy
 import numpy as np
 from pytorch_lightning import Trainer
 
-from flexnet.data.scans.crops import pack
-from flexnet.store.building import build
+import flexnet
+from flexnet.data.clouds.crops import pack
 from flexnet.store.checkpoint import Checkpoint, load_checkpoint
+from flexnet.store.instantiate import build
 from flexnet.tasks import Segmentation
-from flexnet.tasks.segmentation.labeller import ScanLabeller
 from flexnet.training.hardware import reuse_freed_memory
 
 from .timing import machine, required_data
@@ -65,7 +65,7 @@ def randla_net(source: Path, target: Path, voxel: float) -> Callable[[], None]:
 
 def speed(checkpoint: Checkpoint, folder: Path) -> None:
     scan, out = folder / "scan.laz", folder / "out.laz"
-    points, labeller = write_scan(scan), ScanLabeller.from_checkpoint(checkpoint)
+    points, labeller = write_scan(scan), flexnet.load(checkpoint)
     peer = randla_net(scan, out, labeller.spec.voxel_size)
     times = [timed(lambda: labeller.predict_file(scan, out)) for _ in range(3)]
     theirs = timed(peer)
@@ -95,7 +95,7 @@ def tiling(checkpoint: Checkpoint, folder: Path) -> None:
     write_scan(scan := folder / "scan.laz")
     labels = []
     for tile_points in (2_000_000, 150_000):
-        labeller = ScanLabeller.from_checkpoint(checkpoint, tile_points=tile_points)
+        labeller = flexnet.load(checkpoint, tile_points=tile_points)
         labeller.predict_file(scan, folder / "out.laz")
         labels.append(np.asarray(laspy.read(folder / "out.laz").classification))
         print(f"Blocks of {tile_points:,}: {np.mean(labels[-1] == labels[0]):.2%} as in one")

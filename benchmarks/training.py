@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from pytorch_lightning import Trainer
 
-from flexnet.data.scans.streets import StreetScenes
+from flexnet.data.clouds.streets import StreetScenes
 from flexnet.models import FlexConvNet, HDRNet
 from flexnet.tasks import Enhancement, Segmentation
 from flexnet.training import hardware

@@ -1,6 +1,7 @@
 defaults:
   - runtime/default
   - _self_
+  - settings # those that flexnet-eval --help all explains
   - trainer: default
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -22,14 +23,3 @@ output_dir: outputs/eval_${now:%Y-%m-%d_%H-%M-%S}
 overwrite: false
 trust: false # let the checkpoint name classes from outside flexnet
 plugins: [] # modules of your own to import first, which register tasks or formats
-
-# Scans
-votes: 1 # rotations whose probabilities are averaged
-memory_gb: 4.0 # for the whole job
-tile_points: 1500000 # a scan with more points is labelled in several blocks
-overlap: 32 # a block's margin, in voxels
-
-# Photos
-strength: 1.0
-brightness: null # a mean from 0 to 1, or target for each photo's own, which low_light gets anyway
-exposure: 0.0 # in stops

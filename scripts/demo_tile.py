@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import yaml
 
+from flexnet.airborne.generated.lands import town
 from flexnet.data import Cloud, write_cloud
-from flexnet.data.airborne.lands import town
 from flexnet.data.download import download
 from flexnet.errors import InputError
 

@@ -14,12 +14,12 @@ import torch
 
 from flexnet import cli
 from flexnet.data import Cloud, Image, write_cloud, write_image
+from flexnet.data.clouds.streets import street_scene
 from flexnet.data.pairs.toned import badly_lit, lift_shadows
-from flexnet.data.scans.streets import street_scene
+from flexnet.report import clouds as scan_pictures
 from flexnet.report import pictures
+from flexnet.report.clouds import render_points
 from flexnet.report.pictures import drawn
-from flexnet.tasks.segmentation import pictures as scan_pictures
-from flexnet.tasks.segmentation.pictures import render_points
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests/fixtures"

@@ -37,3 +37,12 @@ def write_look(path, like, variant, profile=None):
     checkpoint.preprocessing = checkpoint.preprocessing | {"icc_profile": profile}
     checkpoint.save_model(path)
     return path
+
+
+def disturbed(**settings):
+    model = HDRNet(**settings)
+    for parameter in [model.matrices.weight, *model.guides.parameters()]:
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    model.exposure.copy_(torch.tensor([-0.3, 0.4]))
+    model(torch.rand(2, 3, 20, 20))
+    return model.eval()

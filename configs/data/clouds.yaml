@@ -11,13 +11,14 @@ output_codes: null # what a class is written as, as in {vegetation: 5}; else the
 sources: null # several folders, each with its root, splits, label_field, label_map and weight
 ignore: null # codes that are neither learnt nor scored
 inputs: null # of color, intensity, returns, normals, and the name of any other field
+targets: null # numeric fields for a task of your own to learn; without label_field, no classes are read
 units: null # m, ft, us-ft, cm, mm or degrees, or two as in [us-ft, m]; else each file's CRS, else metres
 up_axis: null # z
 voxel_size: null # in metres
 crop_points: 12288
 rare_share: 0.5 # of the crops, those centred on every class alike
 input_dropout: 0.15 # how often a crop lacks each input; above 0, a scan may lack one too
-augment: # or false
+augment: # the strengths of the built-in transforms; or false, to have only those in transforms
   rotate: true # about the vertical, and mirror
   scale: 0.3 # the largest change of size, which also changes the density
   stretch: 0.2 # the same for heights alone
@@ -26,7 +27,7 @@ augment: # or false
   double: 0.0 # the share of crops that get a displaced copy of each point
   jitter: 0.08 # the largest standard deviation of noise, in voxels
   gain: 0.4 # the largest change in the contrast and level of colour and intensity
-transforms: [] # functions from a sample to a sample, each with a _target_, applied after augment
+transforms: [] # applied after augment, as in [{_target_: flexnet.data.transforms.Thin}], or functions of your own
 batch_size: 3 # on a GPU, 16 takes the place of this default
 steps_per_epoch: 210
 num_workers: 0 # on a GPU, the spare cores, up to 8

@@ -5,7 +5,7 @@ defaults:
   - override /data: clouds
 
 data:
-  _target_: flexnet.data.AirborneSurveys
+  _target_: flexnet.airborne.AirborneSurveys
   root: datasets
   classes: [other, ground, vegetation, building, low noise, high noise, water, wire, tower, bridge deck]
   label_map: {1: other, 2: ground, 3: vegetation, 4: vegetation, 5: vegetation, 6: building, 7: low noise, 18: high noise, 9: water, 14: wire, 15: tower, 17: bridge deck}

@@ -11,6 +11,8 @@ task:
   average_decay: 0.99 # of the running mean of the weights, which is what is scored; 0 for none
   clip: 1.0 # the largest gradient norm; 0 for none
   compile: false
+  freeze_backbone: false # train the head alone, as after init=
+  backbone_lr: null # a learning rate of the backbone's own; else lr
   loss: null # a _target_ for loss(logits, labels), in place of the next three
   class_balance: 0.3 # a class weighs its share of the points to the power of minus this
   label_smoothing: 0.0

@@ -10,7 +10,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-class Turns:
+class NetworkLock:
     """Lets one thread at a time into the network, so that a second one adds little memory."""
 
     def __init__(self) -> None:
@@ -23,7 +23,7 @@ class Turns:
         self.lock.release()
 
     def __reduce__(self) -> Any:
-        return Turns, ()  # a copy has a lock of its own
+        return NetworkLock, ()  # a copy has a lock of its own
 
 
 def workers_for(cores: int, memory: float, bytes_each: float) -> int:

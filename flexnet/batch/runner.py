@@ -4,7 +4,7 @@ import contextlib
 import functools
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -45,7 +45,11 @@ class Runner:
     `run` does one job after another. Work that spans several files calls the other methods.
     """
 
-    def __init__(self, worklist: Worklist, recipe: str | None, overwrite: bool) -> None:
+    def __init__(
+        self, worklist: Worklist, recipe: str | None, overwrite: bool, aliases: Sequence[str] = ()
+    ) -> None:
+        self.aliases = aliases  # of the recipe, in the records of earlier releases
+        self.if_edited = ""  # a sentence on what else can be done with an output that was edited
         self.worklist, self.recipe, self.overwrite = worklist, recipe, overwrite
         self.summary, self.journal, self.began = Summary(), Journal(), time.perf_counter()
         self.records = {job.source: ledger.Record(job) for job in worklist.jobs}
@@ -101,12 +105,9 @@ class Runner:
         }
         return {source: result for source, result in results.items() if result is not None}
 
-    def check_replaceable(self, job: Job, if_edited: str = "") -> None:
+    def check_replaceable(self, job: Job) -> None:
         if not self.overwrite:
-            self.records[job.source].check_replaceable(if_edited)
-
-    def _made_from(self, job: Job) -> list[str | None]:
-        return [self.recipe, self.digest(job.source)]
+            self.records[job.source].check_replaceable(self.if_edited)
 
     def is_due(self, job: Job, context: Context) -> bool:
         """Whether its output is still to be made. If not, the summary says so."""
@@ -114,8 +115,9 @@ class Runner:
             self.summary.written.append(job.target)
             return False
         self.check_replaceable(job)
-        record = self.records[job.source]
-        if self.overwrite or record.state(self._made_from(job), context) != "done":
+        record, digest = self.records[job.source], self.digest(job.source)
+        states = (record.state([each, digest], context) for each in (self.recipe, *self.aliases))
+        if self.overwrite or "done" not in states:
             return True
         self.summary.skipped[job.source] = "finished before"
         return False
@@ -124,7 +126,7 @@ class Runner:
         """`work` writes the job's output."""
         record = self.records[job.source]
         with (
-            record.writing(self._made_from(job), context)
+            record.writing([self.recipe, self.digest(job.source)], context)
             if self.recipe
             else contextlib.nullcontext()
         ):

@@ -7,12 +7,9 @@ import pkgutil
 import sys
 from collections.abc import Callable
 
-from .supervision import supervised
-from .usage import USAGE
-
 __all__ = ["download", "evaluate", "export", "info", "predict", "products", "train", "view"]
 
-_MODULES = {"products": "delivering"}  # of the commands that need no torch
+_MODULES = {"products": "products"}  # of the commands that need no torch
 
 
 def _share_the_cores() -> None:
@@ -42,8 +39,12 @@ def _command(name: str) -> Callable[[], None]:
     def run() -> None:
         _share_the_cores()
         if {"-h", "--help"} & set(sys.argv[1:]):
-            print(USAGE[name].strip())
+            from .usage import usage
+
+            print(usage(name, in_full="all" in sys.argv[1:]))
         elif name == "predict":
+            from .supervision import supervised
+
             supervised(functools.partial(_work, name))
         else:
             _work(name)

@@ -8,10 +8,11 @@ from .. import tasks
 from .._process import world
 from .._terminal import print_table, printable
 from ..errors import InputError
-from ..store.building import import_plugins
 from ..store.checkpoint import load_checkpoint
+from ..store.instantiate import import_plugins
 from ..training import hardware, ranks
-from ..training.entries import entry_of, resolved
+from ..training.task_table import entry_of, resolved
+from . import schema
 from .failures import reported
 from .settings import Config, given_keys
 
@@ -34,11 +35,16 @@ def _on_every_rank(job: Callable[..., Any], config: Config, *more: Any) -> list[
 def _model_and_settings(config: Config, given: list[str]) -> tuple[Any, dict[str, Any]]:
     """The checkpoint, and those keys of the config that its kind of model takes."""
     checkpoint, trainer = load_checkpoint(config["ckpt"], config["trust"]), config["trainer"]
-    offered = config | {"precision": hardware.checked_precision(trainer["precision"])}
     names = resolved(entry_of(checkpoint).predictor).setting_names()
-    for key in sorted(set(given) & set(config) - set(names) - _FOR_ANY_MODEL):
-        raise InputError(f"{key} does not apply to a model for {checkpoint.task}. Leave it out.")
-    settings = {name: offered[name] for name in names if name in offered}
+    if unused := sorted(set(given) & set(config) - set(names) - _FOR_ANY_MODEL):
+        raise InputError(
+            f"{unused[0]} does not apply to a model for {checkpoint.task}. Leave it out."
+        )
+    # Another task's default must not replace that of a setting with the same name.
+    defaults = schema.defaults("predict")
+    untouched = {key for key in defaults if config.get(key) == defaults[key] and key not in given}
+    settings = {name: config[name] for name in names if name in config and name not in untouched}
+    settings["precision"] = hardware.checked_precision(trainer["precision"])
     return checkpoint, settings | {"device": hardware.own_device(trainer)}
 
 
@@ -81,15 +87,15 @@ def predict(config: Config) -> None:
 
 def export(config: Config) -> None:
     import_plugins(config["plugins"])
-    names = "format", "input", "size", "strength", "brightness", "exposure"
-    settings = {name: config[name] for name in names if config.get(name) is not None}
+    own = config.keys() - _FOR_ANY_MODEL | {"input"}
+    settings = {name: config[name] for name in own if config[name] is not None}
     tasks.export_model(
         config["ckpt"], config["output"], config["trust"], config["overwrite"], **settings
     )
 
 
 def view(config: Config) -> None:
-    from ..tasks.segmentation import viewer
+    from . import viewer
 
     import_plugins(config["plugins"])
     viewer.view(config)

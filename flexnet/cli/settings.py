@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import difflib
+import functools
 import os
 import re
 import sys
@@ -12,6 +13,7 @@ from typing import Any
 
 import hydra
 import yaml
+from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
@@ -25,17 +27,14 @@ from omegaconf.errors import (
 
 from .._process import is_under_submitit
 from ..errors import InputError, suggestion
-from . import config_source
+from . import config_source, schema
 from .arguments import YAML_KEYS, CommandLine, parse
 from .class_names import with_blanks, with_names_quoted
 from .failures import reported
 from .sweeps import note_overrides
+from .usage import CONFIGS
 
 Config = dict[str, Any]
-
-# Installed, the YAML lies inside the package. In a checkout, it lies beside it.
-_PACKAGE = Path(__file__).resolve().parent.parent
-CONFIGS = next(p for p in (_PACKAGE / "configs", _PACKAGE.parent / "configs") if p.is_dir())
 
 
 def _keys(config: Any, prefix: str = "") -> Iterator[str]:
@@ -44,22 +43,21 @@ def _keys(config: Any, prefix: str = "") -> Iterator[str]:
         yield from _keys(value, f"{prefix}{key}.")
 
 
+def _primary_config(command: str) -> Config:
+    return yaml.safe_load((CONFIGS / f"{command}.yaml").read_text("utf-8"))
+
+
 def known_keys(command: str) -> set[str]:
-    """Every key that a shipped YAML file gives this command."""
-    config = yaml.safe_load((CONFIGS / f"{command}.yaml").read_text("utf-8"))
+    """Every key that a shipped YAML file or a dataclass of settings gives this command."""
+    config = _primary_config(command)
     groups = [name for entry in config.pop("defaults") if isinstance(entry, dict) for name in entry]
-    keys = {*_keys(config), *groups}
+    keys = {*_keys(config), *groups, *schema.defaults(command)}
     for path in (path for group in groups for path in (CONFIGS / group).glob("*.yaml")):
         text = path.read_text("utf-8")
         keys |= set(
             _keys(yaml.safe_load(text), "" if "_global_" in text else f"{path.parent.name}.")
         )
     return {key for key in keys if not re.search("defaults|_target_|^hydra", key)}
-
-
-def _needed_keys(command: str) -> list[str]:
-    config = yaml.safe_load((CONFIGS / f"{command}.yaml").read_text("utf-8"))
-    return [key for key, value in config.items() if value == "???" or key == "output_dir"]
 
 
 def _not_a_setting(key: str, command: str) -> str:
@@ -104,12 +102,13 @@ def _job(command: str, run: Callable[[Config], None], composed: DictConfig) -> N
         config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
     except OmegaConfBaseException as error:
         raise InputError(_explain(error, command, [])) from error
-    known = {key for key in known_keys(command) if "." not in key}
+    primary = _primary_config(command)
+    known = {*primary, *schema.defaults(command), *HydraConfig.get().runtime.choices}
     for key in set(config) - known:  # other keys may be a user's own variables
-        if nearest := difflib.get_close_matches(key, known, n=1, cutoff=0.75):
+        if nearest := difflib.get_close_matches(key, known - {"defaults"}, n=1, cutoff=0.75):
             raise InputError(f"{key} is not a setting. Did you mean {nearest[0]}?")
-    for key in _needed_keys(command):
-        if config[key] is None:
+    for key, default in primary.items():
+        if (default == "???" or key == "output_dir") and config[key] is None:
             raise InputError(f"{key} is needed, and cannot be null. Pass {key}=..., or see --help.")
     for key in {"overwrite", "trust"} & set(config):  # "no" would be a string, and so true
         if not isinstance(config[key], bool):
@@ -152,7 +151,8 @@ def _handed_to_hydra(line: CommandLine) -> Iterator[None]:
 
 
 def run_with_config(command: str, run: Callable[[Config], None]) -> None:
-    line = parse(sys.argv[1:])
+    line = parse(sys.argv[1:], functools.partial(schema.annotation, command))
+    ConfigStore.instance().store("settings", schema.defaults(command))
 
     def job(composed: DictConfig) -> None:
         sys.path += [str(f) for f in line.config_folders if str(f) not in sys.path]  # on a cluster

@@ -21,7 +21,7 @@ def note_overrides(folder: Path, overrides: list[str]) -> None:
 
 def _rows(sweep: Path) -> tuple[list[dict[str, Any]], bool]:
     """One row per run, with the settings that differ; and whether every run finished."""
-    from ..training.entries import TASKS  # which imports torch
+    from ..training.task_table import TASKS  # which imports torch
 
     folders = sorted(
         (p.parent for p in sweep.glob(f"*/{SETTINGS_FILE}")), key=lambda p: p.name.zfill(9)

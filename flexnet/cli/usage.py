@@ -1,9 +1,17 @@
-"""What --help prints."""
+"""What --help prints: examples, and then the choices and settings that the command really has."""
 
-_EVERY_KEY = "Add --cfg job to see every setting with its value."
+import textwrap
+from pathlib import Path
+
+from . import schema
+
+# Installed, the YAML lies inside the package. In a checkout, it lies beside it.
+_PACKAGE = Path(__file__).resolve().parent.parent
+CONFIGS = next(p for p in (_PACKAGE / "configs", _PACKAGE.parent / "configs") if p.is_dir())
+_GROUPS = ("task", "data", "model", "experiment", "trainer", "logger")
 
 USAGE = {
-    "train": f"""
+    "train": """
 Train a model. Without arguments: segmentation of built-in street scenes.
 
   flexnet-train task=segmentation data=clouds data.root=scans output_dir=run
@@ -13,17 +21,9 @@ Train a model. Without arguments: segmentation of built-in street scenes.
   flexnet-train init=airborne data=clouds data.root=painted_scans
   flexnet-train --multirun task.lr=0.003,0.01 output_dir=sweep
 
-  experiment=  airborne, lidarhd, oakland, s3dis, shapenetpart, semantickitti, toronto3d, dales;
-               low_light, lol
-  model=       flexconv, flexconv_{{small,large,paper}}, pointnet2;
-               hdrnet, hdrnet_{{curves,pointwise,pyramid}}
-  trainer=     default, cpu, gpu, ddp, ddp_cpu
-  logger=      default (TensorBoard and CSV), wandb, tensorboard, csv
-  --config-dir DIR  adds your own YAML files
-
-{_EVERY_KEY}
+--config-dir DIR adds your own YAML files. --cfg job prints every setting with its value.
 """,
-    "eval": f"""
+    "eval": """
 Score a model, and write metrics.json, scores.csv and report.html.
 
   flexnet-eval ckpt=run data.root=scans output_dir=report
@@ -31,43 +31,24 @@ Score a model, and write metrics.json, scores.csv and report.html.
   flexnet-eval ckpt=run data.root=pairs brightness=target
 
 It scores the test split, also one that the run set aside, or else the whole folder.
-{_EVERY_KEY}
 """,
-    "predict": f"""
+    "predict": """
 Label scans or enhance photos and video. The input is a file, a folder or a quoted pattern.
 
   flexnet-predict ckpt=airborne input=tiles output=classified products=delivery
   flexnet-predict ckpt=run input='tiles/*.laz' output=labelled confidence=true keep=[2,9]
-  flexnet-predict ckpt=run input=photos output=enhanced strength=0.8
-  flexnet-predict ckpt=run input=clip.mp4 output=graded.mp4 exposure=0.5
+  flexnet-predict ckpt=low_light input=photos output=enhanced strength=0.8 trainer=gpu
 
-  ckpt=   airborne (the ready model), a run's folder, its model.safetensors, or a .ckpt file
-  Scans   products=FOLDER (see flexnet-products --help) report=FILE.html
-          keep=[2,9] height=false confidence=false vegetation_heights=[0.5,2]
-          units=m|ft|us-ft|degrees up_axis=z columns=[id,x,y,z] survey=true|false
-          crs=EPSG:28992 votes=1 memory_gb=4 tile_points=1500000 overlap=32
-  Photos  strength=1 quality=95 brightness=0.45 (the mean of sRGB) or exposure=0 (in stops)
-          discard=false (true allows a copy that lacks something, such as a depth map)
-  Video   the same, and smoothing=1 crf=18 preset=medium codec=NAME sequence=false
-  All     overwrite=false trust=false trainer=cpu|gpu|ddp|ddp_cpu
-
-A rerun skips finished files. {_EVERY_KEY}
+ckpt= is a ready model, a run's folder, a model file or a checkpoint.
+A rerun skips finished files, unless you pass overwrite=true.
 """,
-    "products": f"""
+    "products": """
 Make rasters, footprints, water, contours and a report, from classified points.
 
   flexnet-products input=classified output=delivery
   flexnet-products input=classified output=delivery resolution=1 contours=0.5 control=points.csv
 
-  resolution=, contours=  in metres, or with a unit, as in 2ft
-  control=  a CSV file of check points: id,x,y,z and optionally cover
-  only=     some of [dtm,dsm,chm,features,report]
-  boundary= a file of polygons that the products are clipped to, and must fill
-  crs=      of files that have none, as in EPSG:28992
-  title=    the survey's name in the report
-  Limits    max_rmse=0.1 max_rmse_vegetated=0.5 max_line_rms=0.08 min_density=8 (none by default)
-
-A rerun makes only what is missing or out of date. {_EVERY_KEY}
+A rerun makes only what is missing or out of date.
 """,
     "export": """
 Write a slim model file, or a photo model as ONNX, for the web, or as the nearest 3D LUT.
@@ -98,3 +79,29 @@ Fetch a public data set, and verify its checksums.
   flexnet-download dataset=airborne
 """,
 }
+
+
+def _wrapped(title: str, text: str) -> str:
+    return textwrap.fill(text, 100, initial_indent=f"  {title:<13} ", subsequent_indent=" " * 16)
+
+
+def _as_typed(name: str, default: object) -> str:
+    return f"{name}={'' if default is None else str(default).lower()}"
+
+
+def usage(command: str, in_full: bool = False) -> str:
+    """`in_full`, it explains each setting."""
+    lines = [USAGE[command].strip(), ""]
+    for group in _GROUPS if command == "train" else ():
+        choices = sorted(path.stem for path in (CONFIGS / group).glob("*.yaml"))
+        lines.append(_wrapped(f"{group}=", ", ".join(choices)))
+    for task, kind in schema.settings_types(command).items():
+        typed = {n: _as_typed(n, f.default) for n, f in schema.fields_of(kind, command).items()}
+        if in_full:
+            explained = schema.explanations(kind)
+            lines += [f"For {task}:", *(_wrapped(typed[n], explained[n]) for n in typed), ""]
+        else:
+            lines.append(_wrapped(task, " ".join(typed.values())))
+    if schema.settings_types(command) and not in_full:
+        lines += ["", f"flexnet-{command} --help all explains these settings."]
+    return "\n".join(lines).strip()

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
+from ..errors import InputError
+
 T = TypeVar("T")
 # "file" is relative to the data's root, and "sha256" is of its content. For a part of a scan,
 # "boxes" lists [x0, y0, x1, y1], and "aligned" says that its cells lie on the map's own grid.
@@ -55,10 +57,18 @@ def select(
     return name, parts
 
 
-def changed_files(before: Carved, now: Carved) -> list[str]:
-    """The files that only one of the two records has, or has with other content."""
+def split_change(before: Carved, now: Carved) -> str:
+    """For a message: the files that only one of the two records has, or has with other content."""
     old, new = (
         {(entry["file"], entry["sha256"]) for entries in record.values() for entry in entries}
         for record in (before, now)
     )
-    return sorted({name for name, _ in old ^ new})
+    files = ", ".join(sorted({name for name, _ in old ^ new})[:5])
+    return f"split ({files or 'the same files, cut otherwise'})"
+
+
+def cannot_resume(changed: str) -> InputError:
+    return InputError(
+        f"This run cannot resume, because its {changed} changed. "
+        "To continue from its weights, start a new run with init=CHECKPOINT."
+    )

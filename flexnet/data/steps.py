@@ -1,22 +1,23 @@
 """The base of the data modules, whose epochs are a fixed number of steps."""
 
 import abc
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import copy
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
 from pytorch_lightning import LightningDataModule, Trainer
+from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 from .._files import cache_folder, data_folder
 from ..errors import InputError
-from ..store.building import Rebuildable, check_settings
+from ..store.instantiate import Rebuildable
+from .settings import DataSettings
 from .splits import Carved
 
 T = TypeVar("T")
-Transform = Callable[[Any], Any]
 
 
 class _SampleNumbers(DistributedSampler[int]):
@@ -39,17 +40,46 @@ class _SampleNumbers(DistributedSampler[int]):
 
 
 class _Transformed(Dataset[Any]):
-    def __init__(self, samples: Dataset[Any], transforms: Sequence[Transform], seed: int) -> None:
-        self.samples, self.transforms, self.seed = samples, transforms, seed
+    """Applies `data.transforms`, and names one that fails or breaks a sample."""
+
+    def __init__(self, data: "StepData") -> None:
+        self.samples, self.fault_in = data.samples, data.fault_in
+        self.transforms, self.seed = data.settings.transforms, data.settings.seed
+
+    def _fault(self, sample: Any, original: Any) -> str | None:
+        if sample is None:
+            return "must return the sample"
+        if not isinstance(original, Mapping):
+            return None
+        if not isinstance(sample, Mapping):
+            return f"must return the sample, a dict, and returned a {type(sample).__name__}"
+        for name, before in original.items():
+            if name not in sample:
+                return f"lost {name}"
+            if isinstance(before, Tensor) and _kind(sample[name]) != _kind(before):
+                return f"turned {name} from {_kind(before)} to {_kind(sample[name])}"
+        return self.fault_in(sample, original)
 
     def __getitem__(self, index: int) -> Any:
         sample = self.samples[index]
+        original = copy.copy(sample)
         with torch.random.fork_rng(devices=[]):  # so that a sample depends on its number alone
             torch.default_generator.manual_seed(hash((self.seed, index)))
-            for transform in self.transforms:
-                if (sample := transform(sample)) is None:
-                    raise InputError(f"data.transforms: {transform!r} must return the sample.")
+            for place, transform in enumerate(self.transforms):
+                function = getattr(transform, "func", transform)
+                name = getattr(function, "__name__", type(function).__name__)
+                try:
+                    sample = transform(sample)
+                except Exception as error:
+                    cause = f"raised {type(error).__name__}: {error}"
+                    raise InputError(f"data.transforms.{place}, {name}, {cause}.") from error
+                if fault := self._fault(sample, original):
+                    raise InputError(f"data.transforms.{place}, {name}, {fault}.")
         return sample
+
+
+def _kind(values: Any) -> str:
+    return str(values.dtype) if isinstance(values, Tensor) else type(values).__name__
 
 
 class HeldOut:
@@ -66,41 +96,6 @@ def _as_it_is(batch: T) -> T:
     return batch
 
 
-def at_least(least: float, **settings: Any) -> None:
-    for name, value in settings.items():
-        if not isinstance(value, int | float) or not value >= least:
-            raise InputError(f"data.{name}: expected a number of at least {least}, got {value!r}.")
-
-
-@dataclass(frozen=True)
-class DataSettings:
-    """What every data module takes. The files in configs/data explain each."""
-
-    root: str | None = None
-    batch_size: int = 8
-    steps_per_epoch: int = 100
-    num_workers: int = 0
-    cache_dir: str | None = None
-    seed: int = 0
-    transforms: Sequence[Transform] | None = None
-
-    def __post_init__(self) -> None:
-        at_least(1, batch_size=self.batch_size, steps_per_epoch=self.steps_per_epoch)
-        at_least(0, num_workers=self.num_workers)
-
-
-def augmentation_from(kind: Any, settings: Any) -> Any:
-    """`settings` are arguments of `kind`, an instance of it, or False for no augmentation."""
-    if settings is False:
-        return kind.none()
-    if isinstance(settings, kind):
-        return settings
-    if not isinstance(settings, Mapping | None):
-        raise InputError(f"data.augment: expected its settings or false, got {settings!r}.")
-    check_settings("data.augment", kind, settings or {})
-    return kind(**(settings or {}))
-
-
 class StepData(LightningDataModule, Rebuildable, abc.ABC):
     """A data module. A subclass's `prepare` sets `samples`, `held_out` and `spec`."""
 
@@ -112,6 +107,10 @@ class StepData(LightningDataModule, Rebuildable, abc.ABC):
     collate: Callable[[list[Any]], Any] | None = None
     sizes: tuple[str, ...] = ("batch_size",)  # the arguments with which a step's memory grows
     gpu_batch_size: int | None = None  # what flexnet-train takes there, in place of the default
+    demo_of: str | None = None  # for built-in data: the config of `data` for a user's own
+    fixed_on_resume: tuple[str, ...] = ()  # the settings from which `spec` follows
+    resumed: dict[str, Any] | None = None  # the preprocessing of a run that is going on
+    resumed_split: Carved | None = None  # and what that set aside
     resumed_step = 0  # a Trainer may start the workers before it has restored its own count
 
     def __init__(self, root: str | None = None, **settings: Any) -> None:
@@ -128,9 +127,6 @@ class StepData(LightningDataModule, Rebuildable, abc.ABC):
     @property
     def cache(self) -> Path:
         return cache_folder(self.settings.cache_dir)
-
-    resumed: dict[str, Any] | None = None  # the preprocessing of a run that is going on
-    resumed_split: Carved | None = None  # and what that set aside
 
     @property
     def location(self) -> str:
@@ -154,6 +150,11 @@ class StepData(LightningDataModule, Rebuildable, abc.ABC):
         """What the data decides about the model."""
         return {}
 
+    @staticmethod
+    def fault_in(sample: Mapping[str, Tensor], original: Mapping[str, Tensor]) -> str | None:
+        """What a transform did wrong to a sample, beside losing or retyping its keys."""
+        return None
+
     def fit_to_new_root(self) -> None:
         """Drops the settings that describe the training folder, where `root` is another one."""
 
@@ -166,7 +167,7 @@ class StepData(LightningDataModule, Rebuildable, abc.ABC):
         assert self.trainer is not None
         settings, samples = self.settings, self.samples
         if settings.transforms:
-            samples = _Transformed(samples, settings.transforms, settings.seed)
+            samples = _Transformed(self)
         per_step = settings.batch_size * self.trainer.accumulate_grad_batches
         return DataLoader(
             samples,

@@ -1,4 +1,4 @@
-"""The segmentation network."""
+"""The default backbone for points."""
 
 from collections.abc import Sequence
 
@@ -8,17 +8,19 @@ from torch import Tensor, nn
 from .. import ops
 from ..ops._internal import checks
 from ..ops.pooling import GEOMETRY_CHANNELS
-from ..store.building import Rebuildable
+from .backbone import Backbone
 from .blocks import AddMlp, Dense, FlexBlock, Linear, MlpBlock
 from .folded import FoldedNet
+from .heads import PointHead
 from .pyramid import Level, Pyramid, build_pyramid
 from .terrain import CHANNELS_PER_CELL
 
 
-class FlexConvNet(nn.Module, Rebuildable):
-    """A U-shaped network of flex-convolutions that labels every point of packed clouds.
+class FlexConvNet(Backbone):
+    """A U-shaped backbone of flex-convolutions, for packed clouds.
 
     Args:
+        num_classes: if given, it gets a `PointHead` with that many outputs.
         voxel_size: the first level's voxel, in the unit of the points. Z is up.
         widths: the channels of each level.
         depths: each level's number of blocks on the way down.
@@ -34,13 +36,14 @@ class FlexConvNet(nn.Module, Rebuildable):
         terrain_cells: cell sizes like `height_cells`, for each point's height above the lowest
             surface nearby. Unlike those heights, these do not change with the slope.
         anchored: start each column of voxels at its lowest point, so altitude changes no label.
+        encoder_only: leave out the decoder, as for a `ShapeHead`.
     """
 
     def __init__(
         self,
         in_channels: int,
-        num_classes: int,
-        voxel_size: float,
+        num_classes: int | None = None,
+        voxel_size: float = 1.0,
         widths: Sequence[int] = (32, 48, 80, 128),
         depths: Sequence[int] = (1, 1, 2, 2),
         decoder: str = "flex",
@@ -55,6 +58,7 @@ class FlexConvNet(nn.Module, Rebuildable):
         refine: bool = True,
         terrain_cells: Sequence[float] = (),
         anchored: bool = False,
+        encoder_only: bool = False,
     ) -> None:
         super().__init__()
         checks.one_of("decoder", decoder, "flex", "mlp")
@@ -82,13 +86,18 @@ class FlexConvNet(nn.Module, Rebuildable):
             nn.ModuleList(block(width) for _ in range(depth))
             for width, depth in zip(widths, depths, strict=True)
         )
-        self.up = nn.ModuleList(map(Dense, widths[1:], widths[:-1]))
-        self.merge = nn.ModuleList(
-            block(width) if decoder == "flex" else MlpBlock(width) for width in widths[:-1]
-        )
-        self.voxel_head = Dense(widths[0], widths[0])
-        self.point_head = Linear(in_channels + 3, widths[0], bias=False) if refine else None
-        self.classify = Linear(widths[0], num_classes)
+        self.encoder_only = encoder_only
+        self.out_channels = widths[-1] if encoder_only else widths[0]
+        self.point_head = None
+        if not encoder_only:
+            self.up = nn.ModuleList(map(Dense, widths[1:], widths[:-1]))
+            self.merge = nn.ModuleList(
+                block(width) if decoder == "flex" else MlpBlock(width) for width in widths[:-1]
+            )
+            self.voxel_head = Dense(widths[0], widths[0])
+            self.point_head = Linear(in_channels + 3, widths[0], bias=False) if refine else None
+        if num_classes:
+            self.set_head(PointHead(self.out_channels, num_classes))
 
     def pyramid(self, points: Tensor, offsets: Tensor | None = None) -> Pyramid:
         # Its sizes depend on the data, and it holds nothing for a compiler to fuse.
@@ -107,7 +116,7 @@ class FlexConvNet(nn.Module, Rebuildable):
             height_cells=self.height_cells,
             terrain_cells=self.terrain_cells,
             anchored=self.anchored,
-            dtype=self.classify.weight.dtype,
+            dtype=next(self.parameters()).dtype,
         )
 
     def inputs(self, features: Tensor, pyramid: Pyramid) -> tuple[Tensor, Tensor | None]:
@@ -122,8 +131,8 @@ class FlexConvNet(nn.Module, Rebuildable):
             return voxels, None
         return voxels, torch.cat([features, *terrain, 4 * pyramid.within_voxel], dim=1)
 
-    def _voxel_features(self, rows: Tensor, levels: list[Level]) -> Tensor:
-        skips: list[Tensor] = []
+    def _encoded_levels(self, rows: Tensor, levels: list[Level]) -> list[Tensor]:
+        encoded = []
         for depth, level in enumerate(levels):
             rows = self.enter[depth](rows)
             if depth:
@@ -131,32 +140,41 @@ class FlexConvNet(nn.Module, Rebuildable):
             rows = self.shape[depth](rows, level.geometry)
             for block in self.blocks[depth]:  # type: ignore[attr-defined]
                 rows = block(rows, level)
-            skips.append(rows)
+            encoded.append(rows)
+        return encoded
+
+    def encode(
+        self, points: Tensor, features: Tensor, offsets: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        pyramid = self.pyramid(points, offsets)
+        rows, _ = self.inputs(features, pyramid)
+        return self._encoded_levels(rows, pyramid.levels)[-1], pyramid.coarsest_offsets
+
+    def features(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
+        """Each point's vector (N, widths[0])."""
+        if len(points) == 0:
+            return features.new_zeros(0, self.out_channels)
+        pyramid = self.pyramid(points, offsets)
+        (rows, own), levels = self.inputs(features, pyramid), pyramid.levels
+        skips = self._encoded_levels(rows, levels)
         rows = skips.pop()
         for depth in reversed(range(len(skips))):
             rows = ops.sum_pool(self.up[depth](rows), levels[depth + 1].parents).add_(skips.pop())
             rows = self.merge[depth](rows, levels[depth])
-        return self.voxel_head(rows)
-
-    def features(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
-        """The backbone: from the arguments of `forward` to each point's vector (N, widths[0])."""
-        if len(points) == 0:
-            return features.new_zeros(0, self.classify.in_features)
-        pyramid = self.pyramid(points, offsets)
-        rows, own = self.inputs(features, pyramid)
-        voxels = self._voxel_features(rows, pyramid.levels)
-        rows = ops.sum_pool(voxels, pyramid.levels[0].parents)
+        rows = ops.sum_pool(self.voxel_head(rows), levels[0].parents)
         return (rows if self.point_head is None else rows.add_(self.point_head(own))).relu_()
 
-    def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
-        """Finite points (N, 3), features (N, in_channels), offsets (B + 1) -> (N, num_classes).
-
-        Pass survey coordinates as float64: they are centred before anything is rounded. The
-        clouds of a batch share that centre, so move those of far-apart sites near each other.
-        """
-        return self.classify(self.features(points, features, offsets))
+    def with_more_inputs(self, weights: dict[str, Tensor], known: int) -> dict[str, Tensor]:
+        """The further channels get weights of 0, so they start without effect."""
+        padded = dict(weights)
+        for key in {"enter.0.linear.weight", "point_head.weight"} & set(weights):
+            old = weights[key]
+            zeros = old.new_zeros(len(old), self.in_channels - known)
+            padded[key] = torch.cat([old[:, :known], zeros, old[:, known:]], dim=1)
+        return padded
 
     def folded(self) -> nn.Module:
         """The same function of the present weights, faster, for inference in full precision."""
         # A subclass may compute something else, which the folded network would leave out.
-        return FoldedNet(self) if type(self) is FlexConvNet else self
+        is_plain = type(self) is FlexConvNet and type(self.head) is PointHead
+        return FoldedNet(self) if is_plain else self

@@ -87,7 +87,7 @@ class FoldedNet(nn.Module):
         self.down = list(map(_Chain, firsts, source.blocks, drops))
         self.up = [_Chain(Stage(), [b], lift) for b, lift in zip(source.merge, lifts, strict=False)]
         entry = None if source.point_head is None else _weights(source.point_head)
-        self.head = Stage(entry, rectify=True, exit=_weights(source.classify))
+        self.head = Stage(entry, rectify=True, exit=_weights(source.head))
 
     @torch.no_grad()
     def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:

@@ -12,7 +12,7 @@ from .. import ops
 from ..ops._internal import checks
 from ..ops.bilateral import enhance_pixels
 from ..ops.reference.bilateral import apply_look, smoothed, tone_curve
-from ..store.building import Rebuildable
+from ..store.instantiate import Rebuildable
 from .guides import CurvesGuide, PointwiseGuide
 from .local_tones import LocalTones, resized
 from .looks import Look
@@ -45,7 +45,7 @@ class HDRNet(nn.Module, Rebuildable):
         identity_start: begin as the identity, not with random matrices.
         dropout: of the global features.
         pooling: average the global features over the photo. The network then cannot tell where
-            things are, and is slower to learn a few scenes by heart.
+            things are, and is slower to overfit a few scenes.
         denoise: from 0 to 1, how far to smooth each pixel with its eight neighbours, before a gain
             amplifies its noise. Not in training, whose pixels are a scattered sample.
         color_fit: with `identity_start`, put a closed-form fit of the colours before the grid.
@@ -130,6 +130,34 @@ class HDRNet(nn.Module, Rebuildable):
         change, centered = log_odds(target_means) - before, before - before.mean()
         slope = (centered * change).mean() / (centered.square().mean() + 0.01)
         self.exposure.copy_(torch.stack([slope, change.mean() - slope * before.mean()]))
+
+    @property
+    def has_color_fit(self) -> bool:
+        return self.look is not None
+
+    @property
+    def depends_on_fit(self) -> bool:
+        return self.look is None or bool(self.look.grid_share)
+
+    def set_color_fit(self, weights: Tensor, bounds: Tensor, follows_exposure: bool) -> None:
+        assert self.look is not None
+        self.look.weights.copy_(weights)
+        self.look.bounds.copy_(bounds)
+        self.exposure.mul_(follows_exposure)
+
+    def set_grid_share(self, share: float) -> None:
+        assert self.look is not None
+        self.look.grid_share.fill_(share)
+
+    def frozen_in_first_epoch(self) -> list[Tensor]:
+        """In a new model, all but the guides and the shared weights of the local tones.
+
+        Those few cannot overfit. If later epochs do, the first remains the best checkpoint.
+        """
+        if self.tones is None or self.matrices.weight.any():
+            return []
+        trained = ("guides.", "tones.shared")
+        return [value for name, value in self.named_parameters() if not name.startswith(trained)]
 
     def usual_gain(self, thumbnail: Tensor) -> Tensor:
         """(B, 3, S, S) -> (B): that of the calibrated tone curve."""

@@ -41,7 +41,7 @@ def no_bounds() -> Tensor:
 def _unbounded_if_unsaid(
     _: nn.Module, weights: dict[str, Tensor], prefix: str, *__: object
 ) -> None:
-    """As in the models of flexnet 0.2.0."""
+    """Format 2 stored no bounds."""
     weights.setdefault(f"{prefix}bounds", no_bounds())
 
 

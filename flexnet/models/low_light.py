@@ -36,7 +36,9 @@ class LowLightNet(HDRNet):
             gives a darker one a part of the usual gain. 0 gives every photo all of it.
     """
 
-    takes_brightness, reach = True, REACH
+    takes_brightness = True
+    reach = REACH
+    depends_on_fit = False
 
     def __init__(
         self,
@@ -63,7 +65,7 @@ class LowLightNet(HDRNet):
         self.denoiser = Denoiser(checks.count("width", width, least=1))
 
     def matrices_for_muon(self) -> list[Tensor]:
-        """The denoiser's alone: with Muon, the grid's network learns the scenes by heart."""
+        """The denoiser's alone: with Muon, the grid's network overfits."""
         return [weights for weights in self.denoiser.parameters() if weights.dim() == 4]
 
     def plan(self, thumbnail: Tensor, brightness: Tensor | None = None) -> Plan:
@@ -94,6 +96,10 @@ class LowLightNet(HDRNet):
         with checks.full_precision(grid):
             part = torch.einsum("byi,bxj,bij...->byx...", shares[:, 0], shares[:, 1], grid)
         return plan._replace(grids=part[None])
+
+    def enhance_patches(self, batch: dict[str, Tensor]) -> Tensor:
+        plan = self.plan(batch["thumbnail"], batch["brightness"])
+        return self(batch["input"], plan=self.within(plan, batch["window"]))
 
     def toned(self, images: Tensor, plan: Plan) -> Tensor:
         bright = tone_curve(images, plan.gain[:, None, None, None])

@@ -1,4 +1,4 @@
-"""PointNet++ (Qi et al., 2017) for segmentation, with single-scale grouping."""
+"""PointNet++ (Qi et al., 2017) as a backbone, with single-scale grouping."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from .. import ops
 from ..ops import cluster
 from ..ops._internal import checks
-from ..store.building import Rebuildable
+from .backbone import Backbone
 from .blocks import Dense, Linear, Norm
+from .heads import PointHead
 from .pyramid import checked_points, heights_of
 
 
@@ -73,8 +74,8 @@ class FeaturePropagation(nn.Module):
         return fine._replace(features=self.mlp(both))
 
 
-class PointNet2(nn.Module, Rebuildable):
-    """Labels the voxels of packed clouds. It takes and gives what `FlexConvNet` does.
+class PointNet2(Backbone):
+    """Works on the voxels of packed clouds. It takes and gives what `FlexConvNet` does.
 
     Args:
         widths: the channels of each level of set abstraction.
@@ -88,13 +89,14 @@ class PointNet2(nn.Module, Rebuildable):
     def __init__(
         self,
         in_channels: int,
-        num_classes: int,
-        voxel_size: float,
+        num_classes: int | None = None,
+        voxel_size: float = 1.0,
         widths: Sequence[int] = (64, 128, 256, 512),
         radius: float = 2.5,
         neighbors: int = 16,
         ratio: float = 0.25,
         height_cells: Sequence[float] = (2, 6, 18),
+        encoder_only: bool = False,
     ) -> None:
         super().__init__()
         if not (widths and radius > 0 and 0 < ratio <= 1):
@@ -109,17 +111,17 @@ class PointNet2(nn.Module, Rebuildable):
             for depth, (inputs, width) in enumerate(pairwise(own))
         )
         merged = [*(min(width, 4 * widths[0]) for width in widths), widths[-1]]
-        self.up = nn.ModuleList(map(FeaturePropagation, merged[1:], own, merged))
-        self.head, self.classify = _mlp(merged[0], merged[0]), Linear(merged[0], num_classes)
+        self.encoder_only = encoder_only
+        self.out_channels = widths[-1] if encoder_only else merged[0]
+        if not encoder_only:
+            self.up = nn.ModuleList(map(FeaturePropagation, merged[1:], own, merged))
+            self.last_mlp = _mlp(merged[0], merged[0])
+        if num_classes:
+            self.set_head(PointHead(self.out_channels, num_classes))
 
-    def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
-        """Finite points (N, 3), features (N, in_channels), offsets (B + 1) -> (N, num_classes)."""
-        return self.classify(self.features(points, features, offsets))
-
-    def features(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
-        """The backbone: from the arguments of `forward` to each point's vector (N, C)."""
-        if len(points) == 0:
-            return features.new_zeros(0, self.classify.in_features)
+    def _levels(
+        self, points: Tensor, features: Tensor, offsets: Tensor | None
+    ) -> tuple[list[_Level], ops.sampling.Voxels]:
         points, offsets = checked_points(points, offsets, self.voxel_size)
         checks.shape("features", features, len(points), self.in_channels)
         voxels = ops.voxel_sample(points, self.voxel_size, offsets)
@@ -131,7 +133,20 @@ class PointNet2(nn.Module, Rebuildable):
         levels = [_Level(centered, batch, torch.cat(inputs, dim=1).to(means.dtype))]
         for abstraction in self.down:
             levels.append(abstraction(levels[-1]))
+        return levels, voxels
+
+    def encode(
+        self, points: Tensor, features: Tensor, offsets: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        (*_, top), voxels = self._levels(points, features, offsets)
+        clouds = torch.arange(len(voxels.offsets), device=points.device)
+        return top.features, torch.searchsorted(top.batch, clouds)
+
+    def features(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
+        if len(points) == 0:
+            return features.new_zeros(0, self.out_channels)
+        levels, voxels = self._levels(points, features, offsets)
         level = levels.pop()
         for propagation in reversed(self.up):
             level = propagation(level, levels.pop())
-        return ops.sum_pool(self.head(level.features), voxels.parents)
+        return ops.sum_pool(self.last_mlp(level.features), voxels.parents)

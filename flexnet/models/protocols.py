@@ -36,6 +36,36 @@ class Calibrated(Protocol):
 
 
 @runtime_checkable
+class PatchTrained(Protocol):
+    def enhance_patches(self, batch: dict[str, Tensor]) -> Tensor:
+        """The output for a batch of `data.patches=true`, which such a network needs."""
+
+
+@runtime_checkable
+class WarmsUp(Protocol):
+    def frozen_in_first_epoch(self) -> list[Tensor]:
+        """The parameters that a long run does not train until its second epoch."""
+
+
+@runtime_checkable
+class ColorFitted(Protocol):
+    @property
+    def has_color_fit(self) -> bool:
+        """Whether a closed-form fit of the colours goes before its grid."""
+
+    @property
+    def depends_on_fit(self) -> bool:
+        """Whether its weights need the fit that they were trained on. Else `init=` fits anew."""
+
+    def set_color_fit(self, weights: Tensor, bounds: Tensor, follows_exposure: bool) -> None: ...
+
+    def set_grid_share(self, share: float) -> None:
+        """How much its grid may add to that fit."""
+
+    def usual_gain(self, thumbnail: Tensor) -> Tensor: ...
+
+
+@runtime_checkable
 class Guided(Protocol):
     def guide_map(self, images: Tensor) -> Tensor:
         """(B, 3, H, W) -> (B, H, W) in 0..1, which reports show."""

@@ -1,4 +1,4 @@
-"""The levels that a segmentation network works on, built on the device of the points."""
+"""The levels that `FlexConvNet` works on, built on the device of the points."""
 
 import math
 from dataclasses import dataclass
@@ -30,6 +30,7 @@ class Pyramid:
     levels: list[Level]
     heights: Tensor  # (M0, scales), above the lowest voxel nearby, in voxels
     within_voxel: Tensor  # (N, 3), each point's offset from its voxel's centroid, in voxels
+    coarsest_offsets: Tensor  # (B + 1)
     terrain: Tensor | None = None  # (N, C), see terrain.py
 
 
@@ -114,7 +115,7 @@ def build_pyramid(
         table = grids.own_neighbors(positions, voxels.offsets, neighbors, NEIGHBOR_RADIUS, True)
         graph = ops.Neighborhood(table, len(positions))
         built.append(Level(positions, graph, local_geometry(positions, table), voxels.parents))
-    pyramid = Pyramid(built, heights.to(dtype), within_voxel.to(dtype))
+    pyramid = Pyramid(built, heights.to(dtype), within_voxel.to(dtype), voxels.offsets)
     if terrain_cells:
         pyramid.terrain = terrain_features(points, offsets, voxel_size, terrain_cells).to(dtype)
     return pyramid

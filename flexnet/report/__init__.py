@@ -1,5 +1,5 @@
 """Pictures, reports and dashboards."""
 
-from .evaluation import Evaluation
+import lazy_loader
 
-__all__ = ["Evaluation"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,9 +1,12 @@
 """The outcome of scoring a model, as plain data that every kind of report draws on."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from __future__ import annotations
 
-import numpy as np
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import numpy as np
 
 History = dict[int, dict[str, float]]  # what was logged at each step
 

@@ -14,16 +14,14 @@ from .._files import PathLike, existing_file, user_path, write_bytes
 from .._version import __version__
 from ..errors import InputError
 from ..pretrained import ready_model
-from .building import build, targets_in
+from .instantiate import build, config_of, locate, targets_in
 from .migrations import FORMAT_VERSION, migrate
 from .names import STORED_NAMES
 
 MODEL_FILE, SPLIT_FILE = "model.safetensors", "split.json"
 _SECTIONS = ("model", "data", "preprocessing", "weights")
-_OWN_CLASSES = {
-    section: {name for name in STORED_NAMES if name.startswith(prefix)}
-    for section, prefix in {"model": "flexnet.models.", "data": "flexnet.data."}.items()
-}
+_OWN_PACKAGES = {"model": ["models"], "head": ["models"], "data": ["data", "airborne"]}
+_STATE_DICT_KEYS = ("weights", "state_dict", "model_state_dict", "model", "net", "base_model")
 _FOR_TRAINING_ONLY = ("augment", "transforms", "cache_dir", "color_space")
 _REMEDY = f"Pass the folder of a flexnet-train run, its {MODEL_FILE}, or one of its .ckpt files."
 
@@ -40,7 +38,7 @@ def _without_local_paths(value: Any) -> Any:
 @dataclass
 class Checkpoint:
     path: Path
-    task: str
+    task: str  # empty for a plain state dict, which has only weights
     model: dict[str, Any]  # `_target_` and its arguments
     data: dict[str, Any]  # the same for the data module
     preprocessing: dict[str, Any]
@@ -49,6 +47,7 @@ class Checkpoint:
     carved: dict[str, Any] = field(default_factory=dict)  # the splits that its run set aside
     # Empty if files are read in the usual way, and None if the file is too old to say.
     reader: dict[str, Any] | None = field(default_factory=dict)
+    head: dict[str, Any] = field(default_factory=dict)  # like `model`, if that is a backbone
 
     def expect(self, task: str) -> "Checkpoint":
         if task != self.task:
@@ -62,10 +61,11 @@ class Checkpoint:
         return {key: value for key, value in config.items() if key not in unused}
 
     def foreign_code(self, section: str) -> list[str]:
-        """What the "model" or "data" section would run, beyond one of flexnet's own classes."""
+        """What the "model", "head" or "data" section would run, beyond flexnet's own class."""
         config = self._config(section)
-        outer = {str(config.get("_target_"))} - _OWN_CLASSES[section]
-        return [*outer, *targets_in(list(config.values()))]
+        outer = str(config.get("_target_"))
+        is_own = outer in STORED_NAMES and outer.split(".")[1] in _OWN_PACKAGES[section]
+        return [*([] if is_own else [outer]), *targets_in(list(config.values()))]
 
     def check_trust(self, section: str) -> None:
         if not getattr(self, section):
@@ -80,6 +80,11 @@ class Checkpoint:
             )
 
     def load_into(self, model: nn.Module) -> nn.Module:
+        """Gives `model` the stored weights, and first the stored head, unless it has that."""
+        if self.head and self.head != config_of(getattr(model, "head", None)):
+            self.check_trust("head")
+            head = build(f"{self.path}: head", self.head)
+            model = locate("head", "flexnet.models.with_head")(model, head, self.head["inputs"])
         try:
             model.load_state_dict(self.weights)
         except RuntimeError as error:
@@ -110,6 +115,7 @@ class Checkpoint:
             "flexnet_version": __version__,
             "task": self.task,
             "model": self.model,
+            "head": self.head,
             "data": data | dict.fromkeys(data.keys() & {"root"}),
             "preprocessing": self.preprocessing,
             "reader": self.reader,
@@ -142,18 +148,24 @@ def _model_in(path: PathLike) -> Path:
     raise InputError(f"{folder} is a folder that holds no model. {_REMEDY}")
 
 
-def read_checkpoint_file(path: PathLike) -> dict[str, Any]:
-    path = existing_file(path)
+def _read(path: Path) -> Any:
     with path.open("rb") as file:
         is_model_file = file.read(10)[8:] == b'{"'
     try:
         with warnings.catch_warnings(action="ignore"):
             if is_model_file:
-                content = _read_model_file(path)
-            else:
-                content = torch.load(path, "cpu", weights_only=True)
+                return _read_model_file(path)
+            return torch.load(path, "cpu", weights_only=True)
     except Exception as error:
         raise InputError(f"{path} is damaged, or is not a flexnet checkpoint. {_REMEDY}") from error
+
+
+def read_checkpoint_file(path: PathLike) -> dict[str, Any]:
+    path = existing_file(path)
+    return _migrated(path, _read(path))
+
+
+def _migrated(path: Path, content: Any) -> dict[str, Any]:
     version = content.get("format_version") if isinstance(content, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(
@@ -169,13 +181,24 @@ def read_checkpoint_file(path: PathLike) -> dict[str, Any]:
     return content
 
 
-def load_checkpoint(path: PathLike, trust: bool = False) -> Checkpoint:
+def _state_dict_in(content: dict[str, Any]) -> dict[str, Tensor]:
+    """Training scripts often save theirs under a key, beside the optimiser's."""
+    inner = (content[key] for key in _STATE_DICT_KEYS if isinstance(content.get(key), dict))
+    weights = next(inner, content)
+    return {str(name): value for name, value in weights.items() if isinstance(value, Tensor)}
+
+
+def load_checkpoint(path: PathLike, trust: bool = False, or_weights: bool = False) -> Checkpoint:
     """Opens a checkpoint, a model file, a run's folder or a ready model, and runs no code from it.
 
     With `trust`, its model and its data module may be classes from outside flexnet.
+    With `or_weights`, the file may also be a plain state dict.
     """
     path = _model_in(path)
-    content = read_checkpoint_file(path)
-    sections = {section: content[section] for section in _SECTIONS}
-    optional = {"carved": content.get("carved", {}), "reader": content.get("reader")}
-    return Checkpoint(path, str(content.get("task")), trusted=trust, **sections, **optional)
+    content = _read(path)
+    if or_weights and isinstance(content, dict) and "format_version" not in content:
+        return Checkpoint(path, "", {}, {}, {}, _state_dict_in(content))
+    content = _migrated(path, content)
+    sections = {key: content[key] for key in (*_SECTIONS, "carved", "head") if key in content}
+    task, reader = str(content.get("task")), content.get("reader")
+    return Checkpoint(path, task, trusted=trust, reader=reader, **sections)

@@ -1,34 +1,32 @@
-"""The names under which configs and checkpoints store flexnet's classes.
+"""The names by which configs and checkpoints refer to flexnet's own code."""
 
-A name never changes. When a class moves, only its place on the right does.
-"""
-
-_PLACES = {
-    "flexnet.models.FlexConvNet": "flexnet.models.flexconv",
-    "flexnet.models.HDRNet": "flexnet.models.hdrnet",
-    "flexnet.models.LowLightNet": "flexnet.models.low_light",
-    "flexnet.models.PointNet2": "flexnet.models.pointnet2",
-    "flexnet.data.AirborneSurveys": "flexnet.data.airborne.module",
-    "flexnet.data.CloudData": "flexnet.data.scans.module",
-    "flexnet.data.DarkenedPhotos": "flexnet.data.pairs.darkened",
-    "flexnet.data.ImagePairs": "flexnet.data.pairs.module",
-    "flexnet.data.S3DIS": "flexnet.data.scans.layouts",
-    "flexnet.data.ShapeNetPart": "flexnet.data.scans.layouts",
-    "flexnet.data.StreetScenes": "flexnet.data.scans.streets",
-    "flexnet.data.TonedPhotos": "flexnet.data.pairs.toned",
-    "flexnet.tasks.Enhancement": "flexnet.tasks.enhancement.module",
-    "flexnet.tasks.Segmentation": "flexnet.tasks.segmentation.module",
-    "flexnet.tasks.Checkpoints": "flexnet.training.callbacks",
-    "flexnet.tasks.Progress": "flexnet.training.callbacks",
-    "flexnet.report.CsvLogger": "flexnet.report.loggers",
-    "flexnet.report.TensorBoardLogger": "flexnet.report.loggers",
-    "flexnet.report.WandbLogger": "flexnet.report.wandb_logger",
+_EXPORTS = {
+    "models": "FlexConvNet PointNet2 PointHead ShapeHead HDRNet LowLightNet",
+    "data": "CloudData S3DIS ShapeNetPart StreetScenes ImagePairs DarkenedPhotos TonedPhotos",
+    "data.transforms": "Rotate Stretch Scale Hills Jitter Shift Thin DropInput Recolor",
+    "airborne": "AirborneSurveys",
+    "tasks": "Segmentation Enhancement Checkpoints Progress",
+    "report": "CsvLogger TensorBoardLogger WandbLogger",
 }
-# From each stored name to the name that imports its class.
-STORED_NAMES = {name: f"{place}.{name.rpartition('.')[2]}" for name, place in _PLACES.items()}
+# By class name, the `_target_` that imports it. Its package exports it, wherever its file lies.
+TARGETS = {
+    name: f"flexnet.{package}.{name}"
+    for package, names in _EXPORTS.items()
+    for name in names.split()
+}
+RENAMED = {"flexnet.data.AirborneSurveys": TARGETS["AirborneSurveys"]}  # as earlier files have it
+STORED_NAMES = {*TARGETS.values(), *RENAMED}
+
+# What a scan model's file may list as its `stages`, and as its `adapter`.
+STAGES = {
+    "second_look": "flexnet.tasks.segmentation.second_look:SecondLook",
+    "surfaces": "flexnet.airborne.surfaces.stage:SurfaceChecks",
+    "vegetation_tiers": "flexnet.airborne.vegetation_tiers:VegetationTiers",
+}
+ADAPTERS = {"airborne": "flexnet.airborne.adapter:AirborneAdapter"}
 
 
 def stored_name(kind: type) -> str:
     """The `_target_` of a class. One from outside flexnet is named by where it is."""
     place = f"{kind.__module__}.{kind.__qualname__}"
-    return next((name for name, known in STORED_NAMES.items() if known == place), place)
+    return TARGETS.get(kind.__name__, place) if place.startswith("flexnet.") else place

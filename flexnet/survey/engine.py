@@ -24,7 +24,7 @@ from .outline import SQUARE_CELLS, Outline
 from .records import Reading
 from .regions import Region, plan_regions
 from .store import CELL_VOXELS
-from .tiles import Shelf, Tile
+from .tiles import LoadedTiles, Tile
 
 T = TypeVar("T")
 _DOUBTED_SHARE = 1 / 3  # of a place's points
@@ -50,7 +50,7 @@ def readers_for(cores: int, memory_gb: float) -> int:
     return workers_for(cores, _READING_SHARE * memory_gb * 1e9, _READER_BYTES)
 
 
-class Foreman:
+class FailurePolicy:
     """Decides what a file's failure means, and may remember outlines. This one stops at once."""
 
     def __init__(self, readers: int = 1) -> None:
@@ -62,6 +62,9 @@ class Foreman:
     def fail(self, path: Path, error: BaseException) -> None:
         raise error
 
+    def has_failed(self, tile: Tile) -> bool:
+        return False
+
     def recall(self, path: Path) -> Outline | None:
         return None
 
@@ -70,17 +73,17 @@ class Foreman:
 
 
 class Survey:
-    """`paths` are all its files. The `wanted` ones come first, and may stay on the `shelf`."""
+    """`paths` are all its files. The `wanted` ones come first, and may stay `loaded`."""
 
     def __init__(
         self,
         paths: Sequence[Path],
         wanted: Sequence[Path],
         settings: SurveySettings,
-        shelf: Shelf,
-        foreman: Foreman | None = None,
+        loaded: LoadedTiles,
+        policy: FailurePolicy | None = None,
     ) -> None:
-        self.settings, self.shelf, self.foreman = settings, shelf, foreman or Foreman()
+        self.settings, self.loaded, self.policy = settings, loaded, policy or FailurePolicy()
         self.reach = math.ceil(settings.margin / CELL_VOXELS / SQUARE_CELLS)
         may_adjoin = len(paths) > 1 and settings.adjoin is not False
         self.reading = settings.reading._replace(
@@ -107,37 +110,37 @@ class Survey:
     def _attempt(self, tile: Tile, work: Callable[..., None], *more: object) -> None:
         """A file that fails is no part of the survey."""
         try:
-            self.foreman.watched(tile.path, lambda: work(tile, *more))
+            self.policy.watched(tile.path, lambda: work(tile, *more))
         except BaseException as error:  # a panic in Rust is no Exception
             self._drop(tile, error)
 
     def _drop(self, tile: Tile, error: BaseException) -> None:
-        self.shelf.release(self.tiles.pop(tile.path))
-        self.foreman.fail(tile.path, error)
+        self.loaded.release(self.tiles.pop(tile.path))
+        self.policy.fail(tile.path, error)
 
     def _outline(self, tile: Tile, system_of: Callable[[CloudFile], CoordinateSystem]) -> Outline:
-        if tile.path in self.wanted and self.shelf.has_room:
+        if tile.path in self.wanted and self.loaded.has_room:
             # If it cannot be held, its neighbours must still know that it is there.
             with contextlib.suppress(OSError):
-                return self.shelf.read(tile, self.reading, system_of, hold=True)
-        return self.shelf.read(tile, self.reading, system_of, hold=False)
+                return self.loaded.read(tile, self.reading, system_of, hold=True)
+        return self.loaded.read(tile, self.reading, system_of, hold=False)
 
     def _first_look(self, tile: Tile) -> tuple[Tile, BaseException | None]:
         """On a thread of its own, since only part of a file's reading uses several cores."""
 
         def outline() -> Outline:
-            return self.foreman.recall(tile.path) or self._outline(tile, self.settings.system_of)
+            return self.policy.recall(tile.path) or self._outline(tile, self.settings.system_of)
 
         try:
-            tile.outline = self.foreman.watched(tile.path, outline)
+            tile.outline = self.policy.watched(tile.path, outline)
         except BaseException as error:
             return tile, error
         return tile, None
 
     def _look_at(self, paths: list[Path]) -> None:
-        shelf = self.shelf
-        shelf.readers = self.foreman.readers if len(paths) > 1 else 1
-        looks = overlapped(self._first_look, map(Tile, paths), shelf.readers, stop=shelf.stop)
+        loaded = self.loaded
+        loaded.readers = self.policy.readers if len(paths) > 1 else 1
+        looks = overlapped(self._first_look, map(Tile, paths), loaded.readers, stop=loaded.stop)
         with contextlib.closing(looks), progress_bar("Reading files", len(paths)) as advance:
             for tile, error in looks:
                 self.tiles[tile.path] = tile
@@ -146,7 +149,7 @@ class Survey:
                 elif not tile.outline.system.is_assumed:  # else its neighbours may have more to say
                     self._attempt(tile, self._examine)
                 advance()
-        shelf.readers = 1
+        loaded.readers = 1
 
     def _read_as(self, tile: Tile, system: CoordinateSystem, crs: str | None) -> None:
         if replace(system, is_assumed=False) != replace(tile.outline.system, is_assumed=False):
@@ -156,7 +159,7 @@ class Survey:
     def _examine(self, tile: Tile) -> None:
         if tile.sample is not None:
             self._read_as(tile, self.settings.examine(tile), tile.outline.crs)
-            self.foreman.remember(tile.path, tile.outline)
+            self.policy.remember(tile.path, tile.outline)
             tile.sample = None
 
     def _settle_systems(self) -> None:
@@ -169,7 +172,7 @@ class Survey:
             self._attempt(tile, self._read_as, system, tile.outline.crs)
 
     def _load(self, tile: Tile, reading: Reading) -> None:
-        outline = self.shelf.read(tile, reading, lambda _: tile.outline.system, hold=True)
+        outline = self.loaded.read(tile, reading, lambda _: tile.outline.system, hold=True)
         tile.outline.squares, tile.sample = outline.squares, None
 
     def _plan(self, place: list[Tile], wanted: set[Tile]) -> list[Region]:
@@ -184,13 +187,13 @@ class Survey:
         """A region lacks none of its margin. If one of its files fails now, all its owners do."""
         try:
             for tile in (tile for tile in region.needed if tile.store is None):
-                self.foreman.watched(tile.path, functools.partial(self._load, tile, self.reading))
+                self.policy.watched(tile.path, functools.partial(self._load, tile, self.reading))
             margin = self.reach * SQUARE_CELLS
             if region.points:
                 region.store = Mosaic(region.needed, region.low - margin, region.high + margin)
         except BaseException as error:
             for tile in region.owners:
-                self.foreman.fail(tile.path, error)
+                self.policy.fail(tile.path, error)
 
     def regions(
         self, wanted: Sequence[Tile], skip: Callable[[Region], bool] = lambda region: False
@@ -202,7 +205,7 @@ class Survey:
         chosen = set(wanted)
         near = {other for tile in wanted for other in (tile, *tile.neighbors)}
         for tile in set(self.tiles.values()) - near:
-            self.shelf.release(tile)
+            self.loaded.release(tile)
         with progress_bar("Points", sum(tile.outline.points for tile in wanted)) as advance:
             for place in (place for place in self.places if not chosen.isdisjoint(place)):
                 regions = self._plan(place, chosen)
@@ -217,4 +220,4 @@ class Survey:
     def release(self, region: Region) -> None:
         region.store = None
         for tile in region.spent:
-            self.shelf.release(tile)
+            self.loaded.release(tile)

@@ -11,15 +11,15 @@ from .._version import __version__
 from ..batch import ledger
 from ..batch.runner import Context, Runner
 from ..errors import InputError
-from .engine import Foreman, Survey
+from .engine import FailurePolicy, Survey
+from .manifest import shortfall_in
 from .outline import Outline
-from .roster import shortfall_in
 from .tiles import Tile
 
 T = TypeVar("T")
 
 
-class SurveyJobs(Foreman):
+class SurveyJobs(FailurePolicy):
     """A file's failure stops no other. Outlines are kept, so a rerun reads only what it needs."""
 
     def __init__(self, runner: Runner, readers: int = 1) -> None:

@@ -57,7 +57,7 @@ class _Held:
     paths: tuple[Path, ...] = ()
 
 
-class Shelf:
+class LoadedTiles:
     """Reads files, and holds them: in `memory` bytes, and beyond that in the folder `scratch`."""
 
     def __init__(

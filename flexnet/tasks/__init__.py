@@ -1,4 +1,4 @@
-"""The two tasks, and the calls that train, score and export their models."""
+"""The tasks, and the calls that train, score and export their models."""
 
 import lazy_loader
 

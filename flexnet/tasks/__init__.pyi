@@ -1,9 +1,12 @@
 from .enhancement.module import Enhancement as Enhancement
 from .evaluation import evaluate as evaluate
+from .loading import Predictor as Predictor
 from .loading import export_model as export_model
-from .predictor import Predictor as Predictor
+from .points import PointTask as PointTask
 from .segmentation.module import Segmentation as Segmentation
 from .table import TaskEntry as TaskEntry
 from .table import register_task as register_task
+from .training import Checkpoints as Checkpoints
+from .training import Progress as Progress
 from .training import Task as Task
 from .training import train as train

@@ -15,7 +15,7 @@ from ..report.files import write_results
 from ..store.checkpoint import Checkpoint, load_checkpoint
 from ..store.run_folder import holds_results
 from ..training import hardware, ranks
-from ..training.entries import entry_of, resolved
+from ..training.task_table import entry_of, resolved
 from .loading import load
 
 log = logging.getLogger(__name__)
@@ -30,15 +30,16 @@ def _check_output(folder: Path, overwrite: bool) -> None:
         )
 
 
-def _carve_as_format_1_did(module: Any, checkpoint: Checkpoint) -> None:
-    """Such a run did not store its split, but the same files give the same split again."""
+def _find_unrecorded_split(module: Any, checkpoint: Checkpoint) -> None:
+    """A run of format 1 did not store its split, but the same files give the same split again."""
     trained_on = checkpoint.data.get("root")
     if (
         trained_on
         and Path(trained_on).resolve() == module.folder.resolve()
         and "all" in module.files()
     ):
-        module.prepare(checkpoint.preprocessing)
+        module.resumed = checkpoint.preprocessing
+        module.prepare()
         log.warning(
             "This run did not store its split. Its scores hold if no file has changed since."
         )
@@ -74,7 +75,7 @@ def evaluate(
         if "root" in changes:
             module.fit_to_new_root()
         if checkpoint.reader is None:
-            _carve_as_format_1_did(module, checkpoint)
+            _find_unrecorded_split(module, checkpoint)
         split, items = module.to_score(checkpoint.preprocessing, split)
         evaluation = resolved(entry_of(checkpoint).score)(predictor, items)
         evaluation.protocol |= {

@@ -1,4 +1,4 @@
-"""From a stored model to something that answers, or to a file for another program."""
+"""From a stored model to its predictor, or to a file for another program."""
 
 import logging
 from typing import Any
@@ -8,9 +8,10 @@ import torch
 from .._files import PathLike, refuse_overwrite, user_path
 from ..batch.ledger import guarded
 from ..errors import InputError
-from ..store.building import parameters_of
+from ..inference.predictor import Predictor
 from ..store.checkpoint import Checkpoint, load_checkpoint
-from ..training.entries import TASKS, entry_of, resolved
+from ..store.instantiate import parameters_of
+from ..training.task_table import TASKS, entry_of, resolved
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,8 @@ def load(
         A `ScanLabeller`, a `PhotoEnhancer`, or the `Predictor` of your own task.
     """
     checkpoint = model if isinstance(model, Checkpoint) else load_checkpoint(model, trust)
-    return resolved(entry_of(checkpoint).predictor).from_checkpoint(checkpoint, device, **settings)
+    kind: type[Predictor] = resolved(entry_of(checkpoint).predictor)
+    return kind.from_checkpoint(checkpoint, device, **settings)
 
 
 def export_model(

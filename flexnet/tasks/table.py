@@ -1,13 +1,15 @@
 """The table of tasks. Training, scoring, predicting and exporting know tasks only through it."""
 
-from ..training.entries import TaskEntry, register_task
+from ..training.task_table import TaskEntry, register_task
 
 __all__ = ["TaskEntry", "register_task"]
 
 register_task(
     TaskEntry(
         name="segmentation",
-        predictor="flexnet.tasks.segmentation.labeller:ScanLabeller",
+        predictor="flexnet.airborne.delivery:SurveyLabeller",  # a ScanLabeller with `products=`
+        settings="flexnet.airborne.settings:SurveyLabelSettings",
+        data_settings="flexnet.data.clouds.settings:ScanSettings",
         score="flexnet.tasks.segmentation.scores:score_scans",
         primary_metric="miou",
         formats={
@@ -25,6 +27,8 @@ register_task(
     TaskEntry(
         name="enhancement",
         predictor="flexnet.tasks.enhancement.enhancer:PhotoEnhancer",
+        settings="flexnet.tasks.enhancement.settings:PhotoSettings",
+        data_settings="flexnet.data.pairs.settings:PairSettings",
         score="flexnet.tasks.enhancement.scores:score_photos",
         primary_metric="psnr",
         formats={

@@ -28,7 +28,7 @@ class _WatchesValidation(Callback):
     score: float | None = None
 
     def on_validation_end(self, trainer: Trainer, task: Any) -> None:
-        logged = trainer.callback_metrics.get(f"val/{task.primary_metric}")
+        logged = trainer.callback_metrics.get(f"val/{task.entry.primary_metric}")
         self.score = None if logged is None else float(logged)
 
     def on_train_epoch_start(self, trainer: Trainer, task: Any) -> None:
@@ -75,8 +75,9 @@ class Checkpoints(_WatchesValidation, CheckpointCallback):
 
     def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
         folder = Path(trainer.default_root_dir) / "checkpoints"
-        if self.score is not None and self.score >= self.best:
-            self.best = self.score
+        sign = 1 if task.entry.mode == "max" else -1
+        if self.score is not None and sign * self.score >= self.best:
+            self.best = sign * self.score
             trainer.save_checkpoint(folder / "best.ckpt", weights_only=False)
         for dashboard in task.dashboards:
             dashboard.flush()
@@ -116,7 +117,7 @@ class Progress(_WatchesValidation):
             return
         parts = [f"loss {sum(self.losses) / len(self.losses):.3f}"]
         if self.score is not None:
-            key = task.primary_metric
+            key = task.entry.primary_metric
             parts.append(
                 f"validation {title_of(key).partition(',')[0]} {formatted(key, self.score)}"
             )

@@ -8,19 +8,17 @@ from pathlib import Path
 from .._files import user_path
 from .._process import is_first_rank
 from ..errors import InputError
-from ..models import FlexConvNet, HDRNet
-from ..models.low_light import LowLightNet
 from ..pretrained import ready_model
 from ..store import run_folder
-from ..store.building import import_plugins, locate, parameters_of
 from ..store.checkpoint import load_checkpoint
+from ..store.instantiate import import_plugins, locate, parameters_of
+from ..store.names import STORED_NAMES
 from ..store.run_folder import Config
 from . import hardware, trust
 
 log = logging.getLogger(__name__)
 
 _MOST_WORKERS = 8
-_FOR_OWN_DATA = {"flexnet.data.StreetScenes": "clouds", "flexnet.data.TonedPhotos": "image_pairs"}
 
 
 def _with_given(config: Config, source: Config, keys: list[str]) -> Config:
@@ -56,13 +54,16 @@ def _resumed(config: Config, given: Sequence[str]) -> Config | None:
 
 def _fine_tuned(config: Config, given: Sequence[str]) -> Config:
     """The checkpoint's architecture, unless the command line picks another."""
-    start = load_checkpoint(config["init"], config["trust"])
-    if start.task != locate("task", config["task"]["_target_"]).name:
+    start = load_checkpoint(config["init"], config["trust"], or_weights=True)
+    if not start.task:
+        return config
+    if not locate("task", config["task"]["_target_"]).can_start_from(start):
         raise InputError(f"{start.path} is a model for {start.task}. Pass task={start.task}.")
     if "model" not in given:
         start.check_trust("model")
+        model = {key: value for key, value in start.model.items() if key != "num_classes"}
         keys = [key for key in given if key.startswith("model.")]
-        config = _with_given(config | {"model": dict(start.model)}, config, keys)
+        config = _with_given(config | {"model": model}, config, keys)
     if (ready := ready_model(config["init"])) and "experiment" not in given:
         for key, value in ready.adapting.items():
             section, name = key.split(".")
@@ -75,9 +76,8 @@ def _fine_tuned(config: Config, given: Sequence[str]) -> Config:
 def _drop_other_networks_settings(config: Config, given: Sequence[str]) -> None:
     """An experiment's settings for its own network mean nothing to another that takes its place."""
     taken, open_ended = parameters_of(locate("model", config["model"].get("_target_", "")))
-    ours = {
-        name for network in (FlexConvNet, HDRNet, LowLightNet) for name in parameters_of(network)[0]
-    }
+    networks = (locate("model", name) for name in STORED_NAMES if ".models." in name)
+    ours = {name for network in networks for name in parameters_of(network)[0]}
     for name in sorted(ours & set(config["model"]) - set(taken)):
         if not open_ended and f"model.{name}" not in given:
             del config["model"][name]
@@ -122,7 +122,7 @@ def settled(config: Config, given: Sequence[str]) -> Config:
         if section.get(key) and (key != "color_space" or section[key].lower() != "srgb"):
             # So that the run resumes from any folder.
             section[key] = str(user_path(section[key]).absolute())
-    group = _FOR_OWN_DATA.get(data["_target_"])
+    group = getattr(locate("data", data["_target_"]), "demo_of", None)
     if group and (data.get("root") or data.get("sources")) and is_first_rank():
         log.warning(f"This is the demo's short schedule. For a full one, add data={group}.")
     return config

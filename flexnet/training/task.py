@@ -4,29 +4,33 @@ import abc
 import copy
 import math
 from dataclasses import asdict, fields
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar, cast
 
 import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor, distributed, nn
 
 from .._version import __version__
-from ..data.splits import Carved, changed_files
+from ..data.splits import Carved, cannot_resume, split_change
 from ..data.steps import HeldOut, StepData
 from ..errors import InputError
+from ..models import Backbone
 from ..report.evaluation import Evaluation
 from ..report.loggers import Dashboard, dashboards_among
-from ..store.building import Rebuildable
 from ..store.checkpoint import Checkpoint, load_checkpoint, read_checkpoint_file
+from ..store.instantiate import Rebuildable, config_of
 from ..store.migrations import FORMAT_VERSION
-from . import optimizing, ranks
-from .entries import TASKS, resolved
+from . import optimizers, ranks
+from .initial_weights import Weights, fitting, layers_of, renamed_for
+from .task_table import TASKS, TaskEntry, resolved
 
 _EPOCHS_PER_PICTURE = 4
 _NOT_SETTINGS = ("model", "data", "configs")
+DataT = TypeVar("DataT", bound=StepData)
+SettingsT = TypeVar("SettingsT", bound=optimizers.TaskSettings)
 
 
-class Task(LightningModule, Rebuildable, abc.ABC):
+class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
     """Trains `model`, and scores and stores `average`, a running mean of its weights.
 
     It logs "train/loss", and each score as "val/NAME" or "test/NAME".
@@ -38,27 +42,41 @@ class Task(LightningModule, Rebuildable, abc.ABC):
     """
 
     name: str  # in the table of tasks
-    settings_type: type = optimizing.TaskSettings
+    settings_type: type = optimizers.TaskSettings
 
     def __init__(
         self,
         model: nn.Module,
-        data: StepData | None = None,
+        data: DataT | None = None,
         configs: dict[str, Any] | None = None,
         **settings: Any,
     ) -> None:
         super().__init__()
-        self.settings: Any = self.settings_type(**settings)
-        self.model, self.average = model, copy.deepcopy(model).requires_grad_(False)
-        self._peak_rates: list[float] = []  # of each parameter group, if the schedule is ours
-        self.data: Any = data
+        self.settings: SettingsT = self.settings_type(**settings)
+        self.set_model(model)
+        self.data = cast(DataT, data)  # None only outside training
         self.configs = dict(configs or {})
         self.latest: Evaluation | None = None  # this epoch's validation
         self._loaded: Checkpoint | None = None
-        if isinstance(data, StepData) and not data.is_prepared:
-            data.prepare()
+        self._peak_rates: list[float] = []  # of each parameter group, if the schedule is ours
+        if data is not None:
+            if not data.is_prepared:
+                data.prepare()
+            self.fit_to_data()
         if self.settings.compile:
             self.model.compile()
+
+    def set_model(self, model: nn.Module) -> None:
+        self.model, self.average = model, copy.deepcopy(model).requires_grad_(False)
+
+    @classmethod
+    def accepts(cls, data: Any) -> bool:
+        """Whether it can learn from this data module."""
+        return data.task == cls.name
+
+    @classmethod
+    def can_start_from(cls, checkpoint: Checkpoint) -> bool:
+        return checkpoint.task == cls.name
 
     @abc.abstractmethod
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
@@ -69,8 +87,8 @@ class Task(LightningModule, Rebuildable, abc.ABC):
         return "samples", len(next(iter(batch.values())))
 
     @property
-    def primary_metric(self) -> str:
-        return TASKS[self.name].primary_metric
+    def entry(self) -> TaskEntry:
+        return TASKS[self.name]
 
     @property
     def preprocessing(self) -> dict[str, Any]:
@@ -84,22 +102,26 @@ class Task(LightningModule, Rebuildable, abc.ABC):
 
     def predictor(self, **settings: Any) -> Any:
         """`average`, ready for arrays and files, as `flexnet.load` would give it."""
-        kind = resolved(TASKS[self.name].predictor)
+        kind = resolved(self.entry.predictor)
         return kind(self.average, kind.spec_type(**self.preprocessing), **settings)
 
     def evaluate(self, items: list[Any], final: bool) -> Evaluation:
         """Scores `average`. Before the `final` time, it may leave out what is slow."""
-        return resolved(TASKS[self.name].score)(self.predictor(), items)
+        return resolved(self.entry.score)(self.predictor(), items)
 
     # Training
 
+    def own_learning_rates(self) -> dict[nn.Parameter, float]:
+        """The parameters whose peak learning rate is not `lr`."""
+        return {}
+
     def configure_optimizers(self) -> Any:
-        optimizer = optimizing.optimizer_for(self, self.settings, self.trainer)
-        if self.settings.scheduler is None:
+        settings, trainer = self.settings, self.trainer
+        optimizer = optimizers.optimizer_for(self, settings, trainer, self.own_learning_rates())
+        if settings.scheduler is None:
             self._peak_rates = [group["lr"] for group in optimizer.param_groups]
             return optimizer
-        monitor = f"val/{self.primary_metric}"
-        scheduler = optimizing.scheduler_for(optimizer, self.settings, self.trainer, monitor)
+        scheduler = optimizers.scheduler_for(optimizer, settings, trainer, self.entry)
         return {"optimizer": optimizer, "lr_scheduler": scheduler}
 
     @property
@@ -112,7 +134,7 @@ class Task(LightningModule, Rebuildable, abc.ABC):
     @property
     def learning_rate(self) -> float:
         """Of the built-in schedule."""
-        return optimizing.scheduled_rate(self.settings, self.global_step, self.total_steps)
+        return optimizers.scheduled_rate(self.settings, self.global_step, self.total_steps)
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         # Nothing random or scheduled carries over from step to step, so resuming is exact.
@@ -145,7 +167,7 @@ class Task(LightningModule, Rebuildable, abc.ABC):
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         decay = min(self.settings.average_decay, self.global_step / (self.global_step + 9))
         super().optimizer_step(*args, **kwargs)
-        optimizing.move_average(self.average, self.model, 1 - decay)
+        optimizers.move_average(self.average, self.model, 1 - decay)
 
     # Data
 
@@ -157,10 +179,10 @@ class Task(LightningModule, Rebuildable, abc.ABC):
                 given.prepare(self.preprocessing if known else None)
             if known and (changed := self._changes(self.preprocessing, given.spec)):
                 raise InputError(f"This data differs from the model's in its {', '.join(changed)}.")
-            self.data, self._loaded = given, None
+            self.data, self._loaded = cast(DataT, given), None
             self.configs.pop("data", None)
             if not known:
-                self.meet_data()
+                self.fit_to_data()
         if isinstance(self.data, StepData):
             self.data.resumed_step = 0
 
@@ -168,8 +190,8 @@ class Task(LightningModule, Rebuildable, abc.ABC):
         if isinstance(self.data, StepData):
             self.data.resumed_step = checkpoint.get("global_step", 0)
 
-    def meet_data(self) -> None:
-        """Fits whatever is settled before training, for a module that got its data late."""
+    def fit_to_data(self) -> None:
+        """Settles what depends on the data, once that is prepared."""
 
     def _own_data(self) -> StepData:
         if self.data is None:
@@ -233,22 +255,29 @@ class Task(LightningModule, Rebuildable, abc.ABC):
     def start_from(self, checkpoint: Checkpoint) -> list[str]:
         """Takes over the weights that fit. Returns the names of those that stay new."""
         own = self.model.state_dict()
-        weights = self._adapted(checkpoint)
-        fitting = {n: w for n, w in weights.items() if n in own and w.shape == own[n].shape}
+        weights = self._adapted(renamed_for(self.model, checkpoint.weights), checkpoint)
+        taken = fitting(weights, self.model)
+        parameters = dict(self.model.named_parameters())
+        if not any(name in parameters and not name.startswith("head.") for name in taken):
+            raise InputError(
+                f"init: no weights in {checkpoint.path} fit this model by name and shape. The file "
+                f"has {layers_of(checkpoint.weights)}; the model has {layers_of(own)}. "
+                "Pass the model= and the settings that it was trained with."
+            )
         for network in (self.model, self.average):
-            network.load_state_dict(fitting, strict=False)
-        return [name for name in own if name not in fitting]
+            network.load_state_dict(taken, strict=False)
+        return [name for name in own if name not in taken]
 
-    def _adapted(self, checkpoint: Checkpoint) -> dict[str, Tensor]:
-        return checkpoint.weights
+    def _adapted(self, weights: Weights, checkpoint: Checkpoint) -> Weights:
+        """The checkpoint's `weights`, changed where this run differs from its own."""
+        return weights
 
     @property
     def _carved(self) -> Carved:
         return self._loaded.carved if self._loaded else self.data.carved
 
     def _config(self, section: str) -> dict[str, Any]:
-        part = getattr(self, section)
-        return self.configs.get(section, part.as_config() if isinstance(part, Rebuildable) else {})
+        return self.configs.get(section, config_of(getattr(self, section)))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint.update(
@@ -257,6 +286,7 @@ class Task(LightningModule, Rebuildable, abc.ABC):
             task=self.name,
             task_settings={k: v for k, v in self._arguments.items() if k not in _NOT_SETTINGS},
             model=self._config("model"),
+            head=config_of(self.model.head) if isinstance(self.model, Backbone) else {},
             data=self._config("data"),
             preprocessing=self.preprocessing,
             weights=dict(self.average.state_dict()),
@@ -288,14 +318,12 @@ class Task(LightningModule, Rebuildable, abc.ABC):
         return [k for k, value in preprocessing.items() if k not in notes and now.get(k) != value]
 
     def check_resumable(self, checkpoint: Checkpoint) -> None:
-        model = self._config("model")
+        model, data = self._config("model"), self._config("data")
         changed = [key for key, value in checkpoint.model.items() if model.get(key) != value]
+        fixed = (key for key in self.data.fixed_on_resume if key in checkpoint.data)
+        changed += [f"data.{key}" for key in fixed if data.get(key) != checkpoint.data[key]]
         changed += self._changes(checkpoint.preprocessing, self.data.spec)
         if checkpoint.carved and checkpoint.carved != self.data.carved:
-            files = ", ".join(changed_files(checkpoint.carved, self.data.carved)[:5])
-            changed.append(f"split ({files or 'the same files, cut otherwise'})")
+            changed.append(split_change(checkpoint.carved, self.data.carved))
         if changed:
-            raise InputError(
-                f"This run cannot resume, because its {', '.join(changed)} changed. "
-                "To continue from its weights, start a new run with init=CHECKPOINT."
-            )
+            raise cannot_resume(", ".join(changed))

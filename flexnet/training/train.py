@@ -21,11 +21,12 @@ from ..report.evaluation import Evaluation
 from ..report.files import write_results
 from ..report.loggers import CsvLogger, Dashboard, opened
 from ..store import run_folder
-from ..store.building import build, check_settings, locate, parameters_of
 from ..store.checkpoint import MODEL_FILE, SPLIT_FILE, Checkpoint, load_checkpoint
+from ..store.instantiate import build, check_settings, locate, parameters_of
 from ..store.run_folder import Config
 from . import hardware, ranks
 from .callbacks import AtomicCheckpointIO, KeepsSigtermHandler
+from .initial_weights import layers_of
 from .run_config import settled
 from .task import Task
 
@@ -87,14 +88,11 @@ def _trainer(config: Config, folder: Path) -> Trainer:
 def _task(config: Config, start: Checkpoint | None, resumed: Checkpoint | None) -> Task:
     kind = locate("task", config["task"]["_target_"])
     data = build("data", config["data"], seed=config["seed"])
-    if data.task != kind.name:
+    if not kind.accepts(data):
         raise InputError(f"This data is for {data.task}, not {kind.name}. Pass task={data.task}.")
-    # A run from before scans were converted to metres goes on without that.
-    is_old = resumed and resumed.reader is None
-    earlier = resumed if is_old else start
-    data.resumed = resumed.preprocessing if resumed else None
-    data.resumed_split = resumed.carved if resumed else None
-    data.prepare(earlier.preprocessing if earlier else None)
+    if resumed:
+        data.resumed, data.resumed_split = resumed.preprocessing, resumed.carved
+    data.prepare(start.preprocessing if start and start.task else None)
     torch.manual_seed(config["seed"])
     taken, open_ended = parameters_of(locate("model", config["model"].get("_target_", "")))
     decided = {k: v for k, v in data.model_arguments.items() if k in taken or open_ended}
@@ -103,8 +101,11 @@ def _task(config: Config, start: Checkpoint | None, resumed: Checkpoint | None) 
     configs = {"model": model_config, "data": config["data"] | {"cache_dir": None}}
     given = {"model": model, "data": data, "configs": configs, "seed": config["seed"]}
     task = build("task", config["task"], **given)
-    if start and (fresh := task.start_from(start)):
-        log.warning(f"These weights do not fit {start.path}, and start anew: {', '.join(fresh)}.")
+    fresh = task.start_from(start) if start else []
+    if start and not resumed:
+        count = len(task.model.state_dict())
+        log.info(f"Loaded from {start.path}: {count - len(fresh)} of the model's {count} tensors")
+        log.info(f"Fresh: {layers_of(fresh)}")
     return task
 
 
@@ -153,7 +154,7 @@ def _report(trainer: Trainer, task: Task, config: Config, seconds: float) -> Eva
         return evaluation
     history = next(each.rows for each in trainer.loggers if isinstance(each, CsvLogger))
     extra = {"validation": validation.scores, "training_seconds": seconds}
-    write_results(evaluation, task.primary_metric, folder, extra, history)
+    write_results(evaluation, task.entry.primary_metric, folder, extra, history)
     scores = {f"best/{split}_{key}": value for key, value in evaluation.scores.items()}
     for logger in trainer.loggers:
         if isinstance(logger, Dashboard):
@@ -191,7 +192,7 @@ def run_settled(config: Config) -> Evaluation:
         config["output_dir"], last = str(folder), folder / "checkpoints/last.ckpt"
         resumed = load_checkpoint(last) if last.exists() else None
         # Once under way, a fine-tuned run needs only its own checkpoint.
-        start = config["init"] and (resumed or load_checkpoint(config["init"]))
+        start = config["init"] and (resumed or load_checkpoint(config["init"], or_weights=True))
         task = _task(config, start, resumed)
         if resumed:
             task.check_resumable(resumed)

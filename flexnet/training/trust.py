@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import InputError
-from ..store.building import targets_in
+from ..store.instantiate import targets_in
 from ..store.names import STORED_NAMES
 from ..store.run_folder import Config
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from flexnet.data.airborne import lands
-from flexnet.data.airborne.crags import with_split_pulses
-from flexnet.data.airborne.instruments import as_surveyed
-from flexnet.data.airborne.power_lines import with_power_line
-from flexnet.data.airborne.pulses import (
+from flexnet.airborne.generated import lands
+from flexnet.airborne.generated.crags import with_split_pulses
+from flexnet.airborne.generated.instruments import as_surveyed
+from flexnet.airborne.generated.power_lines import with_power_line
+from flexnet.airborne.generated.pulses import (
     BRIDGE,
     BUILDING,
     GROUND,
@@ -18,8 +18,8 @@ from flexnet.data.airborne.pulses import (
     footprints,
     nearest,
 )
-from flexnet.data.airborne.relief import Relief
-from flexnet.data.airborne.waters import add_canal, add_lake
+from flexnet.airborne.generated.relief import Relief
+from flexnet.airborne.generated.waters import add_canal, add_lake
 
 
 def test_it_is_finite_and_has_every_class():

@@ -9,8 +9,8 @@ from scipy.spatial import cKDTree
 import flexnet
 from benchmarks import airborne_scores
 from benchmarks.airborne_scores import surface_error
+from flexnet.airborne.data_module import AirborneSurveys
 from flexnet.data import Cloud, read_cloud, write_cloud
-from flexnet.data.airborne.module import AirborneSurveys
 from flexnet.errors import InputError
 from flexnet.models.terrain import terrain_features
 from flexnet.store.checkpoint import load_checkpoint

@@ -6,8 +6,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 import flexnet
-from flexnet.tasks.segmentation.surfaces.checking import check_surfaces
-from flexnet.tasks.segmentation.surfaces.pieces import pieces_of
+from flexnet.airborne.surfaces.pieces import pieces_of
+from flexnet.airborne.surfaces.stage import check_surfaces
 
 OTHER, GROUND, VEGETATION, BUILDING, LOW_NOISE, WATER, BRIDGE = 0, 1, 2, 3, 4, 6, 9
 each_seed = pytest.mark.parametrize("seed", range(3))
@@ -21,7 +21,7 @@ def checked():
         scores, classes = np.zeros((len(xyz), 10), np.float32), classes.astype(np.uint8)
         scores[np.arange(len(xyz)), second] = 1 - confidence
         scores[np.arange(len(xyz)), classes] = confidence
-        check_surfaces(xyz + [7e5, 6e6, 300], scores, classes, spec)
+        check_surfaces(xyz + [7e5, 6e6, 300], scores, classes, spec, 0.2)
         return classes
 
     return check

@@ -6,7 +6,7 @@ import yaml
 
 import flexnet
 from flexnet.cli.settings import _parse_yaml
-from flexnet.cli.usage import USAGE
+from flexnet.cli.usage import USAGE, usage
 from tests.commands import SCANS, run, run_installed
 
 NAMES = [
@@ -135,7 +135,7 @@ def test_help_is_short_has_an_example_and_loads_no_library(command, monkeypatch)
     imported = {line.rpartition("|")[2].strip() for line in printed.splitlines() if "|" in line}
     assert f"  flexnet-{command}" in printed and "flexnet.cli" in imported
     assert "torch" not in imported and "hydra" not in printed
-    assert len(USAGE[command].splitlines()) < 25
+    assert len(usage(command).splitlines()) < 25
 
 
 def test_what_people_type_means_what_they_meant(scans, tmp_path, monkeypatch):

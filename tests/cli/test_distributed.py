@@ -95,7 +95,7 @@ def test_a_sweep_through_submitit(scans, tmp_path):
         "seed=0,1",
     )
     assert run_installed("flexnet-train", *arguments, f"output_dir={tmp_path}").count("done") == 2
-    first, second = (last_checkpoint(tmp_path / job)["weights"]["classify.weight"] for job in "01")
+    first, second = (last_checkpoint(tmp_path / job)["weights"]["head.weight"] for job in "01")
     assert not first.equal(second)
     assert all(metrics(tmp_path / job)["confusion"] for job in "01")
 

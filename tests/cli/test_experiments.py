@@ -9,7 +9,7 @@ import pytest
 
 import flexnet
 from flexnet.data import read_cloud
-from flexnet.data.scans.layouts import SHAPENET_PARTS
+from flexnet.data.clouds.layouts import SHAPENET_PARTS
 from flexnet.models.guides import CurvesGuide, PointwiseGuide
 from flexnet.store.checkpoint import load_checkpoint
 from tests.commands import PHOTOS, SHORT, drawing, last_checkpoint, metrics, run

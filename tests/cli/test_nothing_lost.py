@@ -12,7 +12,7 @@ import pytest
 import flexnet
 from flexnet.data import CloudData, ImagePairs, read_cloud
 from flexnet.formats.clouds.ply import PlyFile
-from flexnet.tasks.segmentation.blockwise import Blockwise
+from flexnet.inference.blocks import BlockRunner
 from tests.commands import AWKWARD, installed, run, run_installed
 
 
@@ -55,7 +55,7 @@ def test_two_inputs_never_share_an_output(site, tmp_path):
 
 
 def test_an_input_that_is_replaced_meanwhile_is_noticed(site, tmp_path, monkeypatch):
-    plan, path = Blockwise.blocks_of, site / "a.ply"
+    plan, path = BlockRunner.plan, site / "a.ply"
 
     def replacing(labeller, scene):
         data, status = path.read_bytes(), path.stat()
@@ -64,7 +64,7 @@ def test_an_input_that_is_replaced_meanwhile_is_noticed(site, tmp_path, monkeypa
         return plan(labeller, scene)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Blockwise, "blocks_of", replacing)
+        patch.setattr(BlockRunner, "plan", replacing)
         assert "changed while it was being read" in predict(path, tmp_path / "out/a.ply", status=1)
     assert [path.name for path in (tmp_path / "out").iterdir()] == [".flexnet"]
     assert "1 written" in predict(path, tmp_path / "out/a.ply")

@@ -11,7 +11,7 @@ import yaml
 
 from flexnet.data.download import download
 from flexnet.errors import InputError
-from flexnet.tasks.segmentation.pictures import WRONG
+from flexnet.report.clouds import WRONG
 from tests.commands import FIXTURES, ROOT, SCANS, run
 
 LABELLED = f"input={FIXTURES}/labelled.ply"

@@ -12,12 +12,10 @@ import yaml
 
 from flexnet.data import Cloud, write_cloud
 from flexnet.models.folded import FoldedNet
-from flexnet.tasks import Segmentation
 from tests.commands import PHOTOS, SCANS, drawing, installed, last_checkpoint, metrics, run, street
+from tests.interruptions import FOUR_EPOCHS, stop_in_third_epoch
 
 pytestmark = pytest.mark.usefixtures("undrawn")
-
-FOUR_EPOCHS = [*SCANS, "trainer.max_epochs=4", "model.drop_path=0.1", "trainer.log_every_n_steps=1"]
 
 
 def history(folder):
@@ -76,15 +74,6 @@ def test_the_seed_alone_decides_the_result(straight, scans, tmp_path):
         )
     assert_same_run(tmp_path / "0", straight)
     assert history(tmp_path / "1") != history(straight)
-
-
-def stop_in_third_epoch(monkeypatch, stop):
-    loss = Segmentation.loss
-
-    def stopping(task, batch):
-        return stop(loss(task, batch)) if task.global_step == 7 else loss(task, batch)
-
-    monkeypatch.setattr(Segmentation, "loss", stopping)
 
 
 @pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, 0), (signal.SIGTERM, 1)])
@@ -158,8 +147,8 @@ def test_fine_tuning_with_other_classes(scan_model, scans, tmp_path):
         f"output_dir={tmp_path}",
     )
     before, after = torch.load(scan_model)["weights"], last_checkpoint(tmp_path)["weights"]
-    assert after["classify.weight"].shape[0] == 2
-    torch.testing.assert_close(after["classify.weight"][1], before["classify.weight"][0])
+    assert after["head.weight"].shape[0] == 2
+    torch.testing.assert_close(after["head.weight"][1], before["head.weight"][0])
     torch.testing.assert_close(after["enter.2.linear.weight"], before["enter.2.linear.weight"])
 
 
@@ -167,7 +156,7 @@ def test_fine_tuning_with_other_classes(scan_model, scans, tmp_path):
 def either_task(request, scans, pairs):
     """The arguments of a short run, and the name of its last layer."""
     if request.param == "segmentation":
-        return [*SCANS, f"data.root={scans}", "logger=csv"], "classify"
+        return [*SCANS, f"data.root={scans}", "logger=csv"], "head"
     return [*PHOTOS, f"data.root={pairs}", "logger=csv"], "matrices"
 
 

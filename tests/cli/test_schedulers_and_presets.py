@@ -6,8 +6,8 @@ import yaml
 from pytorch_lightning.utilities import rank_zero_only
 
 import flexnet
-from flexnet.data.scans.adapting import matching_classes
 from flexnet.ops._internal import backends
+from flexnet.tasks.segmentation.class_matching import matching_classes
 from flexnet.training import train
 from tests.commands import (
     AWKWARD,

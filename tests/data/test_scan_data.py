@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from flexnet.data import Cloud, CloudData, write_cloud
-from flexnet.data.scans import store
-from flexnet.data.scans.streets import street_scene
+from flexnet.data.clouds import store
+from flexnet.data.clouds.streets import street_scene
 from flexnet.errors import InputError
 from flexnet.survey.blocks import Limits, plan_blocks
 from flexnet.survey.records import record_type

@@ -13,8 +13,8 @@ from PIL import ImageOps
 
 from flexnet.data import Image, read_image, write_image
 from flexnet.errors import InputError
+from tests.clips import warm
 from tests.commands import AWKWARD
-from tests.tasks.test_video_keeping import warm
 
 PHOTO = skimage.data.astronaut()[:160:2, :240:2]
 PATH = b"8BIM" + struct.pack(">H", 2000) + b"\x05Cut 1" + struct.pack(">I", 26) + bytes(range(26))

@@ -1,18 +1,15 @@
 """Looks for device mistakes in the Python code, without a GPU."""
 
-import contextlib
 import sys
 
-import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._device import _device_constructors
 
 from flexnet.models import FlexConvNet, HDRNet
-from flexnet.ops._internal import backends
 from flexnet.tasks.segmentation.losses import lovasz_loss
-from tests.ops.test_torch_integration import every_op, inputs, with_gradients
-from tests.simulator.backend import simulated_gpu
+from tests.ops.every_op import every_op, inputs, with_gradients
+from tests.simulator.fixtures import on_simulated_gpu
 
 
 class Watch(TorchFunctionMode):
@@ -31,14 +28,6 @@ class Watch(TorchFunctionMode):
         ].startswith("flexnet"):
             self.mistakes.add(f"{caller.f_code.co_filename}:{caller.f_lineno}")
         return function(*args, **kwargs)
-
-
-@contextlib.contextmanager
-def on_simulated_gpu():
-    if (backend := simulated_gpu()) is None:
-        pytest.skip("the simulator is not built: run make test")
-    with backends.use(backend):
-        yield backend
 
 
 def segment(model, device="cpu"):

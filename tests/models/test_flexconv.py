@@ -36,8 +36,8 @@ def test_the_folded_network_equals_its_source(settings):
 def test_the_backbone_and_its_last_layer_give_the_logits(settings):
     model, inputs = warmed_up(**settings), (*cloud(900), torch.tensor([0, 300, 900]))
     vectors = model.features(*inputs)
-    assert vectors.shape == (900, model.classify.in_features) and vectors.std(0).any()
-    logits = model.classify(vectors)
+    assert vectors.shape == (900, model.head.in_features) and vectors.std(0).any()
+    logits = model.head(vectors)
     assert torch.equal(logits, model(*inputs))
     torch.testing.assert_close(model.folded()(*inputs), logits, rtol=1e-4, atol=1e-4)
 

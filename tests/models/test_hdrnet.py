@@ -7,15 +7,7 @@ from torch.nn import functional as F
 from flexnet.models import HDRNet
 from flexnet.models.thumbnails import thumbnail_of, thumbnail_of_integers
 from flexnet.ops import reference
-
-
-def disturbed(**settings):
-    model = HDRNet(**settings)
-    for parameter in [model.matrices.weight, *model.guides.parameters()]:
-        parameter.data += 0.05 * torch.randn_like(parameter)
-    model.exposure.copy_(torch.tensor([-0.3, 0.4]))
-    model(torch.rand(2, 3, 20, 20))
-    return model.eval()
+from tests.looks import disturbed
 
 
 def test_the_published_size_and_an_identity_start():

@@ -23,8 +23,8 @@ def test_the_backbone_and_its_last_layer_give_the_logits():
     )
     offsets = torch.tensor([0, 100, 300])
     vectors = model.features(*inputs, offsets)
-    assert vectors.shape == (300, model.classify.in_features) and vectors.std(0).any()
-    assert torch.equal(model.classify(vectors), model(*inputs, offsets))
+    assert vectors.shape == (300, model.head.in_features) and vectors.std(0).any()
+    assert torch.equal(model.head(vectors), model(*inputs, offsets))
     assert not torch.equal(vectors, model.features(*inputs))  # so the offsets did count
 
 

@@ -5,18 +5,19 @@ import re
 import shutil
 from pathlib import Path
 
+import hydra
 import numpy as np
 import pytest
 
 import flexnet
 from flexnet.data import read_cloud, read_image
-from flexnet.store.building import locate
+from flexnet.store.instantiate import locate
 from flexnet.store.migrations import FORMAT_VERSION
-from flexnet.store.names import STORED_NAMES, stored_name
+from flexnet.store.names import TARGETS, stored_name
 from tests.commands import AWKWARD, FIXTURES, ROOT, last_checkpoint, metrics, run
 
-FORMAT_1, FORMAT_2 = (Path(__file__).parent / name for name in ("v0.1.0", "v0.2.0"))
-RUNS = [FORMAT_1 / "segmentation", FORMAT_1 / "enhancement", FORMAT_2 / "segmentation"]
+RELEASES = FORMAT_1, FORMAT_2, FORMAT_3 = [Path(__file__).parent / f"v0.{n}.0" for n in (1, 2, 3)]
+RUNS = [FORMAT_1 / "enhancement", *(release / "segmentation" for release in RELEASES)]
 pytestmark = pytest.mark.usefixtures("undrawn")
 each_run = pytest.mark.parametrize("stored", RUNS, ids=lambda run: "/".join(run.parts[-2:]))
 # Every `_target_` that a release has put in a checkpoint or in a run's config.
@@ -32,20 +33,23 @@ def uninterrupted(stored):
     return json.loads(stored.with_name("uninterrupted.json").read_text())[stored.name]
 
 
-def test_every_released_name_finds_its_class_and_is_stored_again():
+def test_every_released_name_finds_its_class():
     for package, names in RELEASED_NAMES.items():
         for name in names.split():
             kind = locate("model", f"flexnet.{package}.{name}")
-            assert (kind.__name__, stored_name(kind)) == (name, f"flexnet.{package}.{name}")
+            assert (kind.__name__, stored_name(kind)) == (name, TARGETS[name])
 
 
-def test_the_configs_that_runs_store_name_classes_through_the_table():
+def test_every_name_in_a_config_imports_and_is_in_the_table():
     paths = [path for path in ROOT.glob("configs/**/*.yaml") if path.parent.name != "runtime"]
-    named = {n for path in paths for n in re.findall(r"_target_: (flexnet\S+)", path.read_text())}
-    assert named == set(STORED_NAMES)
+    named = {
+        n for path in paths for n in re.findall(r"_target_: (flexnet[\w.]+)", path.read_text())
+    }
+    assert len(named) > 15 and named <= set(TARGETS.values())
+    assert all(hydra.utils.get_class(target).__name__ == name for name, target in TARGETS.items())
 
 
-@pytest.mark.parametrize("release", [FORMAT_1, FORMAT_2], ids=lambda path: path.name)
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_a_stored_model_labels_as_it_did(release, tmp_path):
     model = flexnet.load(release / "segmentation/checkpoints/last.ckpt", confidence=True)
     model.predict_file(FIXTURES / "labelled.ply", tmp_path / "out.ply")
@@ -54,19 +58,47 @@ def test_a_stored_model_labels_as_it_did(release, tmp_path):
     np.testing.assert_allclose(found.confidence, expected.confidence, atol=1e-3)
 
 
-def test_a_stored_airborne_model_keeps_the_roles_of_its_classes():
-    model = flexnet.load(FORMAT_2 / "airborne.safetensors")
-    roles = [None, "ground", "vegetation by height", None, "low noise", "high noise"]
-    assert [each.role for each in model.spec.classes] == roles
-    cloud, expected = read_cloud(AWKWARD / "control_metres.las"), FORMAT_2 / "airborne_codes.npz"
+@pytest.mark.parametrize(
+    ("model", "stages"),
+    [
+        (FORMAT_2 / "airborne", ["second_look", "vegetation_tiers"]),
+        (FORMAT_3 / "airborne", ["second_look", "surfaces", "vegetation_tiers"]),
+        (FORMAT_3 / "pointnet2", []),
+    ],
+    ids=["v0.2.0", "v0.3.0", "pointnet2"],
+)
+def test_a_stored_model_file_keeps_its_stages_and_its_codes(model, stages):
+    labeller = flexnet.load(f"{model}.safetensors")
+    assert list(labeller.stages) == stages
+    cloud = read_cloud(AWKWARD / "control_metres.las" if stages else FIXTURES / "labelled.ply")
+    expected = np.load(f"{model}_codes.npz")["codes"]
     # Other processors round otherwise, which may turn a near tie.
-    assert np.mean(model(cloud.xyz, **cloud.fields).codes == np.load(expected)["codes"]) > 0.999
+    assert np.mean(labeller(cloud.xyz, **cloud.fields).codes == expected) > 0.999
+    assert len(set(expected)) > 1
+
+
+@pytest.mark.parametrize(
+    ("model", "source", "output", "more"),
+    [
+        ("segmentation/checkpoints/last.ckpt", "labelled.ply", "labelled.ply", "confidence=true"),
+        ("low_light.safetensors", "photo.png", "enhanced.png", "trainer=cpu"),
+    ],
+)
+def test_finished_work_stays_finished(tmp_path, model, source, output, more):
+    folder = shutil.copytree(FORMAT_3, tmp_path / "release")
+    job = f"ckpt={folder / model}", f"input={FIXTURES / source}", f"output={folder / output}", more
+    assert "1 skipped" in run("predict", *job)
+    assert "1 written" in run("predict", *job, "votes=2" if "ply" in source else "strength=0.5")
 
 
 @pytest.mark.parametrize(
     ("release", "model"),
-    [(FORMAT_1, "enhancement/checkpoints/last.ckpt"), (FORMAT_2, "low_light.safetensors")],
-    ids=["v0.1.0", "v0.2.0"],
+    [
+        (FORMAT_1, "enhancement/checkpoints/last.ckpt"),
+        (FORMAT_2, "low_light.safetensors"),
+        (FORMAT_3, "low_light.safetensors"),
+    ],
+    ids=["v0.1.0", "v0.2.0", "v0.3.0"],
 )
 def test_a_stored_model_enhances_as_it_did(release, model):
     found = flexnet.load(release / model)(read_image(FIXTURES / "photo.png").data)
@@ -79,7 +111,9 @@ def test_a_stored_run_resumes_to_the_releases_result(stored, tmp_path):
     printed = run("train", f"resume={folder}")
     assert "Epoch 1/2" not in printed and "Epoch 2/2" in printed
     assert last_checkpoint(folder)["format_version"] == FORMAT_VERSION
-    weights = last_checkpoint(folder)["weights"][expected["weight"]].flatten()[:9]
+    weights = last_checkpoint(folder)["weights"][
+        expected["weight"].replace("classify", "head")
+    ].flatten()[:9]
     # Other processors round otherwise. A lost optimiser state moves these ten times as far.
     tolerance = {"segmentation": 2e-3, "enhancement": 2e-5}[stored.name]
     assert weights.tolist() == pytest.approx(expected["values"], abs=tolerance)

@@ -11,8 +11,8 @@ from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from wandb.proto import wandb_internal_pb2
 
 from flexnet.report import wandb_logger
-from tests.cli.test_runs import FOUR_EPOCHS, stop_in_third_epoch
 from tests.commands import PHOTOS, metrics, run, run_installed
+from tests.interruptions import FOUR_EPOCHS, stop_in_third_epoch
 
 
 def stored_records(path):

@@ -5,6 +5,7 @@ import struct
 import laspy
 import numpy as np
 import pyproj
+import shapely
 
 CORNER = np.array([520_000.0, 5_210_000, 0])
 
@@ -91,3 +92,16 @@ def joined(folder, numbers, field="classification"):
         own = numbers == number
         values[own] = np.asarray(laspy.read(folder / f"{number}.laz")[field])[: own.sum()]
     return values
+
+
+def relief(xy, random):
+    """Hills with slopes of up to about 1 in 2."""
+    ways = random.normal(0, 1 / 30, (2, 5))
+    return 200 + 3 * np.sin(xy @ ways + random.uniform(0, 7, 5)).sum(-1)
+
+
+def outline(random, size=220):
+    angles = np.sort(random.uniform(0, 2 * np.pi, 9) / 3 + np.arange(9) * 2 * np.pi / 9)
+    reaches = size / 2 * random.uniform(0.35, 1, 9)
+    corners = size / 2 + reaches[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+    return max(shapely.get_parts(shapely.Polygon(corners).buffer(0)), key=shapely.area)

@@ -14,7 +14,7 @@ import flexnet
 from flexnet.data import Cloud, read_cloud, write_cloud
 from flexnet.formats.clouds import laz
 from flexnet.survey.blocks import Block
-from flexnet.tasks.segmentation.blockwise import Blockwise
+from flexnet.tasks.segmentation.classifier import Classifier
 from tests.commands import AWKWARD
 from tests.survey.sites import CORNER, joined, parts, village, write_las, write_parts
 
@@ -145,7 +145,7 @@ def blocks_for(xyz, monkeypatch, **settings):
 
     monkeypatch.setattr(Block, "read", noting)
     monkeypatch.setattr(
-        Blockwise, "_classes", lambda _, g, r, c: (np.zeros(len(r), "u1"), np.ones(len(r), "f4"))
+        Classifier, "__call__", lambda _, p, f: (np.zeros(len(p), "u1"), np.ones(len(p), "f4"))
     )
     flexnet.load("airborne", **settings)(xyz, units="m")
     rows = np.concatenate([records["row"][:own] for records, own in found])

@@ -64,9 +64,9 @@ def test_only_what_would_change_is_done_again(project, monkeypatch):
     )
     write_las(project / "in/far.laz", XYZ + [5000, 0, 0])
     with monkeypatch.context() as patch:
-        read, names = tiles.Shelf.read, []
+        read, names = tiles.LoadedTiles.read, []
         patch.setattr(
-            tiles.Shelf,
+            tiles.LoadedTiles,
             "read",
             lambda s, t, *a, **k: names.append(t.path.name) or read(s, t, *a, **k),
         )

@@ -13,7 +13,7 @@ from flexnet.errors import InputError
 from flexnet.survey import make_products
 from tests.commands import FAULTS
 from tests.survey.deliveries import SOUND, delivered, facts, findings, layer, raster
-from tests.survey.sites import CORNER, scatter, village, write_las
+from tests.survey.sites import CORNER, outline, relief, scatter, village, write_las
 
 FAULTS_CORNER = np.array([600_000, 5_700_000, 0])
 
@@ -172,19 +172,6 @@ def test_overlap_points_count_as_what_is_around_them(tmp_path):
     )
     for name in ("dtm", "dsm", "chm"):
         assert np.mean(np.abs(raster(plain, name)[0] - raster(other, name)[0]) > 0.1) < 0.002
-
-
-def relief(xy, random):
-    """Hills with slopes of up to about 1 in 2."""
-    ways = random.normal(0, 1 / 30, (2, 5))
-    return 200 + 3 * np.sin(xy @ ways + random.uniform(0, 7, 5)).sum(-1)
-
-
-def outline(random, size=220):
-    angles = np.sort(random.uniform(0, 2 * np.pi, 9) / 3 + np.arange(9) * 2 * np.pi / 9)
-    reaches = size / 2 * random.uniform(0.35, 1, 9)
-    corners = size / 2 + reaches[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
-    return max(shapely.get_parts(shapely.Polygon(corners).buffer(0)), key=shapely.area)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -12,8 +12,7 @@ import shapely
 from flexnet.errors import InputError
 from flexnet.survey import make_products
 from tests.survey.deliveries import SOUND, facts, findings, layer, raster, write_polygon
-from tests.survey.sites import CORNER, scatter, village, write_las
-from tests.survey.test_terrain import outline, relief
+from tests.survey.sites import CORNER, outline, relief, scatter, village, write_las
 
 FIRST_SEED = int(os.environ.get("FLEXNET_TEST_SEED", 0))
 

@@ -10,7 +10,7 @@ import pytest
 import flexnet
 from flexnet.data import read_cloud, write_cloud
 from flexnet.formats import table as formats
-from flexnet.training.entries import TASKS
+from flexnet.training.task_table import TASKS
 from tests.commands import (
     PHOTOS,
     ROOT,

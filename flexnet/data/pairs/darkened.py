@@ -18,8 +18,9 @@ from ...formats.images.files import read_image, write_image
 from ...formats.images.image import Image, at_depth
 from ...formats.table import format_of
 from .camera import Camera, log_uniform, saturated
-from .finding import Pair
-from .module import ImagePairs, PairSettings
+from .layouts import Pair
+from .module import ImagePairs
+from .settings import PairSettings
 
 _VERSION, _SIDE = 2, 224  # the former is part of the cache key
 # Public domain or CC0, and part of scikit-image.

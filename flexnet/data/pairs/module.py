@@ -2,8 +2,6 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +15,14 @@ from ..._terminal import track
 from ...errors import InputError
 from ...formats.images.color import profile_name, profile_space, same_space
 from ...formats.images.files import read_image
+from ..settings import augmentation_from
 from ..splits import Entry, select
-from ..steps import DataSettings, StepData, at_least, augmentation_from
+from ..steps import StepData
 from .alignment import misalignment
-from .finding import Pair, find_pairs
+from .layouts import Pair, find_pairs
 from .patches import PairPatches, cached_patches
 from .samples import Augmentation, PairSamples, cached_pair, cached_sides, fingerprint, stack
+from .settings import PairSettings
 from .spec import PhotoSpec
 
 _SAME_SCENE = 0.4  # the distance between fingerprints that correlate by 0.92
@@ -38,25 +38,6 @@ def _scenes(paths: list[Path]) -> np.ndarray:
     for row, others in enumerate(alike):
         scenes[np.isin(scenes, scenes[others[others >= 0]])] = scenes[row]
     return scenes
-
-
-@dataclass(frozen=True)
-class PairSettings(DataSettings):
-    """configs/data/image_pairs.yaml explains each."""
-
-    input_folder: str | None = None
-    target_folder: str | None = None
-    color_space: str | None = None
-    sample_size: int = 96
-    thumbnail_size: int = 256
-    augment: Mapping[str, Any] | Augmentation | bool | None = None
-    patches: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        at_least(2, sample_size=self.sample_size, thumbnail_size=self.thumbnail_size)
-        if self.patches and self.sample_size > 256:
-            raise InputError(f"data.sample_size: patches have at most 256, not {self.sample_size}.")
 
 
 class ImagePairs(StepData):
@@ -116,7 +97,7 @@ class ImagePairs(StepData):
             dict(zip(paths, every, strict=True)),
             dict(zip(every, paths, strict=True)),
         )
-        self.spec.aligned_only = self.resumed is None or self.resumed.get("aligned_only", False)
+        self.spec.aligned_only = PhotoSpec(**self.resumed).aligned_only if self.resumed else True
         if self.spec.aligned_only:
             pairs = self._leave_out_misaligned(pairs, path_of)
         self.reduced = paths = self._complete_splits(pairs, [path_of[pair] for pair in pairs])

@@ -11,7 +11,7 @@ from torch.utils.data import Dataset
 from ..._files import atomic
 from ...formats.images.color import in_space
 from ...formats.images.image import as_floats, at_depth
-from .finding import Pair
+from .layouts import Pair
 from .samples import Augmentation, augmented, read_pair, whole_thumbnail
 
 _BAND, _MOST_BANDS = 256, 5  # of a large photo, the cache keeps where such rows and columns cross

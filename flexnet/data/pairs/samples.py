@@ -19,7 +19,7 @@ from ...formats.images.color import in_space
 from ...formats.images.files import read_image
 from ...formats.images.image import Image, as_floats, at_depth
 from ...ops.bilateral import thumbnail
-from .finding import Pair
+from .layouts import Pair
 
 _LAYOUT_VERSION = 1  # part of the cache key
 _CACHED_PIXELS = 400_000

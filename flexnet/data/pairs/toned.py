@@ -55,6 +55,8 @@ def _is_whole(png: Path) -> bool:
 class TonedPhotos(ImagePairs):
     """Writes its pairs to the cache as PNG files, unless `root` names other pairs."""
 
+    demo_of = "image_pairs"
+
     @property
     def folder(self) -> Path:
         if self.settings.root is not None:

@@ -1,7 +1,7 @@
 """A class of points: its name, codes, role and colour. A scan model stores a table of them."""
 
 import colorsys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +15,11 @@ ASPRS_NAMES = {
 }
 
 ASPRS_GROUND, ASPRS_OVERLAP = 2, 12
-# The roles, by which flexnet treats a class in a way of its own.
+# The roles, by which heights, stages and products find the class that they need.
 GROUND = "ground"  # heights are measured from it
 LOW_NOISE, HIGH_NOISE = "low noise", "high noise"  # stray points get them
-VEGETATION_BY_HEIGHT = "vegetation by height"  # in place of code 5, it is written as 3, 4 or 5
-WATER, BUILDING, BRIDGE = "water", "building", "bridge deck"  # whose surfaces are checked
+VEGETATION_BY_HEIGHT = "vegetation by height"
+WATER, BUILDING, BRIDGE = "water", "building", "bridge deck"
 
 _PALETTE = "f28e2b b07aa1 76b7b2 edc948 ff9da7 17becf 6b4fbb 8c6d31 bcbd22".split()  # noqa: SIM905
 _BY_NAME = {"ground": "c2a878", "vegetation": "59a14f", "building": "4e79a7", "facade": "4e79a7"}
@@ -52,24 +52,20 @@ def usual_colors(names: Sequence[str]) -> list[str]:
 def class_table(
     codes: Codes,
     output_codes: Sequence[int] | None = None,
-    by_height: bool = False,
-    checked: bool = False,
+    given_roles: Mapping[str, str | None] | None = None,
     two_is_ground: bool = True,
 ) -> list[PointClass]:
     """Gives new classes their roles and colours.
 
     Ground is the class of that name; or else, if `two_is_ground`, that of code 2.
-    With `by_height`, as in the ready model, vegetation is written by its height above the ground.
-    With `checked`, the surfaces of ground, water, roofs and bridges are checked after the network.
+    `given_roles` adds others, by the name of their class.
     """
     written = dict(zip(codes, output_codes or [each[0] for each in codes.values()], strict=True))
     grounds = [name for name in codes if name.lower() == GROUND]
     grounds += [name for name in codes if two_is_ground and written[name] == ASPRS_GROUND]
-    roles = dict.fromkeys(grounds[:1], GROUND) | {LOW_NOISE: LOW_NOISE, HIGH_NOISE: HIGH_NOISE}
-    if by_height:
-        roles["vegetation"] = VEGETATION_BY_HEIGHT
-    if checked:
-        roles |= {WATER: WATER, BUILDING: BUILDING, BRIDGE: BRIDGE}
+    roles: dict[str, str] = dict.fromkeys(grounds[:1], GROUND)
+    roles |= {LOW_NOISE: LOW_NOISE, HIGH_NOISE: HIGH_NOISE}
+    roles |= {name: role for name, role in (given_roles or {}).items() if role}
     return [
         PointClass(name, codes[name], written[name], roles.get(name), color)
         for name, color in zip(codes, usual_colors(list(codes)), strict=True)

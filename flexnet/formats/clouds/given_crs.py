@@ -7,6 +7,7 @@ from typing import Any
 
 from ...errors import InputError
 from .base import CloudFile
+from .coordinates import UnitsSetting, check_units, checked_axis
 from .units import as_wkt1, crs_name, plane_of, units_of_wkt
 
 CrsSetting = str | int | None
@@ -87,3 +88,10 @@ def with_crs(file: CloudFile, setting: CrsSetting) -> CloudFile:
         )
     file.crs, file.has_given_crs, file.has_crs_beside = given, True, False
     return file
+
+
+def check_coordinate_settings(crs: CrsSetting, units: UnitsSetting, up_axis: str | None) -> None:
+    if crs is not None:
+        wkt_of_setting(crs)
+    check_units(units)
+    checked_axis(up_axis or "z")

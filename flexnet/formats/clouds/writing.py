@@ -1,6 +1,6 @@
 """Writing point clouds: labelled copies of a file, and new files."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..sidecars import PROJECTION, sidecar_contents, write_sidecars
 from ..table import by_suffix, handler_for
 from .base import CloudFile, writes_new
 from .chunks import AXES, Columns, rows_of
-from .fields import COLORS, input_fields
+from .fields import COLORS, find, input_fields
 from .new_cloud import NewCloud
 from .reading import Cloud
 from .units import Units, as_wkt1, wkt_of_units
@@ -43,27 +43,37 @@ def _output_format(source: CloudFile, path: Path) -> type[CloudFile]:
     return type(source) if source.is_copied_to(path) else _writer(path)
 
 
-def check_labelling(
-    source: CloudFile, path: Path, codes: list[int], confidence: bool = False
-) -> None:
-    """Raise now what `write_labelled` would raise after all the work."""
-    refuse_overwrite(source.path, path)
-    kind = _output_format(source, path)
-    if (
-        confidence
-        and kind.traits.confidence_field in source.fields
-        and not source.is_ours(source.traits.confidence_field)
-    ):
-        raise InputError(
-            f"{source.path} has a {kind.traits.confidence_field} field of its own. Rename it, or "
-            "pass confidence=false."
-        )
+def _check_copyable(source: CloudFile, path: Path, codes: list[int]) -> None:
     if source.is_copied_to(path):
         source.check_copy(codes)
         return
-    kind.check_new(path, codes)
+    _writer(path).check_new(path, codes)
     if source.traits.has_faces:
         raise InputError(f"{path} cannot hold the faces of {source.path}. Write a .ply file.")
+
+
+def check_adding(source: CloudFile, path: Path, names: Sequence[str]) -> None:
+    """Raise now what `write_with_fields` would raise after all the work."""
+    refuse_overwrite(source.path, path)
+    if taken := [name for name in names if find(source.fields, name)]:
+        raise InputError(
+            f"{source.path} already has a field {taken[0]}, which the model's would replace. "
+            "Predict from a scan without it, or rename it."
+        )
+    _check_copyable(source, path, [0])
+
+
+def check_labelling(
+    source: CloudFile, path: Path, codes: list[int], confidence: bool = False
+) -> None:
+    """The same for `write_labelled`."""
+    refuse_overwrite(source.path, path)
+    name = _output_format(source, path).traits.confidence_field
+    if confidence and name in source.fields and not source.is_ours(source.traits.confidence_field):
+        raise InputError(
+            f"{source.path} has a {name} field of its own. Rename it, or pass confidence=false."
+        )
+    _check_copyable(source, path, codes)
 
 
 def _crs_to_carry(source: CloudFile) -> str | None:
@@ -84,18 +94,26 @@ def write_labelled(
     more: Mapping[str, np.ndarray | None] | None = None,
     check: Callable[[], None] = lambda: None,
 ) -> None:
-    """Copy `source` to `path`, adding each point's class code, confidence and `more` fields.
+    """Copy `source` to `path`, adding each point's class code, confidence and `more` fields."""
+    traits = _output_format(source, path).traits
+    fields = {traits.prediction_field: codes, traits.confidence_field: confidence, **(more or {})}
+    added = {name: values for name, values in fields.items() if values is not None}
+    own = source.traits.prediction_field, source.traits.confidence_field
+    write_with_fields(source, path, added, check, set(filter(source.is_ours, own)))
+
+
+def write_with_fields(
+    source: CloudFile,
+    path: Path,
+    added: Columns,
+    check: Callable[[], None],
+    outdated: Collection[str] = (),
+) -> None:
+    """Copy `source` to `path` with the `added` fields. A new file lacks the `outdated` ones.
 
     `check` may raise, to keep the complete copy from taking its place.
     """
     kind = _output_format(source, path)
-    added = {kind.traits.prediction_field: codes}
-    if confidence is not None:
-        added[kind.traits.confidence_field] = confidence
-    added |= {name: values for name, values in (more or {}).items() if values is not None}
-
-    own = source.traits.prediction_field, source.traits.confidence_field
-    outdated = set(filter(source.is_ours, own))
 
     def chunks() -> Iterator[Columns]:
         first = 0

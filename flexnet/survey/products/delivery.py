@@ -20,8 +20,8 @@ from ...errors import InputError, suggestion
 from ...formats.clouds.reading import clouds_among
 from ...formats.sidecars import sidecar_contents
 from ...formats.table import by_suffix
+from ..manifest import Shortfall, shortfall_in, unread_among
 from ..places import check_one_crs
-from ..roster import Shortfall, shortfall_in, unread_among
 from .control import read_control
 from .grid import TileCache
 from .legend import Legend

@@ -20,12 +20,12 @@ from ...formats.clouds.coordinates import CoordinateSystem, checked_axis, seems_
 from ...formats.clouds.given_crs import with_crs
 from ...formats.clouds.reading import delivered_field, open_cloud
 from ...formats.clouds.units import stretch_at
-from ..engine import Foreman, Survey, SurveySettings, readers_for
+from ..engine import FailurePolicy, Survey, SurveySettings, readers_for
 from ..envelopes import doubt_of_metres
 from ..places import crs_numbers
 from ..records import Reading
 from ..regions import Region
-from ..tiles import Shelf, Tile
+from ..tiles import LoadedTiles, Tile
 from . import legend
 from .frame import SQUARE, VOXEL
 from .legend import Legend
@@ -97,7 +97,7 @@ class Reader:
     def survey(self, paths: Sequence[Path], is_one_place: bool, scratch: Path) -> Survey:
         settings = self.settings
         memory = _SHELF_SHARE * settings.memory_gb * 1e9
-        shelf = Shelf(self.open, self.label_of, memory, scratch, False)
+        loaded = LoadedTiles(self.open, self.label_of, memory, scratch, False)
         surveying = SurveySettings(
             Reading(VOXEL, INPUTS, fixed_grid=True),
             self.system_of,
@@ -107,7 +107,7 @@ class Reader:
             True if is_one_place else None,
         )
         readers = readers_for(thread_limit(), settings.memory_gb)
-        return Survey(paths, paths, surveying, shelf, Foreman(readers))
+        return Survey(paths, paths, surveying, loaded, FailurePolicy(readers))
 
 
 def check_classified(survey: Survey, meaning: Legend, source: Path) -> None:

@@ -1,4 +1,4 @@
-"""The settings of a delivery."""
+"""The settings of a delivery. --help reads this file, so it imports no library."""
 
 import math
 import re
@@ -7,8 +7,6 @@ from dataclasses import dataclass, fields
 
 from ..._files import PathLike
 from ...errors import InputError, suggestion
-from ...formats.clouds.coordinates import UnitsSetting, check_units, checked_axis, named_units
-from ...formats.clouds.given_crs import CrsSetting, wkt_of_setting
 
 # Each product, and its files.
 PRODUCTS = {
@@ -24,6 +22,8 @@ _LENGTHS = "contours", "max_rmse", "max_rmse_vegetated", "control_accuracy", "ma
 
 def in_metres(length: Length, key: str, survey_unit: float = 1.0) -> float | None:
     """Of a number of metres, or of a text such as 2ft. Feet are the survey's own kind."""
+    from ...formats.clouds.coordinates import named_units
+
     if length is None:
         return None
     typed = re.fullmatch(r"\s*([\d.]+(?:e-?\d+)?)\s*(m|cm|ft|us-ft)?\s*", str(length).lower())
@@ -45,8 +45,8 @@ class DeliverySettings:
     A length is in metres, or has a unit, as in "2ft".
 
     Attributes:
-        resolution: the side of a raster's cell. By default, a round figure in the survey's own
-            unit that suits its density.
+        resolution: the side of a raster's cell, in metres or as in 2ft. By default, a round
+            figure in the survey's own unit that suits its density.
         contours: their interval. By default 1 m, or 2 ft for heights in feet.
         control: a CSV file of check points: id, x, y, z and optionally cover.
         only: some of "dtm", "dsm", "chm", "features" and "report". By default, all.
@@ -93,28 +93,27 @@ class ProductSettings(DeliverySettings):
         memory_gb: about what the job may use.
     """
 
-    crs: CrsSetting = None
-    units: UnitsSetting = None
+    crs: str | int | None = None
+    units: str | Sequence[str] | None = None
     up_axis: str | None = None
     columns: Sequence[str] | None = None
     memory_gb: float = 2.0
 
     def __post_init__(self) -> None:
+        from ...formats.clouds.given_crs import check_coordinate_settings
+
         for name in _LENGTHS:
             self.metres(name)
         if self.metres("resolution") > 30:
             raise InputError(f"resolution: expected at most 30 m, got {self.resolution}.")
-        for name in set(self.products) - PRODUCTS.keys():
-            raise InputError(f"only={name} is no product. {suggestion(name, PRODUCTS)}")
+        if unknown := [name for name in self.products if name not in PRODUCTS]:
+            raise InputError(f"only={unknown[0]} is no product. {suggestion(unknown[0], PRODUCTS)}")
         for name in ("memory_gb", "min_density"):
             value = getattr(self, name)
             is_unset = value is None and name == "min_density"
             if not (is_unset or (isinstance(value, int | float) and value > 0)):
                 raise InputError(f"{name}: expected a number above 0, got {value}.")
-        if self.crs is not None:
-            wkt_of_setting(self.crs)
-        check_units(self.units)
-        checked_axis(self.up_axis or "z")
+        check_coordinate_settings(self.crs, self.units, self.up_axis)
 
     @property
     def products(self) -> list[str]:

@@ -22,7 +22,7 @@ from ...formats.images.image import Image
 from ...formats.table import by_suffix, format_of
 from .fades import dimming, level_of, through_fade
 from .settings import PhotoSettings
-from .steadying import Steadying
+from .temporal_smoothing import TemporalSmoother
 
 _one_clip_at_a_time = threading.Lock()  # an encoder uses every core
 
@@ -31,7 +31,7 @@ def edit_video(
     source: Path,
     target: Path,
     enhance: Callable[[Image], None],
-    steadying: Steadying,
+    smoother: TemporalSmoother,
     settings: PhotoSettings,
     is_slow: bool,
 ) -> int:
@@ -54,8 +54,8 @@ def edit_video(
         dims = dimming(map(level_of, transcoder.pictures() if settings.smoothing else ()))
 
         def edit(frame: Any, pixels: np.ndarray) -> None:
-            steadying.elapsed, steadying.turns = frame.elapsed, frame.turns
-            steadying.fade_to(dim := dims[frame.number] if frame.number < len(dims) else 1)
+            smoother.elapsed, smoother.turns = frame.elapsed, frame.turns
+            smoother.fade_to(dim := dims[frame.number] if frame.number < len(dims) else 1)
             through_fade(image := Image(pixels, icc_profile=frame.profile), dim, enhance)
             assert image.data is pixels
             advance()
@@ -104,8 +104,8 @@ class FrameSequence:
         return {"frames": self.digests[job.source.parent]} if job.source in self.places else {}
 
     def _enhance(self, place: int, image: Image) -> None:
-        self.steadied.steadying.fade_to(self.dims[place])
-        through_fade(image, self.dims[place], self.steadied.enhance)
+        self.with_smoother.smoother.fade_to(self.dims[place])
+        through_fade(image, self.dims[place], self.with_smoother.enhance)
 
     def do(self, job: Job) -> None:
         if job.source not in self.places:  # a video
@@ -113,11 +113,11 @@ class FrameSequence:
             return
         shot, place = self.shots[job.source.parent], self.places[job.source]
         if job.source.parent != self.folder:
-            self.folder, self.steadied, self.seen = job.source.parent, self.new_clip(), 0
-            is_smoothed = self.steadied.settings.smoothing
+            self.folder, self.with_smoother, self.seen = job.source.parent, self.new_clip(), 0
+            is_smoothed = self.with_smoother.settings.smoothing
             self.dims = dimming(map(_level_of_file, shot)) if is_smoothed else np.ones(len(shot))
         missed, self.seen = range(self.seen, place), place + 1
         for earlier in missed:
             with contextlib.suppress(InputError, OSError):
                 self._enhance(earlier, read_image(shot[earlier]))
-        self.steadied.edit_photo(*job, functools.partial(self._enhance, place))
+        self.with_smoother.edit_photo(*job, functools.partial(self._enhance, place))

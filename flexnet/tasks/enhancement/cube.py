@@ -18,7 +18,7 @@ from ...formats.table import format_of
 from ...models.protocols import Plan
 from ...store.checkpoint import Checkpoint
 from .enhancer import PhotoEnhancer
-from .steadying import Steadying
+from .temporal_smoothing import TemporalSmoother
 
 _FIT_PIXELS, _BLOCK = 200_000, 6
 _STIFFNESS, _PULL = 0.5, 0.02  # of the corrections: towards their neighbours', and towards 0
@@ -26,7 +26,7 @@ _STIFFNESS, _PULL = 0.5, 0.02  # of the corrections: towards their neighbours', 
 log = logging.getLogger(__name__)
 
 
-class _Held(Steadying):
+class _Held(TemporalSmoother):
     """Gives a second picture what the first got, averaged over its area."""
 
     def __init__(self) -> None:
@@ -90,7 +90,7 @@ def nearest_lut(enhancer: PhotoEnhancer, frame: Image, size: int) -> tuple[Tenso
 
     Colours that the frame lacks get what the model would do to them there, on average.
     """
-    enhancer = enhancer.steadied(_Held())
+    enhancer = enhancer.with_smoother(_Held())
     wanted = _enhanced(enhancer, frame.data, frame.icc_profile).view(-1, 3)
     levels = np.linspace(0, 65535, size).round().astype(np.uint16)
     lattice = np.stack(np.meshgrid(levels, levels, levels, indexing="ij")[::-1], axis=3)

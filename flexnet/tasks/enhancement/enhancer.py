@@ -17,7 +17,7 @@ from ..._files import PathLike, existing_file, refuse_overwrite, user_path, watc
 from ..._quiet import quiet
 from ...batch.runner import Runner, Summary
 from ...batch.worklist import FileRules
-from ...data.pairs.finding import Pair
+from ...data.pairs.layouts import Pair
 from ...data.pairs.spec import PhotoSpec
 from ...errors import InputError, refuse_loss
 from ...formats.images import color
@@ -25,13 +25,13 @@ from ...formats.images.files import check_writable, losses, read_image, without_
 from ...formats.images.image import COLOR_CHUNKS, Image, at_depth
 from ...formats.sidecars import sidecar_contents
 from ...formats.table import by_suffix, format_of
+from ...inference.predictor import Predictor
 from ...models.protocols import Fused, Plan, Planned
 from ...models.thumbnails import thumbnail_of, thumbnail_of_integers
-from ..predictor import Predictor
 from .clips import FrameSequence, edit_video
 from .light import Light
 from .settings import PhotoSettings
-from .steadying import Steadying
+from .temporal_smoothing import TemporalSmoother
 
 _SHAPES = "a NumPy array (H, W, 3) of uint8, uint16 or floats, or a float tensor (B, 3, H, W)"
 
@@ -64,13 +64,12 @@ def _output_name(source: Path) -> str:
     return f"{source.name if rivals > 1 else source.stem}.tif"
 
 
-class PhotoEnhancer(Predictor):
+class PhotoEnhancer(Predictor[PhotoSpec, PhotoSettings]):
     """Enhances photos and video of any size. `flexnet.load` gives one for a photo model."""
 
     task, spec_type, file_kind = "enhancement", PhotoSpec, "image"
-    settings: PhotoSettings
     settings_type = PhotoSettings
-    steadying: Steadying | None = None  # of a copy that works on one clip
+    smoother: TemporalSmoother | None = None  # of a copy that works on one clip
     visible: np.ndarray | None = None  # (H, W), of a copy that works on one photo with gaps
 
     def changed(self, **settings: Any) -> "PhotoEnhancer":
@@ -79,12 +78,12 @@ class PhotoEnhancer(Predictor):
         other.settings = replace(self.settings, **settings)
         return other
 
-    def steadied(self, steadying: Steadying) -> "PhotoEnhancer":
+    def with_smoother(self, smoother: TemporalSmoother) -> "PhotoEnhancer":
         """A copy for the frames of one clip."""
-        if steadying.seconds and not isinstance(self.model, Planned):
+        if smoother.seconds and not isinstance(self.model, Planned):
             log.warning(f"{type(self.model).__name__} has no grids to smooth, and may flicker.")
         other = self.changed()
-        other.steadying = steadying
+        other.smoother = smoother
         return other
 
     @functools.cached_property
@@ -104,26 +103,26 @@ class PhotoEnhancer(Predictor):
     def _plan(self, network: Any, thumbnail_at: Callable[[int], Tensor]) -> dict[str, Plan]:
         """As a keyword argument. None where the model's own will do."""
         is_told = self.takes_brightness and self.settings.brightness is not None
-        if not (is_told or self.steadying):
+        if not (is_told or self.smoother):
             return {}
         thumbnail = thumbnail_at(getattr(network, "thumbnail_size", 32))
-        if self.steadying:
-            self.steadying.look_at(thumbnail)
+        if self.smoother:
+            self.smoother.look_at(thumbnail)
         if not isinstance(network, Planned):
             return {}
         brightness: Any = self.settings.brightness if is_told else 0
         wanted = thumbnail.new_full(thumbnail.shape[:1], brightness)
         planner = functools.partial(network.plan, brightness=wanted)
-        steadying = self.steadying
-        return {"plan": steadying.plan(planner, thumbnail) if steadying else planner(thumbnail)}
+        smoother = self.smoother
+        return {"plan": smoother.plan(planner, thumbnail) if smoother else planner(thumbnail)}
 
     def _stops(self, light: Light, result: Tensor) -> float:
         if self.settings.brightness is None:
             return self.settings.exposure
         if self.visible is not None:
             result = torch.from_numpy(result.numpy()[self.visible][None])
-        stops = light.stops_to(float(self.settings.brightness), result, warn=not self.steadying)
-        return self.steadying.stops(stops) if self.steadying else stops
+        stops = light.stops_to(float(self.settings.brightness), result, warn=not self.smoother)
+        return self.smoother.stops(stops) if self.smoother else stops
 
     def _rendered(self, before: Tensor) -> Tensor:
         with self.network() as network:
@@ -255,9 +254,9 @@ class PhotoEnhancer(Predictor):
         source, target, settings = existing_file(source), user_path(target), self.settings
         refuse_overwrite(source, target)
         if format_of("video", source):
-            steadying = Steadying(settings.smoothing)
-            enhance = self.steadied(steadying).enhance
-            return edit_video(source, target, enhance, steadying, settings, self.takes_brightness)
+            smoother = TemporalSmoother(settings.smoothing)
+            enhance = self.with_smoother(smoother).enhance
+            return edit_video(source, target, enhance, smoother, settings, self.takes_brightness)
         self.edit_photo(source, target, self.enhance)
         return 1
 
@@ -277,5 +276,7 @@ class PhotoEnhancer(Predictor):
     def _run(self, runner: Runner) -> Summary:
         if not self.settings.sequence:
             return runner.run(lambda job: self.predict_file(*job), self.settings.workers)
-        frames = FrameSequence(runner, lambda: self.steadied(Steadying(self.settings.smoothing)))
+        frames = FrameSequence(
+            runner, lambda: self.with_smoother(TemporalSmoother(self.settings.smoothing))
+        )
         return runner.run(frames.do, context_of=frames.context_of)

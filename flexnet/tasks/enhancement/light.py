@@ -2,33 +2,15 @@
 
 import logging
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from ...errors import InputError
 from ...formats.images import color
 
 _SAMPLE_PIXELS, _MOST_STOPS, _TOP = 40_000, 16, 65535
 
 log = logging.getLogger(__name__)
-
-
-def check_light(brightness: Any, exposure: Any) -> None:
-    def is_number(value: Any) -> bool:
-        is_single = not getattr(value, "shape", ())
-        return is_single and hasattr(value, "__float__") and not isinstance(value, bool)
-
-    is_mean = is_number(brightness) and 0 < brightness < 1
-    if not (is_mean or brightness is None or str(brightness) == "target"):
-        raise InputError(
-            f"brightness: expected a mean value between 0 and 1, such as 0.45, got {brightness!r}."
-        )
-    if not (is_number(exposure) and abs(exposure) <= 10):
-        raise InputError(f"exposure: expected stops from -10 to 10, got {exposure!r}.")
-    if brightness is not None and exposure:
-        raise InputError("brightness and exposure both say how bright a result is. Pass one.")
 
 
 def _sample(pixels: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from ..._terminal import track
-from ...data.pairs.finding import Pair
+from ...data.pairs.layouts import Pair
 from ...data.pairs.samples import read_pair
 from ...formats.images.color import in_space
 from ...formats.images.image import as_floats, bands

@@ -1,1 +1,1 @@
-"""Labelling the points of scans."""
+"""Semantic segmentation: a class for each point."""

@@ -5,8 +5,9 @@ import copy
 import torch
 from torch import Tensor, nn
 
-from ...data.scans.labels import IGNORED
+from ...data.clouds.labels import IGNORED
 from ...models.protocols import Foldable
+from ..points import run_on
 
 
 def lovasz_loss(probabilities: Tensor, labels: Tensor) -> Tensor:
@@ -43,7 +44,7 @@ def cross_entropy(
     return (surprise * weights).sum() / weights.sum().clamp(min=1e-6)
 
 
-# Held to a surer form of its own answers, the network settles doubtful points as the patches do.
+# Trained towards sharpened predictions, the network settles doubtful points as the patches do.
 _SHARPENING = 2.0
 _HOLD_ELSEWHERE, _HOLD_ON_SITE = 2.0, 0.5
 _DOUBT_OF_NEW = 0.05  # with none, a new class spreads to whatever else nobody painted
@@ -52,7 +53,7 @@ _DOUBT_OF_NEW = 0.05  # with none, a new class spreads to whatever else nobody p
 class Teacher(nn.Module):
     """A frozen copy of a network that is being adapted, which knows the `known` (classes).
 
-    Where nobody painted, the network is held to its answers, so that it forgets no class.
+    Where nobody painted, the network is trained to repeat its predictions, against forgetting.
     """
 
     known: Tensor
@@ -67,7 +68,7 @@ class Teacher(nn.Module):
         with torch.no_grad():
             network = self.network.eval()
             network = network.folded() if isinstance(network, Foldable) else network
-            logits = network(batch["points"], batch["features"], batch["offsets"]).float()
+            logits = run_on(network, batch).float()
             own = (_SHARPENING * logits.T).masked_fill(~self.known[:, None], -1e4).log_softmax(0)
         unlabelled = batch["labels"] == IGNORED
         weights = unlabelled.float()

@@ -11,16 +11,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ...data.scans.adapting import matching_classes
-from ...data.scans.labels import IGNORED
-from ...data.scans.scene import Scene
-from ...data.scans.spec import ScanSpec
+from ...data.clouds.labels import IGNORED
+from ...data.clouds.scene import Scene
+from ...data.clouds.spec import ScanSpec
+from ...errors import InputError
+from ...models import Backbone
 from ...report.evaluation import Evaluation
 from ...store.checkpoint import Checkpoint
-from ...training.optimizing import TaskSettings
-from ...training.task import Task
+from ...training.initial_weights import Weights
+from ...training.task_table import resolved
+from ..points import PointTask, PointTaskSettings
+from .class_matching import class_axes, matching_classes, with_matched_classes
 from .losses import Teacher, cross_entropy, lovasz_loss
-from .scores import score_scans
 
 _LOVASZ_POINTS = 8192  # a sample, since sorting every point would cost more than the network
 
@@ -28,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class SegmentationSettings(TaskSettings):
+class SegmentationSettings(PointTaskSettings):
     """configs/task/segmentation.yaml explains each."""
 
     class_balance: float = 0.3
@@ -38,15 +40,13 @@ class SegmentationSettings(TaskSettings):
     loss: Callable[[Tensor, Tensor], Tensor] | None = None
 
 
-class Segmentation(Task):
+class Segmentation(PointTask[SegmentationSettings]):
     """Trains a network that labels points. It takes what `Task` does.
 
-    A batch has packed "points" (N, 3), "features" (N, C), "labels" (N) and "offsets" (B + 1).
     `loss(logits, labels)` replaces the default loss. It gets only the points of one known class.
     """
 
     name = "segmentation"
-    settings: SegmentationSettings
     settings_type = SegmentationSettings
 
     def __init__(self, **settings: Any) -> None:
@@ -54,9 +54,14 @@ class Segmentation(Task):
         self.criterion = self.settings.loss  # an attribute, so that its own weights are trained
         self.teacher: Teacher | None = None
 
+    def fit_to_data(self) -> None:
+        if self.data.spec.targets or not self.data.spec.classes:
+            raise InputError("Segmentation learns classes, and no data.targets. Leave that out.")
+        super().fit_to_data()
+
     def start_from(self, checkpoint: Checkpoint) -> list[str]:
         fresh = super().start_from(checkpoint)
-        if self.data.is_partly_labelled:
+        if self.data.spec.is_partly_labelled:
             earlier = ScanSpec(**checkpoint.preprocessing).class_names
             known = [name in earlier for name in self.data.spec.class_names]
             self.teacher = Teacher(self.average, torch.tensor(known))
@@ -79,15 +84,8 @@ class Segmentation(Task):
         shares = self.data.class_counts / self.data.class_counts.sum()
         return torch.from_numpy(np.maximum(shares, 1e-3) ** -self.settings.class_balance).float()
 
-    def batch_items(self, batch: dict[str, Tensor]) -> tuple[str, int]:
-        return "points", len(batch["points"])
-
-    def forward(self, batch: dict[str, Tensor]) -> Tensor:
-        """The averaged network's logits (N, classes)."""
-        return self.average(batch["points"], batch["features"], batch["offsets"])
-
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
-        logits = self.model(batch["points"], batch["features"], batch["offsets"]).float()
+        logits = self.outputs(batch)
         labels = batch["labels"]
         if self.criterion is not None:
             known = labels != IGNORED
@@ -112,23 +110,30 @@ class Segmentation(Task):
         )
 
     def evaluate(self, items: list[Scene], final: bool) -> Evaluation:
-        return score_scans(self.predictor(), items, None if final else self.settings.val_points)
+        most_points = None if final else self.settings.val_points
+        return resolved(self.entry.score)(self.predictor(), items, most_points)
 
-    def _adapted(self, checkpoint: Checkpoint) -> dict[str, Tensor]:
+    def _adapted(self, weights: Weights, checkpoint: Checkpoint) -> Weights:
         """A class keeps the output weights of the checkpoint's class that it matches."""
-        weights, own = dict(checkpoint.weights), self.model.state_dict()
-        earlier = ScanSpec(**checkpoint.preprocessing)
-        rows = matching_classes(self.data.spec.codes, earlier.codes)
-        for key in {"classify.weight", "classify.bias"} & set(weights) & set(own):
-            if weights[key].shape[1:] == own[key].shape[1:]:
-                old, weights[key] = weights[key], own[key].clone()
-                for row, matches in enumerate(rows):
-                    weights[key][row] = old[matches].mean(0) if matches else own[key][row]
-        known = earlier.in_channels
-        if added := self.data.spec.in_channels - known:  # further inputs start without effect
-            for key in {"enter.0.linear.weight", "point_head.weight"} & set(weights):
-                old = weights[key]
-                weights[key] = torch.cat(
-                    [old[:, :known], old.new_zeros(len(old), added), old[:, known:]], 1
-                )
-        return weights
+        weights = super()._adapted(weights, checkpoint)
+        if checkpoint.task != self.name:
+            return weights
+        earlier = ScanSpec(**checkpoint.preprocessing).codes
+        matches = matching_classes(self.data.spec.codes, earlier)
+        if matches == [[row] for row in range(len(earlier))]:
+            return weights
+        if isinstance(self.model, Backbone):
+            axes = {"head.weight": 0, "head.bias": 0}
+        else:
+            axes = class_axes(self.model, self._try_out)
+        if not axes and len(matches) == len(earlier):
+            raise InputError(
+                f"init: the classes differ from those of {checkpoint.path}, and no layer of "
+                f"{type(self.model).__name__} has a row for each. Keep their order: {[*earlier]}."
+            )
+        own = self.model.state_dict()
+        return weights | {
+            name: with_matched_classes(own[name], weights[name], axis, matches)
+            for name, axis in axes.items()
+            if name in weights and weights[name].dim() == own[name].dim()
+        }

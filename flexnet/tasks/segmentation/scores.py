@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._terminal import progress_bar
-from ...data.scans.labels import IGNORED
-from ...data.scans.scene import Scene, unscored_codes
-from ...data.scans.spec import ScanSpec
+from ...data.clouds.labels import IGNORED
+from ...data.clouds.scene import Scene, unscored_codes
+from ...data.clouds.spec import ScanSpec
 from ...errors import InputError
+from ...inference.blocks import Area, BlockPoints
+from ...report.clouds import ScanExample
 from ...report.evaluation import Evaluation, worst
 from ...survey.blocks import Block
 from ...training import ranks
-from .labeller import ScanLabeller, ground_of
-from .pictures import ScanExample
+from .labeller import ScanLabeller
 
 _EXAMPLE_POINTS = 120_000
 
@@ -57,15 +58,20 @@ def summary(confusion: np.ndarray, parts: Sequence[int] | None = None) -> dict[s
 def _score_scene(
     labeller: ScanLabeller, scene: Scene, blocks: list[Block], advance: Any
 ) -> tuple[_Scored, ScanExample | None]:
-    labels, classes = scene.labels or labeller.spec.label_map, len(labeller.spec.classes)
+    classes, area = len(labeller.spec.classes), Area.of(scene, {})
     confusion, samples = np.zeros((classes, classes), np.int64), []
+
+    def compare(block: BlockPoints) -> tuple[np.ndarray, list[np.ndarray]]:
+        records, prediction = block.records[: block.own], labeller.classify(block)[0][: block.own]
+        truth = scene.labels.truth(scene.codes(records), prediction)
+        step = 1 + block.own * len(blocks) // _EXAMPLE_POINTS
+        sample = [each[::step].copy() for each in (records["xyz"], truth, prediction)]
+        return confusion_matrix(truth, prediction, classes), sample
+
     for block in blocks:
-        for records, own, found, _ in labeller.blockwise.classify(ground_of(scene), block, False):
-            records, prediction = records[:own], found[:own]
-            truth = labels.truth(scene.codes(records), prediction)
-            confusion += confusion_matrix(truth, prediction, classes)
-            step = 1 + own * len(blocks) // _EXAMPLE_POINTS
-            samples.append([each[::step].copy() for each in (records["xyz"], truth, prediction)])
+        for counts, sample in labeller.blocks.map_blocks(compare, area, [block]):
+            confusion += counts
+            samples.append(sample)
         advance()
     parts = labeller.spec.categories[scene.category]["classes"] if scene.category else None
     score = summary(confusion, parts)["miou"] if confusion.any() else None
@@ -119,9 +125,7 @@ def score_scans(
         own_points = most_points // 4 if skip > 1 else None
         scenes, skip = scenes[::skip], math.ceil(skip * len(scenes[::skip]) / len(scenes))
     own = ranks.own_share(scenes)
-    work = [
-        (scene, labeller.blockwise.blocks_of(ground_of(scene), own_points)[::skip]) for scene in own
-    ]
+    work = [(each, labeller.blocks.plan(Area.of(each, {}), own_points)[::skip]) for each in own]
     scored, examples = [], list[ScanExample]()
     with progress_bar("Scoring blocks", sum(len(blocks) for _, blocks in work)) as advance:
         for scene, blocks in work:
@@ -131,6 +135,8 @@ def score_scans(
     scored = sorted(ranks.gathered(scored), key=lambda each: each.name)
     evaluation = _evaluation(labeller.spec, scored, worst(ranks.gathered(examples)))
     evaluation.protocol = {"resolution": "every original point", "votes": labeller.settings.votes}
-    if codes := unscored_codes([scene for scene in scenes if scene.labels]):
+    if labeller.settings.stages is not None:
+        evaluation.protocol["stages"] = ", ".join(labeller.stages) or "none"
+    if codes := unscored_codes(scenes):
         evaluation.protocol["ignored_codes"] = ", ".join(map(str, codes))
     return evaluation

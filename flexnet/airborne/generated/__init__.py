@@ -1,0 +1,1 @@
+"""Generated land, and the scanner that surveys it."""

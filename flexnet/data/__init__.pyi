@@ -1,0 +1,16 @@
+from . import transforms as transforms
+from .clouds.layouts import S3DIS as S3DIS
+from .clouds.layouts import ShapeNetPart as ShapeNetPart
+from .clouds.module import CloudData as CloudData
+from .clouds.streets import StreetScenes as StreetScenes
+from .files import Cloud as Cloud
+from .files import Image as Image
+from .files import read_cloud as read_cloud
+from .files import read_image as read_image
+from .files import write_cloud as write_cloud
+from .files import write_image as write_image
+from .pairs.darkened import DarkenedPhotos as DarkenedPhotos
+from .pairs.layouts import Pair as Pair
+from .pairs.module import ImagePairs as ImagePairs
+from .pairs.toned import TonedPhotos as TonedPhotos
+from .steps import StepData as StepData

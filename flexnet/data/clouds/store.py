@@ -1,0 +1,132 @@
+"""The store of a labelled scan. It is on disk, and tallies the codes of each span."""
+
+import functools
+import json
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ... import ops
+from ..._files import write_json
+from ...formats.clouds.base import CloudFile
+from ...formats.clouds.coordinates import CoordinateSystem
+from ...survey.records import PointReader, points_of, record_type, take_records
+from ...survey.store import CELL_VOXELS, Sorter, Store, stable_order, stretches_of
+from .spec import ScanSpec
+
+_TALLY = np.dtype([("span", "i4"), ("code", "i4"), ("count", "i4")])
+
+
+@functools.lru_cache(maxsize=128)
+def _table(path: Path) -> np.ndarray:
+    return np.load(path)
+
+
+class LabelledStore(Store):
+    """A span's first `thinned` points cover it at half a voxel."""
+
+    def __init__(self, folder: Path) -> None:
+        summary, self.folder = json.loads((folder / "summary.json").read_text("utf-8")), folder
+        self.rows, self.points = summary["rows"], summary["points"]
+        self.origin, self.cell_size = np.array(summary["origin"]), summary["cell_size"]
+        self.scales, self.dtype = summary["scales"], record_type(summary["values"])
+        self.words = {int(code): word for code, word in summary["words"].items()}
+        self.code_counts = {int(code): count for code, count in summary["code_counts"].items()}
+
+    @property
+    def spans(self) -> np.ndarray:
+        return _table(self.folder / "spans.npy")
+
+    @property
+    def tallies(self) -> np.ndarray:
+        """How many thinned points of each code each span has."""
+        return _table(self.folder / "tallies.npy")
+
+    def stretches(self, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        return stretches_of(self.folder / "points.bin", self.dtype, starts, counts)
+
+    def pick(self, spans: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """`read(spans)[rows]`, without reading the rest."""
+        starts, counts = (self.spans[name][spans].astype(np.int64) for name in ("start", "count"))
+        places = (starts - counts.cumsum() + counts).repeat(counts)[rows] + rows
+        return self.stretches(places, np.ones(len(rows), np.int64))
+
+    def sample(self, count: int) -> np.ndarray:
+        """At most `count` records, drawn at random but always the same."""
+        if self.points == 0:
+            return np.empty(0, self.dtype)
+        rows = np.random.default_rng(0).choice(self.points, min(count, self.points), False)
+        return self.stretches(np.sort(rows), np.ones(len(rows), np.int64))
+
+
+class _TallyingSorter(Sorter):
+    def __init__(self, voxel_size: float, thin: bool) -> None:
+        super().__init__(voxel_size * CELL_VOXELS)
+        self.voxel_size, self.thin, self.tallies = voxel_size, thin, [np.empty(0, _TALLY)]
+
+    def _is_spare(self, xyz: np.ndarray) -> np.ndarray:
+        """All but one point, drawn at random, of each half voxel."""
+        cells, offsets = ops.voxel_clusters(torch.from_numpy(xyz), self.voxel_size / 2)
+        shuffled = np.random.default_rng(0).permutation(len(xyz))
+        drawn, spare = np.empty(int(offsets[-1]), np.int64), np.ones(len(xyz), bool)
+        drawn[cells.numpy()[shuffled]] = shuffled
+        spare[drawn] = False
+        return spare
+
+    def sorted(self, records: np.ndarray) -> np.ndarray:
+        cells, numbers = self.cells(records)
+        keys = 2 * numbers
+        if self.thin:
+            # Cells lie in the order in which the file first has them.
+            firsts = np.empty(len(cells), np.int64)
+            firsts[numbers[::-1]] = np.arange(len(numbers))[::-1]
+            order = firsts.argsort()
+            cells, numbers = cells[order], order.argsort().take(numbers)
+            keys = 2 * numbers + self._is_spare(points_of(records))
+        kept = keys % 2 == 0
+        pairs = numbers[kept] << 32 | records["code"][kept].view(np.uint32)
+        pairs, amounts = np.unique(pairs, return_counts=True)
+        spans = (pairs >> 32) + sum(map(len, self.parts))
+        self.tallies.append(np.rec.fromarrays([spans, pairs.astype("i4"), amounts], _TALLY))
+        self.note(cells, np.bincount(numbers), np.bincount(numbers[kept], minlength=len(cells)))
+        return take_records(records, stable_order(keys))
+
+
+def count_codes(tallies: np.ndarray) -> Counter[int]:
+    codes, places = np.unique(tallies["code"], return_inverse=True)
+    counts = np.bincount(places, tallies["count"]).astype(np.int64)
+    return Counter(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
+
+
+def build_store(
+    file: CloudFile,
+    spec: ScanSpec,
+    folder: Path,
+    label: str | None,
+    thin: bool,
+    system: CoordinateSystem,
+) -> None:
+    """Writes what a `LabelledStore` reads."""
+    reading = spec.reading._replace(inputs=[*spec.inputs, *spec.targets])
+    reader = PointReader(file, reading, label, system)
+    sorter = _TallyingSorter(spec.voxel_size, thin)
+    with (folder / "points.bin").open("wb") as points:
+        points.writelines(sorter.sorted(chunk).view(np.uint8).data for chunk in reader)
+    (spans, order), tallies = sorter.finish(), np.concatenate(sorter.tallies)
+    tallies["span"] = np.argsort(order)[tallies["span"]]
+    np.save(folder / "spans.npy", spans)
+    np.save(folder / "tallies.npy", tallies)
+    summary = {
+        "rows": reader.rows,
+        "points": sorter.points,
+        "origin": [0, 0, 0] if reader.origin is None else reader.origin.tolist(),
+        "words": reader.words,
+        "scales": reader.scales(),
+        "code_counts": count_codes(tallies),
+        "cell_size": sorter.cell_size,
+        "values": reader.dtype["values"].shape[0],
+    }
+    write_json(folder / "summary.json", summary)
+    _table.cache_clear()  # which may hold the tables of a store that this one replaces

@@ -1,0 +1,143 @@
+"""The base of the tasks that learn from scans: a backbone, and the task's own head on it."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from ..data.clouds.crops import pack
+from ..data.clouds.module import CloudData
+from ..data.clouds.spec import ScanSpec
+from ..errors import InputError
+from ..models import Backbone, PointHead, with_head
+from ..store.checkpoint import Checkpoint
+from ..store.instantiate import config_of, parameters_of
+from ..training.initial_weights import Weights, layers_of
+from ..training.optimizers import TaskSettings
+from ..training.task import Task
+
+
+@dataclass(frozen=True)
+class PointTaskSettings(TaskSettings):
+    """configs/task/segmentation.yaml explains each."""
+
+    freeze_backbone: bool = False
+    backbone_lr: float | None = None
+
+
+SettingsT = TypeVar("SettingsT", bound=PointTaskSettings)
+
+
+def run_on(network: nn.Module, batch: dict[str, Tensor]) -> Tensor:
+    return network(batch["points"], batch["features"], batch["offsets"])
+
+
+class PointTask(Task[CloudData, SettingsT]):
+    """Trains a point network. A subclass sets `name` and writes `loss`.
+
+    A batch has packed "points" (N, 3), "features" (N, C) and "offsets" (B + 1). It has "labels" (N)
+    if the data has classes, and "targets" (N, T) if `data.targets` names fields.
+    """
+
+    settings_type = PointTaskSettings
+
+    @classmethod
+    def accepts(cls, data: object) -> bool:
+        return isinstance(data, CloudData)
+
+    @classmethod
+    def can_start_from(cls, checkpoint: Checkpoint) -> bool:
+        return "voxel_size" in checkpoint.preprocessing
+
+    def make_head(self, inputs: int) -> nn.Module:
+        """For vectors of that length. By default, one output for each class and each target."""
+        return PointHead(inputs, self.data.spec.out_channels)
+
+    def outputs(self, batch: dict[str, Tensor]) -> Tensor:
+        """Those of the network that is being trained, in float32."""
+        return run_on(self.model, batch).float()
+
+    def forward(self, batch: dict[str, Tensor]) -> Tensor:
+        """The averaged network's outputs."""
+        return run_on(self.average, batch)
+
+    def batch_items(self, batch: dict[str, Tensor]) -> tuple[str, int]:
+        return "points", len(batch["points"])
+
+    @torch.no_grad()
+    def _try_out(self, network: nn.Module) -> Tensor:
+        """Its outputs for one training sample, which change none of its statistics."""
+        device = next(network.parameters()).device
+        batch = {key: value.to(device) for key, value in pack([self.data.samples[0]]).items()}
+        modes = [(module, module.training) for module in network.modules()]
+        with torch.random.fork_rng(devices=[]):  # so that each trial gives the same
+            outputs = run_on(network.eval(), batch)
+        for module, was_training in modes:
+            module.training = was_training
+        if not (isinstance(outputs, Tensor) and outputs.shape[:-1] == (len(batch["points"]),)):
+            got = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
+            raise InputError(
+                f"model: {type(network).__name__} must return a vector for each point, as a tensor "
+                f"of shape ({len(batch['points'])}, C). It returned {got}."
+            )
+        return outputs
+
+    def fit_to_data(self) -> None:
+        """Puts the task's head on a backbone. A network with outputs of its own stays as it is."""
+        model, spec = self.model, self.data.spec
+        if isinstance(model, Backbone):
+            channels = model.out_channels
+        elif (spec.classes and "num_classes" in parameters_of(type(model))[0]) or (
+            channels := self._try_out(model).shape[1]
+        ) == len(spec.classes):
+            return
+        head = self.make_head(channels).to(next(model.parameters()))
+        if not isinstance(model, Backbone) or config_of(model.head) != config_of(head):
+            self.set_model(with_head(model, head, channels))
+
+    def _backbone_parameters(self, setting: str) -> list[nn.Parameter]:
+        if not isinstance(self.model, Backbone):
+            raise InputError(
+                f"task.{setting} needs a backbone, but {type(self.model).__name__} has outputs of "
+                "its own. Have it return a vector for each point, and take no num_classes."
+            )
+        named = self.model.named_parameters()
+        return [value for name, value in named if not name.startswith("head.")]
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if self.settings.freeze_backbone:
+            for parameter in self._backbone_parameters("freeze_backbone"):
+                parameter.requires_grad_(False)
+
+    def own_learning_rates(self) -> dict[nn.Parameter, float]:
+        if (rate := self.settings.backbone_lr) is None:
+            return {}
+        return dict.fromkeys(self._backbone_parameters("backbone_lr"), rate)
+
+    def on_train_epoch_start(self) -> None:
+        super().on_train_epoch_start()
+        if self.settings.freeze_backbone:  # its batch norms keep their statistics too
+            self.model.eval().get_submodule("head").train()
+
+    def _adapted(self, weights: Weights, checkpoint: Checkpoint) -> Weights:
+        """A head is for one task and its targets. A backbone may be given further inputs."""
+        if not checkpoint.task:
+            return weights
+        earlier, spec = ScanSpec(**checkpoint.preprocessing), self.data.spec
+        if checkpoint.task != self.name or earlier.targets != spec.targets:
+            weights = {name: w for name, w in weights.items() if not name.startswith("head.")}
+        if isinstance(self.model, Backbone) and spec.in_channels > earlier.in_channels:
+            weights = self.model.with_more_inputs(weights, earlier.in_channels)
+        return weights
+
+    def start_from(self, checkpoint: Checkpoint) -> list[str]:
+        fresh = super().start_from(checkpoint)
+        untrained = [name for name in fresh if not name.startswith("head.")]
+        if self.settings.freeze_backbone and untrained:
+            raise InputError(
+                f"task.freeze_backbone would keep these layers random, since {checkpoint.path} has "
+                f"no weights that fit them: {layers_of(untrained)}. Use task.backbone_lr instead."
+            )
+        return fresh
