@@ -12,3 +12,11 @@ def test_surveys_and_batches_import_without_torch():
     code = f"import sys, {', '.join(sorted(names))}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "torch" not in loaded
+
+
+def test_the_framework_imports_nothing_of_the_ready_model_or_of_the_products():
+    code = "from flexnet.tasks import Segmentation; from flexnet.data import CloudData, S3DIS"
+    code += "; import sys; print(*(name for name in sys.modules if name.startswith('flexnet')))"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "flexnet.tasks.segmentation.module" in loaded
+    assert not any(part in loaded for part in ("airborne", "products", "survey.engine"))

@@ -14,3 +14,4 @@ height_cells: [2, 6, 18] # in voxels
 terrain_cells: [] # the same for heights above the lowest surface, which hold on slopes
 anchored: false # start each column of voxels at its lowest point, so that altitude changes no label
 refine: true # label points, not voxels
+encoder_only: false # leave out the decoder, for a task whose head pools a whole shape

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 __all__ = ["download", "evaluate", "export", "info", "predict", "products", "train", "view"]
 
-_MODULES = {"products": "products"}  # of the commands that need no torch
+_MODULES = {"products": "products_command"}  # of the commands that need no torch
 
 
 def _share_the_cores() -> None:

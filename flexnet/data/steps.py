@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 from .._files import cache_folder, data_folder
 from ..errors import InputError
-from ..store.instantiate import Rebuildable
+from ..store.instantiate import Rebuildable, plain_values
 from .settings import DataSettings
 from .splits import Carved
 
@@ -115,7 +115,7 @@ class StepData(LightningDataModule, Rebuildable, abc.ABC):
 
     def __init__(self, root: str | None = None, **settings: Any) -> None:
         super().__init__()
-        self.settings: Any = self.settings_type(root=root, **settings)
+        self.settings: Any = self.settings_type(root=root, **settings | plain_values(settings))
         self.choices: list[tuple[str, str, str]] = []  # what, its value, how to override it
         self.carved: Carved = {}  # the splits that `prepare` set aside, or that a run once did
 

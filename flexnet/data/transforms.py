@@ -6,7 +6,6 @@ Lengths are in voxels, so that one setting suits scans of any scale.
 import abc
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -60,12 +59,11 @@ def _factor(random: Random, amount: float) -> float:
     return (1 + amount) ** random.uniform(-1, 1)
 
 
-@dataclass
 class Rotate(Transform):
     """Turns the points about the vertical by any angle, and mirrors half of the samples."""
 
-    turn: bool = True
-    mirror: bool = True
+    def __init__(self, turn: bool = True, mirror: bool = True) -> None:
+        self.turn, self.mirror = turn, mirror
 
     def apply(self, sample: Arrays, random: Random) -> None:
         angle, side = random.uniform(0, 2 * math.pi), random.choice([-1, 1])
@@ -74,11 +72,11 @@ class Rotate(Transform):
         self._map(sample, np.array([[cos * side, -sin * side, 0], [sin, cos, 0], [0, 0, 1.0]]))
 
 
-@dataclass
 class Stretch(Transform):
     """Multiplies or divides the heights by up to 1 + `amount`."""
 
-    amount: float = 0.2
+    def __init__(self, amount: float = 0.2) -> None:
+        self.amount = amount
 
     def apply(self, sample: Arrays, random: Random) -> None:
         factor = _factor(random, self.amount)
@@ -86,22 +84,21 @@ class Stretch(Transform):
         self._map_normals(sample, np.diag([1, 1, factor]))
 
 
-@dataclass
 class Scale(Transform):
     """Multiplies or divides all lengths by up to 1 + `amount`."""
 
-    amount: float = 0.3
+    def __init__(self, amount: float = 0.3) -> None:
+        self.amount = amount
 
     def apply(self, sample: Arrays, random: Random) -> None:
         sample["points"] *= _factor(random, self.amount)
 
 
-@dataclass
 class Hills(Transform):
     """Lifts the points onto hills with a rise per run of up to `slope`. Walls stay upright."""
 
-    slope: float = 0.3
-    probability: float = 0.6
+    def __init__(self, slope: float = 0.3, probability: float = 0.6) -> None:
+        self.slope, self.probability = slope, probability
 
     def apply(self, sample: Arrays, random: Random) -> None:
         if random.random() >= self.probability:
@@ -115,32 +112,32 @@ class Hills(Transform):
             points[:, 2] += height * np.sin(phase.astype(np.float32))
 
 
-@dataclass
 class Jitter(Transform):
     """Adds Gaussian noise, with a standard deviation of up to `voxels`."""
 
-    voxels: float = 0.08
+    def __init__(self, voxels: float = 0.08) -> None:
+        self.voxels = voxels
 
     def apply(self, sample: Arrays, random: Random) -> None:
         deviation = self.voxels * self.voxel_size * random.random() ** 2
         sample["points"] += deviation * random.standard_normal(sample["points"].shape, np.float32)
 
 
-@dataclass
 class Shift(Transform):
     """Moves all points by up to `voxels` along each axis, so that they fall into other voxels."""
 
-    voxels: float = 64
+    def __init__(self, voxels: float = 64) -> None:
+        self.voxels = voxels
 
     def apply(self, sample: Arrays, random: Random) -> None:
         sample["points"] += random.uniform(0, self.voxels * self.voxel_size, 3)
 
 
-@dataclass
 class Thin(Transform):
     """Drops up to this `share` of the points."""
 
-    share: float = 0.5
+    def __init__(self, share: float = 0.5) -> None:
+        self.share = share
 
     def apply(self, sample: Arrays, random: Random) -> None:
         kept = random.random(len(sample["points"])) >= random.uniform(0, self.share)
@@ -148,12 +145,11 @@ class Thin(Transform):
         sample.update({name: values[kept] for name, values in sample.items()})
 
 
-@dataclass
 class DropInput(Transform):
     """With this `probability`, hides an `input` such as intensity, as if the scan lacked it."""
 
-    input: str
-    probability: float = 0.15
+    def __init__(self, input: str, probability: float = 0.15) -> None:
+        self.input, self.probability = input, probability
 
     def apply(self, sample: Arrays, random: Random) -> None:
         values = self._input(sample, self.input)
@@ -161,12 +157,11 @@ class DropInput(Transform):
             values[:] = 0
 
 
-@dataclass
 class Recolor(Transform):
     """Changes the contrast and the level of an `input`, color or intensity, by up to `gain`."""
 
-    input: str
-    gain: float = 0.4
+    def __init__(self, input: str, gain: float = 0.4) -> None:
+        self.input, self.gain = input, gain
 
     def apply(self, sample: Arrays, random: Random) -> None:
         channels = self._input(sample, self.input)

@@ -70,9 +70,10 @@ class BlockPoints(NamedTuple):
 class BlockRunner:
     """Cuts ground into blocks that fit a model's memory, and learns how large they may be."""
 
-    def __init__(self, model: nn.Module, spec: ScanSpec, settings: PointSettings) -> None:
-        self.spec, self.settings = spec, settings
-        self.device = next(model.parameters()).device
+    def __init__(
+        self, model: nn.Module, spec: ScanSpec, settings: PointSettings, device: torch.device
+    ) -> None:
+        self.spec, self.settings, self.device = spec, settings, device
         point_bytes = getattr(model, "bytes_per_point", Backbone.bytes_per_point)
         point_bytes += 12 * spec.out_channels
         share = _NETWORK_SHARE if self.device.type == "cpu" else 1

@@ -55,7 +55,8 @@ class PointPredictor(Predictor[ScanSpec, SettingsT]):
     def __init__(self, model: nn.Module, spec: ScanSpec, **settings: Any) -> None:
         super().__init__(model, spec, **settings)
         self.reader = ScanReader(None, self.settings.columns)
-        self.blocks, self.lock = BlockRunner(model, spec, self.settings), NetworkLock()
+        self.blocks = BlockRunner(model, spec, self.settings, self.device)
+        self.lock = NetworkLock()
 
     @classmethod
     def from_checkpoint(

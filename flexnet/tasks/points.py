@@ -86,6 +86,9 @@ class PointTask(Task[CloudData, SettingsT]):
     def fit_to_data(self) -> None:
         """Puts the task's head on a backbone. A network with outputs of its own stays as it is."""
         model, spec = self.model, self.data.spec
+        if any(map(nn.parameter.is_lazy, model.parameters())):  # as in PyG's layers of size -1
+            self._try_out(model)
+            self.set_model(model)
         if isinstance(model, Backbone):
             channels = model.out_channels
         elif (spec.classes and "num_classes" in parameters_of(type(model))[0]) or (

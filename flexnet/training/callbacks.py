@@ -28,7 +28,7 @@ class _WatchesValidation(Callback):
     score: float | None = None
 
     def on_validation_end(self, trainer: Trainer, task: Any) -> None:
-        logged = trainer.callback_metrics.get(f"val/{task.entry.primary_metric}")
+        logged = trainer.callback_metrics.get(f"val/{task.primary_metric}")
         self.score = None if logged is None else float(logged)
 
     def on_train_epoch_start(self, trainer: Trainer, task: Any) -> None:
@@ -117,7 +117,7 @@ class Progress(_WatchesValidation):
             return
         parts = [f"loss {sum(self.losses) / len(self.losses):.3f}"]
         if self.score is not None:
-            key = task.entry.primary_metric
+            key = task.primary_metric
             parts.append(
                 f"validation {title_of(key).partition(',')[0]} {formatted(key, self.score)}"
             )

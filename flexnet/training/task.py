@@ -67,7 +67,9 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
             self.model.compile()
 
     def set_model(self, model: nn.Module) -> None:
-        self.model, self.average = model, copy.deepcopy(model).requires_grad_(False)
+        self.model, self.average = model, copy.deepcopy(model)
+        for parameter in self.average.parameters():
+            parameter.requires_grad = False  # which a lazy layer allows, unlike requires_grad_
 
     @classmethod
     def accepts(cls, data: Any) -> bool:
@@ -89,6 +91,10 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
     @property
     def entry(self) -> TaskEntry:
         return TASKS[self.name]
+
+    @property
+    def primary_metric(self) -> str:
+        return self.entry.primary_metric
 
     @property
     def preprocessing(self) -> dict[str, Any]:

@@ -154,7 +154,7 @@ def _report(trainer: Trainer, task: Task, config: Config, seconds: float) -> Eva
         return evaluation
     history = next(each.rows for each in trainer.loggers if isinstance(each, CsvLogger))
     extra = {"validation": validation.scores, "training_seconds": seconds}
-    write_results(evaluation, task.entry.primary_metric, folder, extra, history)
+    write_results(evaluation, task.primary_metric, folder, extra, history)
     scores = {f"best/{split}_{key}": value for key, value in evaluation.scores.items()}
     for logger in trainer.loggers:
         if isinstance(logger, Dashboard):

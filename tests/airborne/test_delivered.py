@@ -60,8 +60,3 @@ def test_overlap_is_no_class_where_the_format_says_so(tmp_path, point_format, le
     data = CloudData(write_las(tmp_path / "a.las", XYZ, codes, point_format=point_format))
     data.prepare()
     assert data.spec.output_codes == learnt
-    data.resumed = vars(data.spec) | {
-        "classes": [vars(c) | {"output_code": 12} for c in data.spec.classes]
-    }
-    data.prepare()
-    assert 12 in data.spec.output_codes

@@ -9,6 +9,7 @@ from scipy.spatial import cKDTree
 import flexnet
 from benchmarks import airborne_scores
 from benchmarks.airborne_scores import surface_error
+from flexnet._files import sha256
 from flexnet.airborne.data_module import AirborneSurveys
 from flexnet.data import Cloud, read_cloud, write_cloud
 from flexnet.errors import InputError
@@ -18,6 +19,7 @@ from flexnet.tasks import evaluate
 from flexnet.tasks.segmentation.heights import heights_above
 from tests.commands import AWKWARD, ROOT, SHORT, last_checkpoint, metrics, run
 
+SIX_CLASSES = ROOT / "tests/release/v0.2.0/airborne.safetensors"
 CONTROL = AWKWARD / "control_metres.las"
 
 
@@ -42,7 +44,9 @@ def test_it_is_small_and_is_what_its_experiment_trains(real_data, tmp_path):
         f"output_dir={tmp_path}",
     )
     trained = load_checkpoint(tmp_path)
-    assert (trained.model, trained.preprocessing) == (shipped.model, shipped.preprocessing)
+    own = {"name": "airborne", "seen_codes": []}
+    assert (trained.model, trained.head) == (shipped.model, shipped.head)
+    assert trained.preprocessing | own == shipped.preprocessing | own
 
 
 @pytest.mark.parametrize(
@@ -136,8 +140,9 @@ def test_a_run_that_began_with_six_classes_gets_samples_of_those(tmp_path):
     label_map = {1: "other", 2: "ground", 5: "vegetation", 6: "building", 7: names[4], 18: names[5]}
     settings = {"inputs": ["echoes"], "voxel_size": 0.5, "crop_points": 1500}
     data = AirborneSurveys(root=CONTROL, classes=names, label_map=label_map, **settings)
+    data.resumed = load_checkpoint(SIX_CLASSES).preprocessing
     data.prepare()
-    assert not data.spec.checks_surfaces
+    assert "surfaces" not in data.spec.stages
     for sample in (data.samples[number] for number in range(40)):
         assert sample["candidates"].shape[1] == 6 and sample["candidates"].any(1).all()
 
@@ -217,13 +222,16 @@ def test_the_painted_labels_that_are_scored_lie_well_away_from_those_learnt(tmp_
     assert is_elsewhere == [False, True, False, False]
 
 
-def test_the_squares_that_an_earlier_model_holds_out_are_never_learnt_from(tmp_path):
+def test_the_squares_that_a_stored_run_holds_out_are_never_learnt_from(tmp_path):
     cloud = read_cloud(CONTROL)
     painted = np.where(cloud.y < cloud.y.min() + 8, cloud.classification, 0)
     write_cloud(tmp_path / "a.las", Cloud(cloud.xyz, None, {"classification": painted}))
     data = flexnet.data.CloudData(tmp_path)
-    data.prepare(load_checkpoint(ROOT / "tests/release/v0.2.0/airborne.safetensors").preprocessing)
-    (train,), (val,) = data.samples.scenes, data.held_out["val"]
+    file = {"file": "a.las", "sha256": sha256(tmp_path / "a.las")}
+    data.resumed = load_checkpoint(SIX_CLASSES).preprocessing | {"is_partly_labelled": True}
+    data.resumed_split = {s: [file | {"squares": [2.0, s == "val"]}] for s in ("train", "val")}
+    data.prepare()
+    (train,), (val,) = data.samples.crops.scenes, data.held_out["val"]
     records = train.store.sample(12_000)
     learnt, scored = (scene.codes(records) > 0 for scene in (train, val))
     assert not (learnt & scored).any() and (learnt | scored).sum() == (painted > 0).sum()

@@ -1,13 +1,16 @@
+import dataclasses
+import re
 import shutil
 from pathlib import Path
 
+import hydra
 import pytest
 import yaml
 
 import flexnet
 from flexnet.cli.settings import _parse_yaml
 from flexnet.cli.usage import USAGE, usage
-from tests.commands import SCANS, run, run_installed
+from tests.commands import ROOT, SCANS, run, run_installed
 
 NAMES = [
     "café",
@@ -163,3 +166,22 @@ def test_what_people_type_means_what_they_meant(scans, tmp_path, monkeypatch):
 )
 def test_a_name_may_have_a_colon(key, typed, meant):
     assert _parse_yaml(key, typed) == meant
+
+
+@pytest.mark.parametrize("command", ["predict", "eval", "products"])
+def test_help_gives_the_defaults_that_the_command_has(command):
+    config = yaml.safe_load(run(command.replace("eval", "evaluate"), "--cfg", "job"))
+    shown = dict(re.findall(r"(\w+)=(\S*)", usage(command).split("\n\n")[-2]))
+    assert len(shown) > 5 and "memory_gb" in shown
+    assert {name: yaml.safe_load(text) for name, text in shown.items()}.items() <= config.items()
+    assert all(f"  {name}=" in usage(command, in_full=True) for name in shown)
+
+
+@pytest.mark.parametrize(
+    "name", ["data/clouds", "data/image_pairs", "task/segmentation", "task/enhancement"]
+)
+def test_a_group_has_exactly_the_keys_of_its_dataclass(name):
+    config = yaml.safe_load((ROOT / f"configs/{name}.yaml").read_text())
+    config = config.get("task", config)
+    kind = hydra.utils.get_class(config.pop("_target_")).settings_type
+    assert {*config, "seed"} == {field.name for field in dataclasses.fields(kind)}

@@ -216,7 +216,7 @@ def test_misaligned_pairs_are_left_out_and_real_ones_are_not(real_data, pairs, w
     assert not warnings_logged
     (data := ImagePairs(AWKWARD / "misaligned")).prepare()
     assert len(data.reduced) == 2
-    data.resumed = {}  # a run of 0.2.0 goes on with its own pairs
+    data.resumed = {"icc_profile": None}  # a run of format 2 goes on with its own pairs
     data.prepare()
-    assert len(data.reduced) + len(data.held_out["val"]) == 4
+    assert (len(data.reduced), len(data.held_out["val"])) == (3, 1)
     assert [f"IMG_{n}" in warnings_logged[0] for n in range(4)] == [True, True, False, False]

@@ -24,7 +24,9 @@ def test_noise_goes_by_name_and_vegetation_by_height_only_on_request():
     codes = {"vegetation": [5], "low noise": [70], "high noise": [18], "birds": [7]}
     noise = {"low noise": "low noise", "high noise": "high noise"}
     assert roles(codes) == noise
-    assert roles(codes, by_height=True) == noise | {"vegetation": "vegetation by height"}
+    assert roles(codes, given_roles={"vegetation": "vegetation by height"}) == noise | {
+        "vegetation": "vegetation by height"
+    }
 
 
 def test_classes_keep_their_order_and_codes_and_get_distinct_colours():

@@ -76,9 +76,9 @@ class Trend(Task):
 class TrendTeller(Predictor):
     task, spec_type, file_kind = "trend", SeriesSpec, "series"
 
-    def __init__(self, model, spec, words=("down", "up"), **settings):
+    def __init__(self, model, spec, words=("down", "up"), resolution=1, workers=1, **settings):
         super().__init__(model, spec, **settings)
-        self.words = words
+        self.words, self.resolution, self.workers = words, resolution, workers
 
     def __call__(self, series):
         with self.network() as network:

@@ -95,3 +95,15 @@ def test_a_carved_split_is_stored_and_found_again(task, tmp_path, warnings_logge
     assert "split (" in run("train", f"resume={folder}", "trainer.max_epochs=2", status=1)
     write_unsplit(task, tmp_path / "other", [5])
     assert evaluate(folder, {"root": tmp_path / "other"}).protocol["split"] == "all"
+
+
+def test_a_resumed_run_keeps_its_spec_and_refuses_what_would_change_it(scans, tmp_path):
+    root, folder = shutil.copytree(scans, tmp_path / "data"), tmp_path / "run"
+    run("train", *SCANS, "logger=csv", f"data.root={root}", f"output_dir={folder}")
+    assert "data.voxel_size changed" in run(
+        "train", f"resume={folder}", "data.voxel_size=9", status=1
+    )
+    cloud = street(8, density=1)
+    cloud.label[:50] = 77
+    write_cloud(root / "train/new.ply", cloud)
+    assert "now have the code 77" in run("train", f"resume={folder}", status=1)

@@ -123,7 +123,7 @@ def test_each_file_is_decoded_once_where_there_is_room(
     )
     monkeypatch.setattr("flexnet.survey.tiles._MOST_EARLY_BYTES", early_bytes)
     model = flexnet.load("airborne", memory_gb=memory_gb, tile_points=10_000)
-    model.blockwise.most_load = 10**6
+    model.blocks.most_load = 10**6
     model.predict_files(write_parts(tmp_path / "in", XYZ, BOXES), tmp_path / "out")
     assert len(decoded) == passes * len(set(decoded)) == passes * len(set(BOXES))
     assert (

@@ -143,7 +143,7 @@ def test_a_kill_before_or_after_any_rename_loses_nothing(project, unbroken):
 
 def test_a_full_disk_fails_cleanly_and_the_rerun_finishes(project, unbroken):
     model = flexnet.load("airborne", tile_points=3000, memory_gb=1e-4)
-    model.blockwise.most_load, usual = 10**6, resource.getrlimit(resource.RLIMIT_FSIZE)
+    model.blocks.most_load, usual = 10**6, resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, usual[1]))
     try:
         summary = model.predict_files("in", "out")

@@ -72,6 +72,11 @@ def test_a_third_task_trains_scores_and_predicts(tmp_path):
         "rises",
         "falls",
     ] * 4
+    # These have the names of settings of the built-in tasks, on which no output depends there.
+    job = "predict", *MINE, *model, *paths, "plugins=[toy]", "+words=[falls,rises]"
+    assert "8 skipped" in run(*job, "resolution=1")
+    assert "8 written" in run(*job, "resolution=2") and "8 written" in run(*job, "workers=5")
+    assert "8 written" in run(*job)
     assert flexnet.load(tmp_path / "run", trust=True)(np.arange(6, dtype="f4") - 3) == "up"
 
 

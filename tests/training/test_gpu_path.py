@@ -254,8 +254,8 @@ def test_threads_follow_the_cores_and_the_memory(monkeypatch):
     def threads(cores, memory_gb, device):
         monkeypatch.setattr(torch, "get_num_threads", lambda: cores)
         labeller = flexnet.load("airborne", "cpu", memory_gb=memory_gb)
-        labeller.device = torch.device(device)
-        return readers_for(cores, memory_gb), BlockRunner(labeller).workers
+        blocks = BlockRunner(labeller.model, labeller.spec, labeller.settings, torch.device(device))
+        return readers_for(cores, memory_gb), blocks.workers
 
     assert threads(1, 4, "cpu") == (1, 1) and threads(2, 0.5, "cpu") == (2, 2)
     assert threads(16, 4, "cpu") == (9, 3) and threads(16, 4, "cuda") == (9, 8)

@@ -59,7 +59,13 @@ def class_axes(network: nn.Module, run: Callable[[nn.Module], Tensor]) -> dict[s
 
     They are found by trial, since shifting their slices shifts the logits that `run` gives.
     """
-    logits, own = run(network), network.state_dict()
+    trial, random = copy.deepcopy(network).cpu(), torch.Generator().manual_seed(0)
+    own = copy.deepcopy(trial.state_dict())
+    for value in own.values():
+        if value.is_floating_point():  # or a new batch norm's equal slices would pass unseen
+            value += 0.1 * torch.rand(value.shape, generator=random)
+    trial.load_state_dict(own)
+    logits = run(trial)
     axes = {
         name: [axis for axis, size in enumerate(value.shape) if size == logits.shape[1]]
         for name, value in own.items()
@@ -67,7 +73,6 @@ def class_axes(network: nn.Module, run: Callable[[nn.Module], Tensor]) -> dict[s
     names = [name for name in reversed(own) if axes[name]]
     layers = [list(each) for _, each in itertools.groupby(names, lambda n: n.rpartition(".")[0])]
     groups = [*layers, *itertools.accumulate(layers)]  # one layer, or the last few together
-    trial = copy.deepcopy(network)
     for group, which in itertools.product(groups, (0, -1)):
         chosen = {name: axes[name][which] for name in group}
         trial.load_state_dict(own | {name: own[name].roll(1, at) for name, at in chosen.items()})

@@ -112,11 +112,9 @@ def test_the_lovasz_loss_of_hard_predictions_is_one_minus_miou():
 
 
 def test_ignored_points_are_absent_from_the_loss():
-    class Data:
-        class_counts = np.array([1, 2, 3, 4])
-
     logits = torch.randn(50, 4, requires_grad=True)
-    task = Segmentation(model=torch.nn.Identity(), data=Data(), configs={}, label_smoothing=0.1)
+    task = Segmentation(model=torch.nn.Identity(), label_smoothing=0.1)
+    task.class_weights = torch.tensor([1.0, 2, 3, 4])
     task.model.forward = lambda *_: logits
     batch = dict.fromkeys(["points", "features", "offsets"])
     assert task.loss(batch | {"labels": torch.full((50,), -1)}) == 0

@@ -1,0 +1,58 @@
+"""A model file lists its stages. A user can change them, and they count as part of the job."""
+
+import numpy as np
+import pytest
+
+import flexnet
+from flexnet.airborne.surfaces.stage import SurfaceChecks
+from flexnet.data import read_cloud
+from flexnet.errors import InputError
+from flexnet.store.checkpoint import load_checkpoint
+from tests.commands import AWKWARD, run
+
+CONTROL = AWKWARD / "control_metres.las"
+
+
+def test_the_file_decides_the_stages_and_not_its_roles_or_its_path(tmp_path, monkeypatch):
+    checked, xyz = [], read_cloud(CONTROL).xyz
+    monkeypatch.setattr(SurfaceChecks, "refine", lambda self, *_: checked.append(self))
+    checkpoint = load_checkpoint("airborne")
+    checkpoint.preprocessing["stages"] = {"vegetation_tiers": {"heights": [0, 99]}}
+    checkpoint.save_model(tmp_path / "copy.safetensors")
+    copy = flexnet.load(tmp_path / "copy.safetensors")
+    assert set(copy(xyz).codes) & {4, 5} == {4} and not checked
+    assert copy.preserved == flexnet.load("airborne").preserved
+    flexnet.load("airborne", stages={"surfaces": {"deck_probability": 0.9}})(xyz)
+    assert checked == [SurfaceChecks(0.9)]
+
+
+def test_stages_are_turned_off_and_make_outputs_stale(tmp_path):
+    job = (
+        "ckpt=airborne",
+        f"input={CONTROL}",
+        f"output={tmp_path}/a.las",
+        "vegetation_heights=[1,8]",
+    )
+    assert "1 written" in run("predict", *job) and "1 skipped" in run(
+        "predict", *job, "stages=true"
+    )
+    tiered = read_cloud(tmp_path / "a.las").classification
+    assert "1 written" in run("predict", *job, "stages.vegetation_tiers=false")
+    plain = read_cloud(tmp_path / "a.las").classification
+    assert (tiered != plain).any() and np.array_equal(
+        np.where(np.isin(tiered, [3, 4]), 5, tiered), plain
+    )
+    assert "1 written" in run("predict", *job, "stages=false")
+
+
+@pytest.mark.parametrize(
+    ("stages", "message"),
+    [
+        ({"surface": False}, "Did you mean surfaces"),
+        ({"surfaces": "no"}, "expected false or its settings"),
+        ({"second_look": {"dept": 2}}, "Did you mean depth"),
+    ],
+)
+def test_mistakes_in_stages(stages, message):
+    with pytest.raises(InputError, match=message):
+        flexnet.load("airborne", stages=stages)
