@@ -73,10 +73,8 @@ def conv2d_hwcn(
         raise ValueError(f"input: expected at least {tuple(spans)} after padding, got {size}.")
     if _suits_kernel(images, weights):
         sides = ((size[axis] - spans[axis]) // strides[axis] + 1 for axis in (0, 1))
-        backend, steps = (
-            backend_for(images),
-            torch.tensor([strides, (top, left), dilations], device="cpu"),
-        )
+        backend = backend_for(images)
+        steps = torch.tensor([strides, (top, left), dilations], device="cpu")
         out = backend.empty(images, (*sides, weights.shape[3], images.shape[3]))
         backend.run("conv2d", images, weights, steps, bool(relu), out)
         return out

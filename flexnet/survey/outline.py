@@ -62,10 +62,8 @@ def squares_of(spans: np.ndarray) -> np.ndarray:
     if len(spans) == 0:
         return np.zeros((0, 4), np.int64)
     squares, rows = grouped(spans["x"] // SQUARE_CELLS, spans["y"] // SQUARE_CELLS)
-    used, places = (
-        np.zeros(len(squares), np.int64),
-        cells_of(spans) % SQUARE_CELLS @ [SQUARE_CELLS, 1],
-    )
+    used = np.zeros(len(squares), np.int64)
+    places = cells_of(spans) % SQUARE_CELLS @ [SQUARE_CELLS, 1]
     np.bitwise_or.at(used, rows, 1 << places)
     return np.column_stack([squares, np.bincount(rows, spans["count"]).astype(np.int64), used])
 
@@ -85,11 +83,9 @@ class Census:
     """Is shown each chunk of records. It counts their codes, and draws an even sample."""
 
     def __init__(self, has_codes: bool) -> None:
-        self.has_codes, self.codes, self.random = (
-            has_codes,
-            Counter[int](),
-            np.random.default_rng(0),
-        )
+        self.has_codes = has_codes
+        self.codes = Counter[int]()
+        self.random = np.random.default_rng(0)
         self.sample, self.lots = np.zeros((0, 3)), np.zeros(0)
 
     def counted(self, records: np.ndarray) -> np.ndarray:

@@ -33,10 +33,8 @@ class Camera:
     @classmethod
     def drawn(cls, random: np.random.Generator) -> "Camera":
         gain = log_uniform(random, 0.15, 3)  # the ISO setting
-        shot, read = (
-            7e-5 * gain * log_uniform(random, 0.5, 2),
-            4e-4 * gain * log_uniform(random, 0.5, 1.5),
-        )
+        shot = 7e-5 * gain * log_uniform(random, 0.5, 2)
+        read = 4e-4 * gain * log_uniform(random, 0.5, 1.5)
         return cls(random.uniform(0.7, 2.5), random.uniform(0.97, 1.15), shot, read)
 
     def values(self, light: np.ndarray) -> np.ndarray:

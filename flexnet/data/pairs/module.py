@@ -93,10 +93,8 @@ class ImagePairs(StepData):
         every = [*pairs, *(pair for split in self.held_out.values() for pair in split)]
         with FileLock(cache / "pairs.lock"):
             paths = [cached_pair(pair, profile, cache) for pair in track(every, "Reading photos")]
-        pair_of, path_of = (
-            dict(zip(paths, every, strict=True)),
-            dict(zip(every, paths, strict=True)),
-        )
+        pair_of = dict(zip(paths, every, strict=True))
+        path_of = dict(zip(every, paths, strict=True))
         self.spec.aligned_only = PhotoSpec(**self.resumed).aligned_only if self.resumed else True
         if self.spec.aligned_only:
             pairs = self._leave_out_misaligned(pairs, path_of)

@@ -57,10 +57,8 @@ def random_walk(
     keys = torch.cat([keys, keys.new_full([1], count * count)])
     degrees = torch.bincount(row, minlength=count)
     firsts = degrees.cumsum(0) - degrees
-    nodes, edges = (
-        start.repeat(walk_length + 1, 1),
-        start.new_full([walk_length, start.numel()], -1),
-    )
+    nodes = start.repeat(walk_length + 1, 1)
+    edges = start.new_full([walk_length, start.numel()], -1)
     for step in range(walk_length):
         nodes[step + 1] = nodes[step]
         walks = degrees[nodes[step]].nonzero()[:, 0]

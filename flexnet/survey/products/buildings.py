@@ -47,10 +47,8 @@ class Buildings:
     def measure(self, patch: Patch) -> Measures:
         if not (is_roof := patch.kinds == legend.BUILDING).any():
             return {}
-        marked, ground = (
-            self._marked(patch, is_roof),
-            self._marked(patch, patch.kinds == legend.GROUND),
-        )
+        marked = self._marked(patch, is_roof)
+        ground = self._marked(patch, patch.kinds == legend.GROUND)
         # Wider gaps are closed too where no ground shows in them, as on dark roofs.
         roofs = closed(marked, self.reach) | (
             closed(marked, 2 * self.reach + 1) & ~dilated(ground, self.reach)

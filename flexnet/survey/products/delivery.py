@@ -138,10 +138,8 @@ class Delivery:
         problems = FileProblems(shortfall.missing, left_out, twins, self._strangers(digest))
         done, due = Delivered(), {}
         for target, name in self.targets.items():
-            record, made_from = (
-                self._record(target, digest),
-                self._made_from(name, digest, problems),
-            )
+            record = self._record(target, digest)
+            made_from = self._made_from(name, digest, problems)
             if not self.overwrite and record.state(made_from) == "done":
                 done.finished_before.append(target)
                 if name == "qa.json":  # a rerun must not sound like an all-clear

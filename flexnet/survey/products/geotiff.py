@@ -97,11 +97,9 @@ def _write_level(path: Path, layer: Layer, size: tuple[int, int], smaller: Layer
             place = (window.bottom, window.top), (window.left, window.right)
             file.write(np.nan_to_num(values, nan=NO_DATA), 1, window=place)
             if smaller:
-                (rows, columns), x, y = (
-                    (half := _halved(values)).shape,
-                    tile.left // 2,
-                    tile.bottom // 2,
-                )
+                rows, columns = (half := _halved(values)).shape
+                x = tile.left // 2
+                y = tile.bottom // 2
                 smaller.put(Window(x, y, x + columns, y + rows), half)
 
 

@@ -122,10 +122,8 @@ class Layer:
 
     def at(self, places: np.ndarray) -> np.ndarray:
         """(n): the values of the cells that hold `places` (n, 2)."""
-        tiles, (x, y) = (
-            np.floor(places).astype(np.int64) // TILE,
-            np.floor(places).astype(np.int64).T % TILE,
-        )
+        tiles = np.floor(places).astype(np.int64) // TILE
+        x, y = np.floor(places).astype(np.int64).T % TILE
         values = np.full(len(places), self.blank)
         order = np.lexsort(tiles.T)
         for rows in np.split(order, np.flatnonzero(np.diff(tiles[order], axis=0).any(1)) + 1):

@@ -108,10 +108,8 @@ def _river(water: Soundings, samples: np.ndarray, calm: float) -> np.ndarray | N
         above,
     ) in links.T.tolist():  # upstream, so that an odd backwater harms nothing else
         floor = max(levels[below], levels[above]) if has_outlet[above] else levels[below]
-        levels[above], has_outlet[above] = (
-            own[above] if own[above] > floor + _RIPPLE else floor,
-            True,
-        )
+        levels[above] = own[above] if own[above] > floor + _RIPPLE else floor
+        has_outlet[above] = True
     return levels[section]
 
 

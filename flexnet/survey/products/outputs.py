@@ -19,12 +19,10 @@ _COMPANIONS = ".aux.xml", ".ovr", ".msk", "-wal", "-shm"
 
 class Outputs:
     def __init__(self, report: Report, settings: ProductSettings, scratch: Path) -> None:
-        self.report, self.site, self.settings, self.scratch = (
-            report,
-            report.sites[0],
-            settings,
-            scratch,
-        )
+        self.report = report
+        self.site = report.sites[0]
+        self.settings = settings
+        self.scratch = scratch
 
     @functools.cached_property
     def facts(self) -> dict[str, Any]:

@@ -226,10 +226,8 @@ class Seams:
 
     def measure(self, patch: Patch) -> Measures:
         xyz, files, lines, kinds = (each[:: self.stride] for each in patch.unfiltered)
-        layers, resolution = (
-            lines.astype(np.int64) if self.is_whole is None else files,
-            self.frame.resolution,
-        )
+        layers = lines.astype(np.int64) if self.is_whole is None else files
+        resolution = self.frame.resolution
         if np.ptp(layers) == 0 or len((every := _Squares(xyz, layers, self.size)).rows) == 0:
             return {}
         owners = every.keys[:, 1]
@@ -238,10 +236,8 @@ class Seams:
         gaps = np.where(is_layered, np.nan, _gaps(every))
         wide = every.table(gaps * (np.abs(gaps) > self.least_gap), ~is_layered, resolution)
         found = self.gaps.measures(wide, patch)
-        tables, numbers = (
-            [every.table(gaps, ~is_layered, resolution)],
-            [every.numbers[every.shared]],
-        )
+        tables = [every.table(gaps, ~is_layered, resolution)]
+        numbers = [every.numbers[every.shared]]
         rows = every.rows[kinds[every.rows] == legend.GROUND]
         if len(rows) and len((ground := _Squares(xyz[rows], layers[rows], self.size)).rows):
             steps, slopes, roughness, is_mingled = _ground_steps(ground)

@@ -128,10 +128,8 @@ def patch_of(
     xyz, tiles = points_of(records), store.tile_numbers(records["row"])
     xyz += store.origin + [1e-4, 1e-4, 0]  # storing has moved some points off a cell's very edge
     codes = unmarked(xyz, np.ascontiguousarray(records["code"]), records["values"][:, 3], meaning)
-    kinds, files = (
-        meaning.kinds(codes),
-        np.array([numbers[tile] for tile in store.tiles]).take(tiles),
-    )
+    kinds = meaning.kinds(codes)
+    files = np.array([numbers[tile] for tile in store.tiles]).take(tiles)
     unfiltered = Unfiltered(xyz, files, records["values"][:, 0], kinds)
     if (is_noise := kinds == legend.NOISE).any():
         if len(rows := np.flatnonzero(~is_noise)) == 0:

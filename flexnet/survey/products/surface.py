@@ -48,10 +48,8 @@ class Surface:
     def _is_plant(self, patch: Patch) -> np.ndarray:
         if not self.guesses_plants:
             return patch.kinds == legend.PLANT
-        is_open, reach = (
-            patch.kinds == legend.UNCLASSIFIED,
-            self.frame.cells(3 + 2 * self.frame.spacing),
-        )
+        is_open = patch.kinds == legend.UNCLASSIFIED
+        reach = self.frame.cells(3 + 2 * self.frame.spacing)
         split, every = (
             box_sums(patch.counts(is_open & each), reach) for each in (patch.returns > 1, True)
         )

@@ -130,10 +130,8 @@ class Terrain:
         Also returns that ground's wetness, and whether it is close enough to settle the height.
         """
         rows, away = self.nearest_ground(places)
-        points, is_close = (
-            self.gaps.points[rows],
-            away <= max(3 * self.frame.spacing, self.frame.resolution),
-        )
+        points = self.gaps.points[rows]
+        is_close = away <= max(3 * self.frame.spacing, self.frame.resolution)
         sloping = points[:, _Z] + ((places - points[:, :2]) * slopes[rows]).sum(1)
         level = np.where(is_close, sloping, points[:, _Z])  # further off, the slope may have ended
         spare = _LEEWAY * away

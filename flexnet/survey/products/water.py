@@ -145,10 +145,8 @@ class Water:
         """Where a cell of the bank lies lower than the water beside it."""
         tiles = {tile for window in self.mask.windows() for tile in window.grown(1).tiles()}
         for window in (Window.of_tile(*tile) for tile in sorted(tiles)):
-            heights, is_water = (
-                self.terrain.heights.get(wider := window.grown(1)),
-                self.mask.get(wider),
-            )
+            heights = self.terrain.heights.get(wider := window.grown(1))
+            is_water = self.mask.get(wider)
             beside = np.fmax.reduce(neighbors_of(np.where(is_water, heights, np.nan)))
             heights = np.where(~is_water & (heights < beside), beside, heights)
             self.terrain.heights.put(window, heights[window.within(wider)])

@@ -16,10 +16,8 @@ _FEWEST = 3  # samples on each side
 def _drop(heights: np.ndarray) -> float | None:
     """A height in the widest gap among these, which one sample on the weir itself may lie in."""
     ordered = np.sort(heights)
-    below, above = (
-        ordered[_FEWEST - 1 : -_FEWEST - 1],
-        ordered[_FEWEST + 1 : len(ordered) - _FEWEST + 1],
-    )
+    below = ordered[_FEWEST - 1 : -_FEWEST - 1]
+    above = ordered[_FEWEST + 1 : len(ordered) - _FEWEST + 1]
     if len(ordered) <= 2 * _FEWEST or (above - below).max() < _LEAST_DROP:
         return None
     widest = (above - below).argmax()

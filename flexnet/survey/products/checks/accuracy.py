@@ -68,10 +68,8 @@ def control_summary(
     summaries = []
     for site in (site for site in sites if site.control):
         assert site.control is not None
-        is_on, unit = (
-            np.isfinite(site.whole_dtm.at(site.terrain.checks)),
-            site.frame.system.units.up,
-        )
+        is_on = np.isfinite(site.whole_dtm.at(site.terrain.checks))
+        unit = site.frame.system.units.up
         is_on &= site.inside(site.terrain.checks)
         own = settings.metres("control_accuracy") / unit or None
         summary = site.control.summary(np.where(is_on, site.terrain.checked, np.nan) / unit, own)

@@ -156,10 +156,8 @@ def density(measured: Sequence[tuple[Site, Densities]], least: float | None) -> 
     for site, densities in measured:
         thin = densities.squares[densities.squares[:, 2] < _THIN * least]
         if len(thin) > _MOST_THIN * len(densities.squares):
-            spot, share = (
-                Spot(site, *thin[thin[:, 2].argmin(), :2]),
-                len(thin) / len(densities.squares),
-            )
+            spot = Spot(site, *thin[thin[:, 2].argmin(), :2])
+            share = len(thin) / len(densities.squares)
             text = f"{share:.0%} of the land has under {_THIN * least:g} first returns per m²"
             text += f", as at {spot}."
             check.findings.append(Finding(text, spot))
