@@ -77,6 +77,7 @@ nav:
       - api/models.md
       - api/products.md
       - api/training.md
+      - api/transforms.md
       - api/files.md
       - api/ops.md
   - Development:

@@ -10,6 +10,7 @@ import pytest
 
 from flexnet.data import read_image, write_cloud, write_image
 from flexnet.formats import table
+from flexnet.training.task_table import TASKS
 from tests.commands import ROOT, run, street
 
 PAGES = [
@@ -23,6 +24,7 @@ BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.S | re.M)
 
 
 def run_line(line, request):
+    line = re.sub(r"^python (train|eval)\.py", r"flexnet-\1", line)
     program, *arguments = shlex.split(line, comments=True)
     if program == "make":
         assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text()
@@ -54,6 +56,7 @@ def test_links_and_examples(page, scans, pairs, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(table, "_FORMATS", list(table._FORMATS))  # an example registers one
+    request.addfinalizer(lambda: (TASKS.pop("colors", None), sys.modules.pop("colors", None)))
     for name, source in {"scans": scans, "pairs": pairs, "photos": pairs / "test/input"}.items():
         shutil.copytree(source, name)
     site = street(7)

@@ -3,8 +3,8 @@ defaults:
   - override /task: enhancement
   - override /data: image_pairs
 
-# The targets' brightness is mostly the photographer's whim. With 110 pairs, the network would learn
-# it by heart for each scene, but for the pooling, the augmentation and the short schedule.
+# The targets' brightness is mostly the photographer's whim. With 110 pairs, the network would overfit
+# it for each scene, but for the pooling, the augmentation and the short schedule.
 model:
   pooling: true
   denoise: 0.8

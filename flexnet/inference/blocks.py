@@ -13,6 +13,7 @@ from ..data.clouds.scene import Scene
 from ..data.clouds.spec import ScanSpec
 from ..errors import InputError, is_out_of_memory
 from ..models import Backbone
+from ..models.protocols import KnowsItsMemory
 from ..survey.blocks import Block, Limits, plan_blocks
 from ..survey.records import points_of
 from ..survey.store import Store
@@ -74,8 +75,8 @@ class BlockRunner:
         self, model: nn.Module, spec: ScanSpec, settings: PointSettings, device: torch.device
     ) -> None:
         self.spec, self.settings, self.device = spec, settings, device
-        point_bytes = getattr(model, "bytes_per_point", Backbone.bytes_per_point)
-        point_bytes += 12 * spec.out_channels
+        sized = model if isinstance(model, KnowsItsMemory) else Backbone
+        point_bytes = sized.bytes_per_point + 12 * spec.out_channels
         share = _NETWORK_SHARE if self.device.type == "cpu" else 1
         self.most_load = max(1, int(share * settings.memory_gb * 1e9 / point_bytes))
         self._has_shrunk = False  # whether that is what the device has shown to fit

@@ -58,7 +58,11 @@ class KeepsSigtermHandler(Callback):
 
 
 class Checkpoints(_WatchesValidation, CheckpointCallback):
-    """After each epoch, writes last.ckpt, and best.ckpt if validation has improved."""
+    """After each epoch, writes last.ckpt, and best.ckpt if validation has improved.
+
+    Lightning's `ModelCheckpoint` forgets the best score once a run's folder has moved, and would
+    then replace best.ckpt with a worse one.
+    """
 
     def __init__(self) -> None:
         self.best = -math.inf

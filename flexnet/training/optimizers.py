@@ -102,7 +102,10 @@ def scheduler_for(
 
 @torch.no_grad()
 def move_average(average: nn.Module, model: nn.Module, share: float) -> None:
-    """One call for all floats and one for all counters, since a GPU would wait for each tensor."""
+    """One call for all floats and one for all counters, since a GPU would wait for each tensor.
+
+    torch's `AveragedModel`, which Lightning uses, takes nearly twice as long even on a CPU.
+    """
     means, latest = ([*each.parameters(), *each.buffers()] for each in (average, model))
     floats = [[t for t in side if t.is_floating_point()] for side in (means, latest)]
     counters = [[t for t in side if not t.is_floating_point()] for side in (means, latest)]

@@ -251,7 +251,7 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
         self._score(batch, "test")
 
     def predict_step(self, batch: Any, batch_idx: int) -> Any:
-        """For a data module, the answer for each of this rank's test files, in a list."""
+        """For a data module, the prediction for each of this rank's test files, in a list."""
         if not isinstance(batch, HeldOut):
             return self(batch)
         return list(map(self.predictor().predict_item, ranks.own_share(self._items(batch))))

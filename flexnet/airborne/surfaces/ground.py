@@ -9,7 +9,7 @@ _NEIGHBORS = 9
 _PIECE_SIZES = 3000, 300, 30, 5, 0
 _MOUND_HEIGHT = 0.9  # above the terrain's plane, at the least
 _MOUND_SLOPE = 0.2  # and so much more for each metre from that terrain
-_SURE, _TINY = 0.93, 30  # a piece stays if the network is this sure of it, unless it is tiny
+_CONFIDENT, _TINY = 0.93, 30  # a piece stays if the network is this sure of it, unless it is tiny
 
 
 class GroundPieces:
@@ -53,8 +53,8 @@ class GroundPieces:
     def mounds(self, confidence: np.ndarray, is_gone: np.ndarray) -> np.ndarray:
         """(N): pieces that stand above all the terrain around them, without what `is_gone`."""
         nodes, piece = self.nodes.xyz, self.piece
-        sureness = self._means(self.nodes.means(confidence))
-        is_doubted = ((sureness < _SURE) | (self.sizes < _TINY))[piece]
+        piece_confidence = self._means(self.nodes.means(confidence))
+        is_doubted = ((piece_confidence < _CONFIDENT) | (self.sizes < _TINY))[piece]
         is_out = self.nodes.means(is_gone) > 0
         size = np.where(is_out, 0, self.sizes[piece])
         has_passed = ~is_out & (size >= min(_PIECE_SIZES[0], size.max()))

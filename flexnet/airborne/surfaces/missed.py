@@ -8,7 +8,7 @@ from .pieces import Nodes, around, gaps, means_by, planes, smooth_pieces
 
 _TERRACE_ODDS, _TERRACE_CONTACT = 0.12, 0.35  # of being ground, and as a share of the border
 _CLOSE_CALL = 0.2  # the odds that are enough for a point that lies on the terrain
-_SURE = 0.8  # doubtful ground may be a smooth canopy, and must not spread
+_CONFIDENT = 0.8  # doubtful ground may be a smooth canopy, and must not spread
 
 
 def missed_ground(
@@ -17,18 +17,18 @@ def missed_ground(
     classes: np.ndarray,
     spec: ScanSpec,
     nodes: np.ndarray,
-    sureness: np.ndarray,
+    confidence: np.ndarray,
 ) -> np.ndarray:
     """(N): which points (N, 3), with these `odds` and `classes`, are ground after all.
 
-    `nodes` (M, 3) is the ground so far, and its `sureness` (M) is NaN where a check dropped it.
+    `nodes` (M, 3) is the ground so far, and its `confidence` (M) is NaN where a check dropped it.
     Only buildings and vegetation are taken: a user's own class may well lie on the ground.
     """
     is_missed, is_built = np.zeros(len(xyz), bool), classes == spec.class_with(BUILDING)
-    if len(terrain := nodes[sureness >= 0]) and len(rows := np.flatnonzero(is_built)):
+    if len(terrain := nodes[confidence >= 0]) and len(rows := np.flatnonzero(is_built)):
         is_missed[rows] = _terraces(terrain, xyz.take(rows, axis=0), odds[rows])
     may_be = (odds > _CLOSE_CALL) & (is_built | (classes == spec.class_with(VEGETATION_BY_HEIGHT)))
-    if len(terrain := nodes[sureness > _SURE]) and len(rows := np.flatnonzero(may_be)):
+    if len(terrain := nodes[confidence > _CONFIDENT]) and len(rows := np.flatnonzero(may_be)):
         is_missed[rows] |= _lie_on(terrain, xyz[rows])
     return is_missed
 

@@ -41,7 +41,7 @@ def around(
 def pieces_of(table: np.ndarray, is_joined: np.ndarray) -> np.ndarray:
     """(M): the lowest row that each is connected to, where it `is_joined` to its `table` (M, K).
 
-    SciPy has this, but takes longer to import than a small tile takes to label.
+    `scipy.sparse.csgraph` has this, but takes 0.2 s to import, longer than a small tile to label.
     """
     first, columns = np.nonzero(is_joined & (table >= 0))
     second, roots = table[first, columns], np.arange(len(table))

@@ -80,17 +80,17 @@ def check_surfaces(
     if len(built) and (noise := spec.class_with(LOW_NOISE)) is not None:
         classes[rows[terrain.pits(built, is_roof | is_mound)]] = noise
     is_kept = (classes[rows] == ground) & ~is_mound & ~is_roof
-    sureness = terrain.nodes.means(np.where(is_kept, scores[rows, ground], np.nan))
+    node_confidence = terrain.nodes.means(np.where(is_kept, scores[rows, ground], np.nan))
     is_cover = (classes == building) | (classes == spec.class_with(VEGETATION_BY_HEIGHT))
-    is_thicket = undergrowth(xyz, is_cover, terrain.nodes, sureness)
-    sureness[is_thicket] = np.nan
+    is_thicket = undergrowth(xyz, is_cover, terrain.nodes, node_confidence)
+    node_confidence[is_thicket] = np.nan
     dropped = rows[is_mound | is_thicket[terrain.nodes.of_point]]
     others = scores[dropped]
     others[:, [ground, water, bridge]] = -1
     classes[dropped], classes[rows[is_roof]] = others.argmax(1), building
     odds = scores[:, ground].copy()
     odds[rows] = 0  # what was dropped stays so
-    classes[missed_ground(xyz, odds, classes, spec, terrain.nodes.xyz, sureness)] = ground
+    classes[missed_ground(xyz, odds, classes, spec, terrain.nodes.xyz, node_confidence)] = ground
     if len(banks):  # last, or a cliff would seem to stand above the ground at its own foot
         wet, points = points_of(water)
         classes[wet[is_shore(points, banks)]] = ground

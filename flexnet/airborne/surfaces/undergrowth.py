@@ -5,13 +5,13 @@ import numpy as np
 from ...survey.store import grouped
 from .pieces import Nodes, around, gaps, planes
 
-_SURE = 0.9
+_CONFIDENT = 0.9
 _FARTHEST = 6.0  # metres. A plane through nodes that lie farther off cuts through real ridges.
 _COLUMN, _HEADROOM = 2.0, 2.0  # metres
 
 
 def undergrowth(
-    xyz: np.ndarray, is_cover: np.ndarray, nodes: Nodes, sureness: np.ndarray
+    xyz: np.ndarray, is_cover: np.ndarray, nodes: Nodes, confidence: np.ndarray
 ) -> np.ndarray:
     """(M): the doubtful `nodes` of ground that are under cover, and above the sure ones nearby.
 
@@ -20,10 +20,10 @@ def undergrowth(
 
     Args:
         xyz: (N, 3), all points. `is_cover` (N) says which are plants or buildings.
-        sureness: (M), the odds that each node is ground, or NaN where it has been dropped.
+        confidence: (M), the odds that each node is ground, or NaN where it has been dropped.
     """
-    found, terrain = np.zeros(len(sureness), bool), nodes.xyz[sureness > _SURE]
-    if len(terrain) == 0 or len(rows := np.flatnonzero(sureness <= _SURE)) == 0:
+    found, terrain = np.zeros(len(confidence), bool), nodes.xyz[confidence > _CONFIDENT]
+    if len(terrain) == 0 or len(rows := np.flatnonzero(confidence <= _CONFIDENT)) == 0:
         return found
     if len(rows := rows[_stand_above(terrain, nodes.xyz[rows])]):
         points = np.bincount(nodes.of_point)[rows]

@@ -57,7 +57,7 @@ def _clutter(photos: Sequence[PIL.Image.Image], random: np.random.Generator) -> 
 def darkened_pair(scene: PIL.Image.Image, random: np.random.Generator) -> list[np.ndarray]:
     """The input and the target, as uint8. A few inputs are as bright as their target."""
     camera, values = Camera.drawn(random), np.asarray(scene, np.float32) / 255
-    # So few photos would be learnt by heart, with their colours and their light.
+    # With so few photos, a network would overfit their colours and their light.
     values = saturated(values[..., random.permutation(3)], random.uniform(0.5, 1.2))
     shade = PIL.Image.fromarray(random.normal(0, random.uniform(0, 0.6), (3, 3)).astype(np.float32))
     shade = shade.resize(scene.size, PIL.Image.Resampling.BICUBIC)

@@ -29,10 +29,9 @@ def named_units(setting: UnitsSetting, key: str = "units") -> Units | None:
     names = [str(name).lower() for name in names]
     if not 1 <= len(names) <= 2 or _DEGREES in names[1:]:
         raise InputError(f"{key}: expected one unit, or two as in [us-ft,m], got {setting}.")
-    for name in set(names) - {*_METRES, _DEGREES}:
-        raise InputError(
-            f"{key}={name} does not exist. {suggestion(name, [*_METRES, _DEGREES, 'crs'])}"
-        )
+    if unknown := [name for name in names if name not in (*_METRES, _DEGREES)]:
+        remedy = suggestion(unknown[0], [*_METRES, _DEGREES, "crs"])
+        raise InputError(f"{key}={unknown[0]} does not exist. {remedy}")
     if names[0] == _DEGREES:
         return Units(1.0, _METRES.get(names[-1], 1.0), "angles")
     return Units(_METRES[names[0]], _METRES[names[-1]])

@@ -53,7 +53,7 @@ def _can_be_deep(image: Image) -> bool:
 
 def losses(image: Image) -> list[str]:
     is_cut = image.bit_depth == 16 and not _can_be_deep(image)
-    return [f"{image.coded_bits or 16} bits"] * is_cut
+    return [f"{image.coded_bits or 16} bits"] if is_cut else []
 
 
 def write(target: IO[bytes], image: Image, quality: int) -> None:

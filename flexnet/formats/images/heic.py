@@ -57,14 +57,14 @@ def read(path: Path) -> Image:
 
 
 def losses(image: Image) -> list[str]:
-    return ["12 bits"] * (image.coded_bits > 10)
+    return ["12 bits"] if image.coded_bits > 10 else []
 
 
 def write(target: IO[bytes], image: Image, quality: int) -> None:
     """16-bit pixels are stored in 10 bits."""
     array = image.with_alpha()
     mode = ("L" if image.is_grey else "RGB") + "A" * (image.alpha is not None)
-    mode += ";16" * (image.bit_depth == 16)
+    mode += ";16" if image.bit_depth == 16 else ""
     file = _library().from_bytes(mode, (array.shape[1], array.shape[0]), array.tobytes())
     metadata = {"icc_profile": image.icc_profile, "xmp": image.xmp}
     file.info.update({key: value for key, value in metadata.items() if value})

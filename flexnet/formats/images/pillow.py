@@ -32,7 +32,7 @@ def decoded(path: Path, file: Any) -> Image:
         dpi=(float(info["dpi"][0]), float(info["dpi"][1])) if info.get("jfif_unit") else None,
         lossy=True,
         is_grey=array.shape[2] < 3,
-        attachments=["CMYK inks"] * (file.mode == "CMYK"),
+        attachments=["CMYK inks"] if file.mode == "CMYK" else [],
     )
 
 

@@ -158,7 +158,7 @@ def read(path: Path) -> Image:
             split_channels(array)[0], None, profile, None, _raw_tag(page, XMP), _raw_tag(page, IPTC)
         )
         image.is_grey = array.shape[2] == 1
-        image.attachments = ["CMYK inks"] * (page.photometric == _CMYK)
+        image.attachments = ["CMYK inks"] if page.photometric == _CMYK else []
         if paths := photoshop.paths_among(_raw_tag(page, PHOTOSHOP) or b""):
             image.companions = Companions(["paths"], resources=paths)
         image.attachments += ["layers"] * (_LAYERS in page.tags)

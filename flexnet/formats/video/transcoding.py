@@ -216,7 +216,7 @@ class Transcoder:
             new = self._video_stream(output) if is_edited else self._copied_stream(output, own)
             if new is not None:
                 streams[own.index], new.disposition = new, own.disposition
-                outdated = ["encoder", "alpha_mode"] * is_edited
+                outdated = ["encoder", "alpha_mode"] if is_edited else []
                 # The usual name is written anyway. If it is given, a timecode's track gets it too.
                 outdated += ["handler_name"] * (
                     own.metadata.get("handler_name") == "VideoHandler"

@@ -207,7 +207,9 @@ class Delivery:
         if any(name.endswith(".tif") for name in self.targets.values()):
             check_extent(sites[0].dtm, sites[0].frame)
         if (frame := sites[0].frame).crs is None and not self.is_report_alone:
-            assumed = " Metres are assumed. For feet, pass units=ft." * frame.system.is_assumed
+            assumed = (
+                " Metres are assumed. For feet, pass units=ft." if frame.system.is_assumed else ""
+            )
             log.warning(f"The survey has no CRS, and so the products have none.{assumed}")
         base = Path(os.path.commonpath([path.absolute().parent for path in paths]))
         names = {
@@ -251,8 +253,8 @@ def make_products(
         settings: those of `DeliverySettings` and `ProductSettings`.
     """
     known = [each.name for each in dataclasses.fields(ProductSettings)]
-    for name in settings.keys() - known:
-        raise InputError(f"{name} is not a setting. {suggestion(name, known)}")
+    if unknown := sorted(settings.keys() - known):
+        raise InputError(f"{unknown[0]} is not a setting. {suggestion(unknown[0], known)}")
     chosen = ProductSettings(**settings)
     paths, shortfall = _files_in(str(input), chosen)
     delivery = Delivery(user_path(input), user_path(output), chosen, overwrite)

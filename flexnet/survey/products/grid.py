@@ -146,6 +146,7 @@ def box_sums(values: np.ndarray, reach: int) -> np.ndarray:
 
 
 def dilated(mask: np.ndarray, reach: int) -> np.ndarray:
+    """By a square. `scipy.ndimage` takes ten times as long, and 0.2 s to import."""
     mask = mask.copy()
     for view in (mask, mask.T):
         done = 0

@@ -34,7 +34,7 @@ from .patches import INPUTS, Measures, boxes_of, patch_of
 from .settings import ProductSettings
 from .site import Site
 
-_REGION_POINTS, _SHELF_SHARE = 4_000_000, 0.2
+_REGION_POINTS, _LOADED_SHARE = 4_000_000, 0.2
 _PATCHES_SHARE, _PATCH_BYTES = 0.5, 150e6  # of memory_gb; and what measuring one patch takes
 
 
@@ -96,7 +96,7 @@ class Reader:
 
     def survey(self, paths: Sequence[Path], is_one_place: bool, scratch: Path) -> Survey:
         settings = self.settings
-        memory = _SHELF_SHARE * settings.memory_gb * 1e9
+        memory = _LOADED_SHARE * settings.memory_gb * 1e9
         loaded = LoadedTiles(self.open, self.label_of, memory, scratch, False)
         surveying = SurveySettings(
             Reading(VOXEL, INPUTS, fixed_grid=True),
@@ -114,8 +114,8 @@ def check_classified(survey: Survey, meaning: Legend, source: Path) -> None:
     tiles = [tile for tile in survey.tiles.values() if tile.outline.points]
     if not any(legend.GROUND in meaning.kinds(list(tile.outline.codes)) for tile in tiles):
         raise unclassified(source, "has no ground points, of class 2")
-    for tile in (tile for tile in tiles if set(tile.outline.codes) == {0}):
-        raise unclassified(source, f"has a file that was never classified, {tile.path.name}")
+    if raw := [tile.path.name for tile in tiles if set(tile.outline.codes) == {0}]:
+        raise unclassified(source, f"has a file that was never classified, {raw[0]}")
 
 
 def on_one_map(survey: Survey) -> list[list[Tile]]:

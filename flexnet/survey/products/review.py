@@ -18,7 +18,7 @@ from .grid import Layer, Window, dilated
 _RADII = 2, 3, 4, 5.5, 7.5, 10, 15, 22  # metres, of the rings that a place is held against
 _RING, _MOST = 24, 200
 _LEAST_HEIGHTS = (2, 7, 14, 22), (0.5, 1.5, 1.7, 2.6)  # by radius. A wide, low place is land.
-_UNUSUAL = 6  # times as much as the land nearby commonly bends, over the same distance
+_UNUSUAL = 6  # times the local roughness, over the same distance
 _STEEP = 0.35  # of its radius. For a place as high as that, half as much will do.
 
 

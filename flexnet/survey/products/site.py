@@ -148,14 +148,10 @@ class Site:
                     terrain.fill(window, mask)
         lakes: list[Void] = []
         for void in voids:
-            kind = (
-                lakes
-                if self.water.lies_in(void)
-                else self.gaps
-                if void.is_gap(frame)
-                else self.holes
-            )
-            kind.append(void)
+            if self.water.lies_in(void):
+                lakes.append(void)
+            else:
+                (self.gaps if void.is_gap(frame) else self.holes).append(void)
         for void in lakes + self.gaps:
             self._cover(void.shape)
         for window in terrain.seen.windows():
