@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ import flexnet
 from .timing import machine, required_data
 
 FOREST, TOWN = "knn/bcts_2.laz", "airborne/val/ch_zurich.laz"
+TOWN_TILE = "airborne/val/au_fusa.laz"
 
 
 def best(works: dict[str, Callable[[], object]], turns: int) -> dict[str, float]:
@@ -58,19 +59,21 @@ def smrf(source: Path, folder: Path) -> None:
     run("pdal", "translate", source, folder / f"smrf_{source.name}", "smrf")
 
 
-def at_once(count: int, works: list[Callable[[], None]]) -> None:
+def at_once(count: int, works: Sequence[Callable[[], None]]) -> None:
     with ThreadPoolExecutor(count) as pool:
         list(pool.map(lambda work: work(), works))
 
 
-def write_copies(folder: Path, count: int, gap: float) -> list[Path]:
-    """Of the forest tile, in rows of five, `gap` metres apart."""
+def write_copies(
+    folder: Path, count: int, gap: float, source: str = FOREST, across: int = 5
+) -> list[Path]:
+    """Of a tile, in rows of so many `across`, `gap` metres apart."""
     folder.mkdir()
-    scan = laspy.read(required_data() / FOREST)
+    scan = laspy.read(required_data() / source)
     x, y = np.array(scan.X), np.array(scan.Y)
     steps = np.ptp([x, y], axis=1) + (gap / scan.header.scales[:2]).astype(int)
     for copy in range(count):
-        scan.X, scan.Y = x + copy % 5 * steps[0], y + copy // 5 * steps[1]
+        scan.X, scan.Y = x + copy % across * steps[0], y + copy // across * steps[1]
         scan.write(folder / f"{copy:02}.laz")
     return sorted(folder.iterdir())
 
@@ -104,17 +107,42 @@ def agreement(model: str, folder: Path) -> None:
 
 
 def survey(model: str, folder: Path) -> None:
-    """Adjoining tiles see across their borders, which is more work. SMRF does not."""
-    copies = write_copies(folder / "apart", 20, gap=500)
-    write_copies(folder / "adjoining", 20, gap=0)
-    grounds: list[Callable[[], None]] = [partial(smrf, path, folder) for path in copies]
+    """Adjoining tiles see across their borders, which is more work. PDAL's do not."""
+    for name, source, count, across in (("forest", FOREST, 12, 4), ("town", TOWN_TILE, 24, 6)):
+        copies = write_copies(folder / name, count, 0, source, across)
+        works: dict[str, Callable[[], object]] = {
+            "SMRF, two at a time": partial(at_once, 2, [partial(smrf, p, folder) for p in copies]),
+            "flexnet": partial(predict, model, folder / name, folder / "out"),
+        }
+        report(f"{count} adjoining {name} tiles", best(works, 3))
+
+
+def like_for_like(model: str, folder: Path) -> None:
+    """PDAL's filters for noise, ground, heights and roofs, which is nearer to what flexnet does."""
+    copies = write_copies(folder / "tiles", 12, 0, across=4)
+    filters = "outlier", "smrf", "hag_nn", "approximatecoplanar"
+    pipelines = [partial(run, "pdal", "translate", p, folder / p.name, *filters) for p in copies]
     works: dict[str, Callable[[], object]] = {
-        "SMRF": partial(at_once, 1, grounds),
-        "SMRF, two at a time": partial(at_once, 2, grounds),
-        "flexnet, apart": partial(predict, model, folder / "apart", folder / "out"),
-        "flexnet, adjoining": partial(predict, model, folder / "adjoining", folder / "out"),
+        "PDAL, two at a time": partial(at_once, 2, pipelines),
+        "flexnet": partial(predict, model, folder / "tiles", folder / "out"),
     }
-    report("20 tiles", best(works, 2))
+    report("12 adjoining forest tiles", best(works, 1))
+
+
+def products(_model: str, folder: Path) -> None:
+    copies = write_copies(folder / "tiles", 8, 0, across=4)
+    steps = "range delaunay faceraster -w writers.raster --filters.faceraster.resolution=1"
+    terrain = *steps.split(), "--filters.range.limits=Classification[2:2]"
+    terrains = [
+        partial(run, "pdal", "translate", p, folder / f"{p.stem}.tif", *terrain) for p in copies
+    ]
+    program = Path(sys.executable).with_name("flexnet-products")
+    settings = f"input={folder}/tiles", f"output={folder}/out", "resolution=1", "overwrite=true"
+    works: dict[str, Callable[[], object]] = {
+        "PDAL's terrain, two at a time": partial(at_once, 2, terrains),
+        "all products": partial(run, program, *settings),
+    }
+    report("8 adjoining forest tiles", best(works, 3))
 
 
 def small_tiles(model: str, folder: Path) -> None:
@@ -158,9 +186,8 @@ def start(model: str, folder: Path) -> None:
 
 
 def main() -> None:
-    checks = {
-        check.__name__: check for check in (tiles, agreement, survey, small_tiles, threads, start)
-    }
+    jobs = tiles, agreement, survey, like_for_like, products, small_tiles, threads, start
+    checks = {check.__name__: check for check in jobs}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="airborne")
     parser.add_argument("--only", nargs="+", choices=checks, default=list(checks))

@@ -22,8 +22,8 @@ class VegetationTiers(Stage):
     def __post_init__(self) -> None:
         if len(self.heights) != 2 or not 0 <= self.heights[0] <= self.heights[1]:
             raise InputError(
-                "vegetation_heights: expected the tops of low and of medium vegetation, in metres, "
-                f"as in [0.5,2], got {self.heights}."
+                "vegetation_heights, or stages.vegetation_tiers.heights: expected the tops of low "
+                f"and of medium vegetation, in metres, as in [0.5,2], got {self.heights}."
             )
 
     def recode(

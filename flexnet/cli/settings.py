@@ -47,6 +47,7 @@ def _primary_config(command: str) -> Config:
     return yaml.safe_load((CONFIGS / f"{command}.yaml").read_text("utf-8"))
 
 
+@functools.cache
 def known_keys(command: str) -> set[str]:
     """Every key that a shipped YAML file or a dataclass of settings gives this command."""
     config = _primary_config(command)
@@ -152,6 +153,9 @@ def _handed_to_hydra(line: CommandLine) -> Iterator[None]:
 
 def run_with_config(command: str, run: Callable[[Config], None]) -> None:
     line = parse(sys.argv[1:], functools.partial(schema.annotation, command))
+    for at, text in enumerate(line.overrides):  # which a task of the user's own need not list
+        if text.startswith("task.") and text.partition("=")[0] in known_keys(command):
+            line.overrides[at] = f"++{text}"
     ConfigStore.instance().store("settings", schema.defaults(command))
 
     def job(composed: DictConfig) -> None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..data.clouds.strays import find_strays
+from ..errors import InputError
 from .blocks import BlockPoints
 from .cell_neighborhood import ADJOINING, CellNeighborhood
 
@@ -25,7 +26,13 @@ def point_vectors(
     xyz, inputs, voxel_size = block.xyz, block.features, block.spec.voxel_size
 
     def vectors_of(rows: np.ndarray | slice) -> np.ndarray:
-        return network(*as_tensors(xyz[rows], inputs[rows], device)).float().cpu().numpy()
+        vectors = network(*as_tensors(points := xyz[rows], inputs[rows], device))
+        if len(vectors) != len(points):
+            raise InputError(
+                f"The network gives {len(vectors)} rows for {len(points)} points. A point task "
+                "needs a head with a row for each point."
+            )
+        return vectors.float().cpu().numpy()
 
     is_stray = find_strays(xyz, voxel_size) != 0
     if not is_stray.any():

@@ -69,9 +69,9 @@ class PointPredictor(Predictor[ScanSpec, SettingsT]):
     # What a task decides
 
     def outputs(self, block: BlockPoints) -> np.ndarray:
-        """The network's outputs for a block's points: (N, C) float32."""
+        """The network's outputs for a block's points, (N, C) float32, in the targets' units."""
         with self.network() as network, self.lock:
-            return point_vectors(network, block, self.device)
+            return self.spec.in_own_units(point_vectors(network, block, self.device))
 
     def predict_block(self, block: BlockPoints) -> Outputs:
         """An array (N) for each of the `output_fields`. By default, the network's outputs."""
@@ -256,12 +256,12 @@ class PointPredictor(Predictor[ScanSpec, SettingsT]):
         return self._result(buffer.outputs, None)
 
     def outputs_and_targets(self, scene: Scene) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For scoring a held-out scan: the network's outputs (n, C) and the targets (n, T), block
-        by block."""
+        """For scoring a held-out scan, block by block: the outputs (n, C) and the targets (n, T)
+        of the points that have all of theirs."""
 
         def pair(block: BlockPoints) -> tuple[np.ndarray, np.ndarray]:
-            return self.outputs(block)[: block.own], self.spec.targets_of(
-                block.records[: block.own]
-            )
+            targets = self.spec.targets_of(block.records[: block.own])
+            is_known = np.isfinite(targets).all(1)
+            return self.outputs(block)[: block.own][is_known], targets[is_known]
 
         return self.blocks.map_blocks(pair, Area.of(scene, {}))

@@ -1,6 +1,7 @@
 """Checkpoints and model files: plain values and tensors that are all that a model needs."""
 
 import json
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -48,6 +49,7 @@ class Checkpoint:
     # Empty if files are read in the usual way, and None if the file is too old to say.
     reader: dict[str, Any] | None = field(default_factory=dict)
     head: dict[str, Any] = field(default_factory=dict)  # like `model`, if that is a backbone
+    task_settings: dict[str, Any] = field(default_factory=dict)
 
     def expect(self, task: str) -> "Checkpoint":
         if task != self.task:
@@ -157,6 +159,11 @@ def _read(path: Path) -> Any:
                 return _read_model_file(path)
             return torch.load(path, "cpu", weights_only=True)
     except Exception as error:
+        if foreign := re.search(r"Unsupported global: GLOBAL (\S+)", str(error)):
+            raise InputError(
+                f"{path} is not a flexnet checkpoint, and holds a {foreign[1]}, which is unsafe to "
+                "load. If you trust it, load it yourself and save its state dict alone."
+            ) from error
         raise InputError(f"{path} is damaged, or is not a flexnet checkpoint. {_REMEDY}") from error
 
 
@@ -181,11 +188,15 @@ def _migrated(path: Path, content: Any) -> dict[str, Any]:
     return content
 
 
-def _state_dict_in(content: dict[str, Any]) -> dict[str, Tensor]:
+def _state_dict_in(path: Path, content: dict[str, Any]) -> dict[str, Tensor]:
     """Training scripts often save theirs under a key, beside the optimiser's."""
     inner = (content[key] for key in _STATE_DICT_KEYS if isinstance(content.get(key), dict))
-    weights = next(inner, content)
-    return {str(name): value for name, value in weights.items() if isinstance(value, Tensor)}
+    if weights := {str(n): w for n, w in next(inner, content).items() if isinstance(w, Tensor)}:
+        return weights
+    raise InputError(
+        f"{path} has no tensors at its top, nor under {', '.join(_STATE_DICT_KEYS)}. It has: "
+        f"{', '.join(map(str, content))}. Save the state dict alone."
+    )
 
 
 def load_checkpoint(path: PathLike, trust: bool = False, or_weights: bool = False) -> Checkpoint:
@@ -197,8 +208,12 @@ def load_checkpoint(path: PathLike, trust: bool = False, or_weights: bool = Fals
     path = _model_in(path)
     content = _read(path)
     if or_weights and isinstance(content, dict) and "format_version" not in content:
-        return Checkpoint(path, "", {}, {}, {}, _state_dict_in(content))
+        return Checkpoint(path, "", {}, {}, {}, _state_dict_in(path, content))
     content = _migrated(path, content)
-    sections = {key: content[key] for key in (*_SECTIONS, "carved", "head") if key in content}
+    sections = {
+        key: content[key]
+        for key in (*_SECTIONS, "carved", "head", "task_settings")
+        if key in content
+    }
     task, reader = str(content.get("task")), content.get("reader")
     return Checkpoint(path, task, trusted=trust, reader=reader, **sections)

@@ -6,6 +6,7 @@ import importlib
 import inspect
 import os
 import pkgutil
+import re
 import types
 import typing
 from collections.abc import Callable, Iterator, Mapping, MutableSequence, Sequence
@@ -95,6 +96,7 @@ def check_settings(section: str, target: Any, settings: Mapping[str, Any]) -> No
         if name in parameters and not _fits(value, parameters[name].annotation):
             expected = inspect.formatannotation(parameters[name].annotation)
             expected = expected.replace("collections.abc.Sequence", "list")
+            expected = re.sub(r"collections\.abc\.Mapping\[.*?\]", "dict", expected)
             raise InputError(f"{prefix}{name}: expected {expected}, got {value!r}.")
 
 

@@ -1,5 +1,6 @@
 """The base of the tasks that learn from scans: a backbone, and the task's own head on it."""
 
+import logging
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -17,6 +18,8 @@ from ..training.initial_weights import Weights, layers_of
 from ..training.optimizers import TaskSettings
 from ..training.task import Task
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class PointTaskSettings(TaskSettings):
@@ -24,6 +27,11 @@ class PointTaskSettings(TaskSettings):
 
     freeze_backbone: bool = False
     backbone_lr: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.backbone_lr or 0) < 0:
+            raise InputError(f"task.backbone_lr: expected 0 or more, got {self.backbone_lr}.")
 
 
 SettingsT = TypeVar("SettingsT", bound=PointTaskSettings)
@@ -37,10 +45,12 @@ class PointTask(Task[CloudData, SettingsT]):
     """Trains a point network. A subclass sets `name` and writes `loss`.
 
     A batch has packed "points" (N, 3), "features" (N, C) and "offsets" (B + 1). It has "labels" (N)
-    if the data has classes, and "targets" (N, T) if `data.targets` names fields.
+    if the data has classes, and "targets" (N, T) if `data.targets` names fields. Those are
+    standardised, and NaN where a point has none.
     """
 
     settings_type = PointTaskSettings
+    fixed_on_resume = (*Task.fixed_on_resume, "freeze_backbone", "backbone_lr")
 
     @classmethod
     def accepts(cls, data: object) -> bool:
@@ -57,6 +67,16 @@ class PointTask(Task[CloudData, SettingsT]):
     def outputs(self, batch: dict[str, Tensor]) -> Tensor:
         """Those of the network that is being trained, in float32."""
         return run_on(self.model, batch).float()
+
+    def outputs_and_targets(self, batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        """(n, C) and (n, T), for the points that have all of their targets."""
+        is_known = batch["targets"].isfinite().all(1)
+        return self.outputs(batch)[is_known], batch["targets"][is_known]
+
+    def training_step(self, batch: dict[str, Tensor], batch_idx: int) -> Tensor:
+        if "targets" in batch and not batch["targets"].isfinite().all(1).any():
+            return 0 * self.outputs(batch).sum()
+        return super().training_step(batch, batch_idx)
 
     def forward(self, batch: dict[str, Tensor]) -> Tensor:
         """The averaged network's outputs."""
@@ -94,8 +114,14 @@ class PointTask(Task[CloudData, SettingsT]):
         elif (spec.classes and "num_classes" in parameters_of(type(model))[0]) or (
             channels := self._try_out(model).shape[1]
         ) == len(spec.classes):
+            log.info(f"{type(model).__name__} returns a value for each class, so it gets no head.")
             return
         head = self.make_head(channels).to(next(model.parameters()))
+        if config_of(head).get("inputs") != channels:
+            raise InputError(
+                f"A checkpoint could not rebuild the head, a {type(head).__name__}. Derive it from "
+                "flexnet.models.Rebuildable, and call the length of its vectors `inputs`."
+            )
         if not isinstance(model, Backbone) or config_of(model.head) != config_of(head):
             self.set_model(with_head(model, head, channels))
 
@@ -134,6 +160,10 @@ class PointTask(Task[CloudData, SettingsT]):
         if isinstance(self.model, Backbone) and spec.in_channels > earlier.in_channels:
             weights = self.model.with_more_inputs(weights, earlier.in_channels)
         return weights
+
+    def start_fresh(self) -> None:
+        if self.settings.freeze_backbone:
+            raise InputError("task.freeze_backbone would keep the backbone random. Pass init= too.")
 
     def start_from(self, checkpoint: Checkpoint) -> list[str]:
         fresh = super().start_from(checkpoint)

@@ -42,3 +42,11 @@ def layers_of(names: Iterable[str]) -> str:
     layers = list(dict.fromkeys(".".join(name.split(".")[:-1][:2]) or name for name in names))
     more = f" and {len(layers) - _MOST_LISTED} more" if len(layers) > _MOST_LISTED else ""
     return ", ".join(layers[:_MOST_LISTED]) + more or "none"
+
+
+def misfit(weights: Mapping[str, Tensor], own: Mapping[str, Tensor]) -> str:
+    """A sentence on how a file's `weights` differ from a network's `own`."""
+    for name, value in own.items():
+        if name in weights and (theirs := list(weights[name].shape)) != list(value.shape):
+            return f"{name} has the shape {theirs} in the file, and {list(value.shape)} here."
+    return f"The file has the layers {layers_of(weights)}; the model has {layers_of(own)}."

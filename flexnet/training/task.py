@@ -21,7 +21,7 @@ from ..store.checkpoint import Checkpoint, load_checkpoint, read_checkpoint_file
 from ..store.instantiate import Rebuildable, config_of
 from ..store.migrations import FORMAT_VERSION
 from . import optimizers, ranks
-from .initial_weights import Weights, fitting, layers_of, renamed_for
+from .initial_weights import Weights, fitting, misfit, renamed_for
 from .task_table import TASKS, TaskEntry, resolved
 
 _EPOCHS_PER_PICTURE = 4
@@ -43,6 +43,7 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
 
     name: str  # in the table of tasks
     settings_type: type = optimizers.TaskSettings
+    fixed_on_resume: tuple[str, ...] = ("optimizer",)  # they shape the optimiser's stored state
 
     def __init__(
         self,
@@ -154,9 +155,12 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
     def training_step(self, batch: dict[str, Tensor], batch_idx: int) -> Tensor:
         loss = self.loss(batch)
         if not math.isfinite(loss.item()):
+            remedy = "Lower task.lr, or use trainer.precision=32."
+            if isinstance(batch, dict) and "targets" in batch and batch["targets"].isnan().any():
+                remedy = "Some targets are NaN: leave those out, as outputs_and_targets does."
             raise InputError(
                 f"The loss is {loss.item()} at step {self.global_step}, so training has stopped. "
-                "Earlier checkpoints are intact. Lower task.lr, or use trainer.precision=32."
+                f"Earlier checkpoints are intact. {remedy}"
             )
         rate = self.trainer.optimizers[0].param_groups[0]["lr"]
         self._log({"train/loss": loss.detach(), "lr": rate})
@@ -258,6 +262,9 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
 
     # Checkpoints
 
+    def start_fresh(self) -> None:
+        """Called in place of `start_from` in a run without `init=`."""
+
     def start_from(self, checkpoint: Checkpoint) -> list[str]:
         """Takes over the weights that fit. Returns the names of those that stay new."""
         own = self.model.state_dict()
@@ -266,8 +273,7 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
         parameters = dict(self.model.named_parameters())
         if not any(name in parameters and not name.startswith("head.") for name in taken):
             raise InputError(
-                f"init: no weights in {checkpoint.path} fit this model by name and shape. The file "
-                f"has {layers_of(checkpoint.weights)}; the model has {layers_of(own)}. "
+                f"init: no weights in {checkpoint.path} fit this model. {misfit(weights, own)} "
                 "Pass the model= and the settings that it was trained with."
             )
         for network in (self.model, self.average):
@@ -312,8 +318,8 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
         model, data = settings.pop("model", None), settings.pop("data", None)
         model = checkpoint.build_model() if model is None else checkpoint.load_into(model)
         configs = {"model": checkpoint.model, "data": checkpoint.data}
-        given = {"model": model.train(), "configs": configs} | settings
-        task = cls(**content.get("task_settings", {}) | given)
+        given: dict[str, Any] = {"model": model.train(), "configs": configs} | settings
+        task = cls(**checkpoint.task_settings | given)
         task.load_state_dict(content.get("state_dict", {}), strict=False)
         task.data, task._loaded = data, checkpoint
         return task if map_location is None else task.to(map_location)
@@ -328,6 +334,11 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
         changed = [key for key, value in checkpoint.model.items() if model.get(key) != value]
         fixed = (key for key in self.data.fixed_on_resume if key in checkpoint.data)
         changed += [f"data.{key}" for key in fixed if data.get(key) != checkpoint.data[key]]
+        stored = checkpoint.task_settings
+        fixed = (key for key in self.fixed_on_resume if key in stored or key in self._arguments)
+        for key in fixed if stored else ():  # format 1 stored none
+            if stored.get(key, getattr(self.settings_type, key)) != getattr(self.settings, key):
+                changed.append(f"task.{key}")
         changed += self._changes(checkpoint.preprocessing, self.data.spec)
         if checkpoint.carved and checkpoint.carved != self.data.carved:
             changed.append(split_change(checkpoint.carved, self.data.carved))

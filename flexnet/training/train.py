@@ -87,6 +87,8 @@ def _trainer(config: Config, folder: Path) -> Trainer:
 
 def _task(config: Config, start: Checkpoint | None, resumed: Checkpoint | None) -> Task:
     kind = locate("task", config["task"]["_target_"])
+    unknown = config["task"].keys() - {"_target_", *parameters_of(kind)[0]}
+    check_settings("task", kind, dict.fromkeys(unknown))  # now, since the data may take long
     data = build("data", config["data"], seed=config["seed"])
     if not kind.accepts(data):
         raise InputError(f"This data is for {data.task}, not {kind.name}. Pass task={data.task}.")
@@ -102,6 +104,8 @@ def _task(config: Config, start: Checkpoint | None, resumed: Checkpoint | None) 
     given = {"model": model, "data": data, "configs": configs, "seed": config["seed"]}
     task = build("task", config["task"], **given)
     fresh = task.start_from(start) if start else []
+    if not (start or resumed):
+        task.start_fresh()
     if start and not resumed:
         count = len(task.model.state_dict())
         log.info(f"Loaded from {start.path}: {count - len(fresh)} of the model's {count} tensors")

@@ -44,7 +44,7 @@ def test_it_is_small_and_is_what_its_experiment_trains(real_data, tmp_path):
         f"output_dir={tmp_path}",
     )
     trained = load_checkpoint(tmp_path)
-    own = {"name": "airborne", "seen_codes": []}
+    own = {"name": "airborne", "seen_codes": [], "target_scales": []}
     assert (trained.model, trained.head) == (shipped.model, shipped.head)
     assert trained.preprocessing | own == shipped.preprocessing | own
 

@@ -1,5 +1,6 @@
 """Backbones, heads and `init=`, for segmentation and for the guide's own point task."""
 
+import argparse
 import importlib
 import re
 import sys
@@ -13,7 +14,7 @@ from pytorch_lightning import Trainer
 import flexnet
 from flexnet.data import CloudData, read_cloud, write_cloud
 from flexnet.errors import InputError
-from flexnet.models import FlexConvNet, PointNet2
+from flexnet.models import FlexConvNet, PointNet2, ShapeHead
 from flexnet.nn import FlexConv
 from flexnet.store.checkpoint import load_checkpoint
 from flexnet.tasks import Segmentation, evaluate
@@ -36,7 +37,13 @@ def colors(tmp_path_factory, scans):
         (folder / name).write_text(text)
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(folder)
-        more = "task=colors", "data.steps_per_epoch=25", "trainer.max_epochs=2", "logger=csv"
+        more = (
+            "task=colors",
+            "task.backbone_lr=0.01",
+            "data.steps_per_epoch=25",
+            "trainer.max_epochs=2",
+            "logger=csv",
+        )
         paths = f"data.root={scans}", f"output_dir={folder}/run"
         run("train", "--config-dir", folder, *SCANS, *more, *paths)
         yield folder / "run"
@@ -69,7 +76,7 @@ def test_a_point_task_learns_and_its_score_is_that_of_its_outputs(colors, scans)
     for path in sorted(scans.glob("test/*.ply")):
         cloud = read_cloud(path)
         truth = np.column_stack([cloud[name] for name in ("red", "green", "blue")])
-        errors.append(np.abs(255 * np.column_stack(list(model(cloud.xyz).values())) - truth))
+        errors.append(np.abs(np.column_stack(list(model(cloud.xyz).values())) - truth))
     assert metrics(colors)["mae"] == pytest.approx(np.vstack(errors).mean(), rel=1e-4)
     assert evaluate(colors).scores["mae"] == metrics(colors)["mae"]
     history = np.genfromtxt(colors / "history.csv", delimiter=",", names=True)["valmae"]
@@ -106,6 +113,46 @@ def test_targets_must_exist_and_be_no_input(scans):
         Segmentation(model=FlexConvNet(0), data=prepared(scans, targets=["red"]))
 
 
+def test_targets_of_any_scale_and_with_gaps_are_learnt_in_their_own_unit(colors, tmp_path):
+    cloud = street(0)
+    depth = np.where(cloud.x < 6, 30_000 + 900 * cloud.z, np.nan)
+    fields = {"a": depth, "b": -depth, "c": depth / 1e6, "time": 3e8 + cloud.x}
+    for split in ("train", "val"):
+        write_cloud(tmp_path / f"{split}/a.ply", flexnet.data.Cloud(cloud.xyz, None, fields))
+    data = prepared(tmp_path, targets=["a", "b", "c"], allow_overlap=True, augment=False)
+    known = torch.cat([data.samples[n]["targets"] for n in range(9)])
+    assert all(data.samples[n]["targets"].isfinite().any() for n in range(9))
+    assert known.isnan().any() and 0.1 < known.abs().nanmean(0).min() < 3
+    task = sys.modules["colors"].Colorize(FlexConvNet(**data.model_arguments, **SMALL), data)
+    fitted(task, tmp_path)
+    ((outputs, targets),) = task.predictor().outputs_and_targets(data.held_out["val"][0])
+    assert len(targets) == (cloud.x < 6).sum()
+    np.testing.assert_allclose(outputs.mean(0), targets.mean(0), rtol=0.2)
+    with pytest.raises(InputError, match="Subtract an offset"):
+        prepared(tmp_path, targets=["time"], allow_overlap=True)
+
+
+@pytest.mark.parametrize(
+    ("head", "message"), [(torch.nn.Linear, "could not rebuild"), (ShapeHead, "a row for each")]
+)
+def test_a_head_that_cannot_serve_is_refused(colors, scans, monkeypatch, head, message):
+    kind, data = sys.modules["colors"].Colorize, prepared(scans, targets=["red", "green", "blue"])
+    monkeypatch.setattr(kind, "make_head", lambda _, inputs: head(inputs, 3))
+    with pytest.raises(InputError, match=message):
+        kind(FlexConvNet(**data.model_arguments, **SMALL), data).predictor()(street(0).xyz)
+
+
+def test_mistakes_with_init_name_their_cause(scans, tmp_path):
+    arguments = "train", *SCANS, f"data.root={scans}", f"output_dir={tmp_path}/run"
+    assert "Pass init= too" in run(*arguments, "task.freeze_backbone=true", status=1)
+    for content, message in [
+        ({"ema": {"a": torch.ones(1)}, "epoch": 3}, "It has: ema, epoch"),
+        ({"model": {}, "args": argparse.Namespace()}, "holds a argparse.Namespace"),
+    ]:
+        torch.save(content, tmp_path / "a.pt")
+        assert message in run(*arguments, f"init={tmp_path}/a.pt", status=1)
+
+
 def test_init_takes_the_backbone_of_another_task_and_can_freeze_it(colors, scans, tmp_path):
     arguments = *TUNING, f"init={colors}", "task.freeze_backbone=true", f"data.root={scans}"
     # As many classes as that task has outputs, so that its head would fit.
@@ -117,6 +164,8 @@ def test_init_takes_the_backbone_of_another_task_and_can_freeze_it(colors, scans
         "head.weight",
         "head.bias",
     }
+    thawed = run("train", f"resume={tmp_path}", "task.freeze_backbone=false", status=1)
+    assert "task.freeze_backbone changed" in thawed
     run("train", f"resume={tmp_path}", "trainer.max_epochs=2")
     assert not torch.equal(last_checkpoint(tmp_path)["weights"]["head.bias"], after["head.bias"])
 
@@ -154,7 +203,7 @@ def test_init_takes_a_plain_state_dict(scan_run, scans, tmp_path, form):
 def test_init_refuses_weights_that_do_not_fit(scan_run, scans):
     start = load_checkpoint(scan_run)
     data = prepared(scans, start)
-    with pytest.raises(InputError, match=r"no weights in .* fit this model.*has enter\.0"):
+    with pytest.raises(InputError, match=r"no weights in .* fit this model.*has the shape"):
         Segmentation(model=PointNet2(**data.model_arguments), data=data).start_from(start)
     deeper = FlexConvNet(**data.model_arguments, widths=[16, 32, 48, 64], depths=[2, 1, 1, 1])
     with pytest.raises(InputError, match=r"keep these layers random.*: blocks\.0\."):

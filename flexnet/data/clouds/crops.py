@@ -144,7 +144,7 @@ class Crops(Dataset[dict[str, Tensor]]):
         if self.has_sets:
             sample["candidates"] = scene.labels.candidates(scene.codes(records))
         if self.spec.targets:
-            sample["targets"] = self.spec.targets_of(records)
+            sample["targets"] = self.spec.standardised(self.spec.targets_of(records))
         for transform in self.transforms:
             transform.apply(sample, random)
         sample["points"] = sample["points"].astype(np.float32)

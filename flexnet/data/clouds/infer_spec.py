@@ -131,3 +131,17 @@ def note_measures(spec: ScanSpec, scans: list[Listed], scenes: list[Scene]) -> N
     for kind in set(spec.inputs) - {*fields.INPUT_KINDS, fields.ECHOES, *spec.field_scales}:
         scales = [scene.store.scales[kind] for scene in scenes if kind in scene.store.scales]
         spec.field_scales[kind] = np.median(scales or [[0, 1]], axis=0).tolist()
+    spec.target_scales = [_scale_of_target(name, scenes) for name in spec.targets]
+
+
+def _scale_of_target(name: str, scenes: list[Scene]) -> list[float]:
+    if not (scales := [s.store.scales[name] for s in scenes if name in s.store.scales]):
+        raise InputError(f"data.targets: no training point has a value of {name}.")
+    centers, spreads = np.transpose(scales)
+    center, spread = float(np.median(centers)), float(max(np.median(spreads), centers.std()))
+    if (step := float(np.spacing(np.float32(abs(center))))) > spread / 100:
+        raise InputError(
+            f"data.targets: {name} is about {center:.3g}, where float32 has steps of {step:g}, "
+            f"and varies by only {spread:.3g}. Subtract an offset from the field."
+        )
+    return [center, spread]

@@ -43,6 +43,7 @@ class ScanSpec:
     spacings: list[float] = field(default_factory=list, compare=False)
     extents: list[float] = field(default_factory=list, compare=False)
     targets: list[str] = field(default_factory=list)  # the numeric fields that it learnt
+    target_scales: list[list[float]] = field(default_factory=list, compare=False)  # centre, spread
     # What follows the network, in order, each with its settings. store/names.py lists them.
     stages: dict[str, dict[str, Any]] = field(default_factory=dict, compare=False)
     name: str | None = field(default=None, compare=False)  # of a ready model
@@ -112,6 +113,18 @@ class ScanSpec:
     def targets_of(self, records: np.ndarray) -> np.ndarray:
         """(N, T) for the records of a labelled store, whose values end with the targets."""
         return records["values"][:, sum(map(field_count, self.inputs)) :].copy()
+
+    def standardised(self, targets: np.ndarray) -> np.ndarray:
+        """(N, T) as a network learns them."""
+        centers, spreads = np.array(self.target_scales, np.float32).T
+        return (targets - centers) / spreads
+
+    def in_own_units(self, outputs: np.ndarray) -> np.ndarray:
+        """The inverse, for a network with one output for each target. Others stay as they are."""
+        if outputs.shape[1] != len(self.targets):
+            return outputs
+        centers, spreads = np.array(self.target_scales, np.float32).T
+        return outputs * spreads + centers
 
     def features(self, values: np.ndarray, scales: Scales, category: str | None) -> np.ndarray:
         """(N, in_channels) from raw `values`. `scales` has an entry for each input the file has."""

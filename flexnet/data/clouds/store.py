@@ -12,6 +12,7 @@ from ... import ops
 from ..._files import write_json
 from ...formats.clouds.base import CloudFile
 from ...formats.clouds.coordinates import CoordinateSystem
+from ...formats.clouds.fields import UNLABELLED
 from ...survey.records import PointReader, points_of, record_type, take_records
 from ...survey.store import CELL_VOXELS, Sorter, Store, stable_order, stretches_of
 from .spec import ScanSpec
@@ -113,7 +114,10 @@ def build_store(
     reader = PointReader(file, reading, label, system)
     sorter = _TallyingSorter(spec.voxel_size, thin)
     with (folder / "points.bin").open("wb") as points:
-        points.writelines(sorter.sorted(chunk).view(np.uint8).data for chunk in reader)
+        for chunk in reader:
+            if label is None:  # so that crops and splits follow the points that have targets
+                chunk["code"][~np.isfinite(spec.targets_of(chunk)).all(1)] = UNLABELLED
+            points.write(sorter.sorted(chunk).view(np.uint8).data)
     (spans, order), tallies = sorter.finish(), np.concatenate(sorter.tallies)
     tallies["span"] = np.argsort(order)[tallies["span"]]
     np.save(folder / "spans.npy", spans)

@@ -119,6 +119,8 @@ class Segmentation(PointTask[SegmentationSettings]):
         if checkpoint.task != self.name:
             return weights
         earlier = ScanSpec(**checkpoint.preprocessing).codes
+        if list(earlier) == self.data.spec.class_names:
+            return weights
         matches = matching_classes(self.data.spec.codes, earlier)
         if matches == [[row] for row in range(len(earlier))]:
             return weights
