@@ -41,16 +41,19 @@ demo: install
 	$(BIN)/python train.py task=enhancement output_dir=$(DEMO)/photos $(DEMO_FLAGS)
 	@echo; echo "The delivery, pictures and reports:"; ls -1U $(DEMO)/delivery/* $(DEMO)/*/pictures/*.png $(DEMO)/*/report.html
 
-# The kernels' tests use every thread, in one process. The rest share two processes of one thread.
+# The kernels' tests use every thread, in one process. Beside it, the rest share two of one thread.
 KERNEL_TESTS := $(filter-out tests/ops/test_compiling.py, \
   $(wildcard $(addsuffix /test_*.py,tests/ops tests/nn tests/models)))
 # With the bytecode at hand, each process that a test starts is quicker. An idle OpenMP thread that
 # spins for long makes the kernels' tests ten times slower while another job has a core.
 test: $(VENV)/.simulator
 	@$(BIN)/python -m compileall -q flexnet
-	GOMP_SPINCOUNT=2000 $(BIN)/python -m pytest -q --every-kernel $(KERNEL_TESTS) $(PYTEST_FLAGS)
+	@mkdir -p build
+	GOMP_SPINCOUNT=2000 $(BIN)/python -m pytest -q --every-kernel $(KERNEL_TESTS) $(PYTEST_FLAGS) \
+	  >build/kernel-tests.log 2>&1 & \
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist loadfile --no-loadscope-reorder tests \
-	  $(addprefix --ignore=,$(KERNEL_TESTS) tests/web) $(PYTEST_FLAGS)
+	  $(addprefix --ignore=,$(KERNEL_TESTS) tests/web) $(PYTEST_FLAGS); rest=$$?; \
+	wait $$!; kernels=$$?; cat build/kernel-tests.log; [ $$rest = 0 ] && [ $$kernels = 0 ]
 
 lint: $(VENV)/.simulator
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """This process: its signals, and its rank, which torchrun's variables give, whoever set them."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -55,3 +56,16 @@ def signal_handlers(**handlers: Callable[..., object]) -> Iterator[None]:
         for number, former in before.items():
             if former is not None and signal.getsignal(number) != former:
                 signal.signal(number, former)
+
+
+@contextlib.contextmanager
+def importing(library: str) -> Iterator[None]:
+    """Around a command's imports. They leave no garbage, and looking for it is slow."""
+    is_first = library not in sys.modules
+    gc.disable()
+    try:
+        yield
+    finally:
+        if is_first:
+            gc.freeze()
+        gc.enable()

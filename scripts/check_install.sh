@@ -49,7 +49,12 @@ for source in ${SOURCES:-wheel git}; do
   esac
   pip uninstall -qy flexnet 2>/dev/null
   install "$requirement"
-  run_every_command "$source"
+  if [ -d cache ]; then # the code is the same, but files may be missing
+    flexnet-info
+    flexnet-predict ckpt=airborne input=cache/streets-1/test output="$source/ready" report="$source/qa.html"
+  else
+    run_every_command "$source"
+  fi
 done
 
 for other in ${OTHER_PYTHON:-}; do (

@@ -1,11 +1,12 @@
 """The commands. Each loads its libraries only when it runs, so that --help is quick."""
 
 import functools
-import gc
 import os
 import pkgutil
 import sys
 from collections.abc import Callable
+
+from .._process import importing
 
 __all__ = ["download", "evaluate", "export", "info", "predict", "products", "train", "view"]
 
@@ -22,17 +23,13 @@ def _share_the_cores() -> None:
 
 
 def _work(name: str) -> None:
-    is_first = "torch" not in sys.modules
-    gc.disable()  # importing torch leaves no garbage, and looking for it takes a tenth of the time
-    command = pkgutil.resolve_name(f"{__name__}.{_MODULES.get(name, 'commands')}:COMMANDS")[name]
-    from .failures import reported
-    from .settings import run_with_config
+    with importing("torch"):
+        commands = pkgutil.resolve_name(f"{__name__}.{_MODULES.get(name, 'commands')}:COMMANDS")
+        from .failures import reported
+        from .settings import run_with_config
 
-    if is_first:
-        gc.freeze()
-    gc.enable()
     with reported():
-        run_with_config(name, command)
+        run_with_config(name, commands[name])
 
 
 def _command(name: str) -> Callable[[], None]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import tasks
-from .._process import world
+from .._process import importing, world
 from .._terminal import print_table, printable
 from ..errors import InputError
 from ..store.checkpoint import load_checkpoint
@@ -49,7 +49,8 @@ def _model_and_settings(config: Config, given: list[str]) -> tuple[Any, dict[str
 
 
 def _train(config: Config) -> None:
-    from ..training.train import run_settled
+    with importing("pytorch_lightning"):
+        from ..training.train import run_settled
 
     run_settled(config)
 

@@ -19,6 +19,8 @@ from flexnet.tasks import evaluate
 from flexnet.tasks.segmentation.heights import heights_above
 from tests.commands import AWKWARD, ROOT, SHORT, last_checkpoint, metrics, run
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 SIX_CLASSES = ROOT / "tests/release/v0.2.0/airborne.safetensors"
 CONTROL = AWKWARD / "control_metres.las"
 
@@ -106,7 +108,7 @@ def test_vegetation_is_written_by_height_and_kept_classes_stay(tmp_path):
 
 
 def test_settings_that_cannot_apply_are_named(scan_run, photo_run, pairs, tmp_path):
-    with pytest.raises(InputError, match="vegetation_heights: expected"):
+    with pytest.raises(InputError, match=r"vegetation_heights, or .*: expected"):
         flexnet.load("airborne", vegetation_heights=[2, 1])
     with pytest.raises(InputError, match="no classes for keep"):
         flexnet.load("airborne", keep=2)(np.eye(3))
@@ -166,7 +168,6 @@ def test_what_once_misled_it(model, real_data, name, truth, code):
     assert np.mean(model(cloud.xyz, **cloud.fields).codes[cloud.user_data == truth] == code) > 0.95
 
 
-@pytest.mark.usefixtures("undrawn")
 def test_painted_patches_add_a_class_and_the_others_survive(model, tmp_path):
     cloud = read_cloud(CONTROL)
     before, (x, y, _) = model(cloud.xyz).codes, (cloud.xyz - cloud.xyz.min(0)).T

@@ -12,6 +12,8 @@ from flexnet.cli.settings import _parse_yaml
 from flexnet.cli.usage import USAGE, usage
 from tests.commands import ROOT, SCANS, run, run_installed
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 NAMES = [
     "café",
     "scan (1)",

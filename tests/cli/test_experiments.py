@@ -14,6 +14,8 @@ from flexnet.models.guides import CurvesGuide, PointwiseGuide
 from flexnet.store.checkpoint import load_checkpoint
 from tests.commands import PHOTOS, SHORT, drawing, last_checkpoint, metrics, run
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 RANDOM = np.random.default_rng(0)
 SMALL = [*SHORT, "data.crop_points=500", "data.batch_size=2", "data.num_workers=0"]
 
@@ -67,7 +69,6 @@ def test_lol(real_data, tmp_path):
     ("preset", "guide"),
     [("experiment=paper", CurvesGuide), ("model=hdrnet_pointwise", PointwiseGuide)],
 )
-@pytest.mark.usefixtures("undrawn")
 def test_the_published_forms(pairs, tmp_path, preset, guide):
     scores = []
     for steps in (1, 80):

@@ -5,6 +5,8 @@ import pytest
 from flexnet.data import Image, ImagePairs, write_image
 from flexnet.errors import InputError
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 def photos(root, *names, size=(12, 16), value=51, dtype=np.uint8):
     for name in names:

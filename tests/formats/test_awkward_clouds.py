@@ -14,6 +14,8 @@ from flexnet.formats.clouds.reading import open_cloud
 from flexnet.formats.clouds.writing import write_labelled
 from tests.commands import AWKWARD, SCANS, metrics, run
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 
 @pytest.mark.parametrize(
     ("name", "message"),

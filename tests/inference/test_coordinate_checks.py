@@ -14,6 +14,8 @@ from flexnet.formats.clouds.units import units_of_geokeys, units_of_wkt
 from flexnet.tasks import evaluate
 from tests.commands import AWKWARD, FIXTURES, SCANS, run
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 CONTROL, US_FOOT = AWKWARD / "control_metres.las", 1200 / 3937
 
 

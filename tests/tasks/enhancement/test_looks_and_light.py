@@ -32,6 +32,8 @@ from flexnet.tasks.enhancement.scores import psnr
 from tests.commands import AWKWARD, PHOTOS, SHORT, metrics, run
 from tests.looks import disturbed
 
+pytestmark = pytest.mark.usefixtures("undrawn")
+
 ASTRONAUT = skimage.data.astronaut()[::2, ::2].copy()
 COFFEE = skimage.data.coffee()[::3, ::3].copy()
 
