@@ -59,7 +59,9 @@ def train(config: Config) -> None:
     from ..training.run_config import settled
 
     # Settled here, because a resumed run may ask for other ranks than this command line does.
-    _on_every_rank(_train, settled(config, given_keys()))
+    with importing("pytorch_lightning"):
+        config = settled(config, given_keys())
+    _on_every_rank(_train, config)
 
 
 def _evaluate(config: Config, given: list[str]) -> None:

@@ -116,7 +116,7 @@ class PointPredictor(Predictor[ScanSpec, SettingsT]):
         if not requests:
             return []
 
-        with scratch_folder(jobs.target(next(iter(requests)))) as scratch:
+        with scratch_folder(jobs.target(next(iter(requests)))) as scratch, self._folded_once():
             # Where each file's points really are, in metres, and which files are one place.
             memory = _LOADED_SHARE * settings.memory_gb * 1e9
             loaded = LoadedTiles(self._open, self._label_field, memory, scratch, keeps_files=True)

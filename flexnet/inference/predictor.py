@@ -44,6 +44,7 @@ class Predictor(abc.ABC, Generic[SpecT, SettingsT]):
         precision = self.settings.precision
         self.precision = hardware.checked_precision(precision, "precision") if precision else None
         hardware.set_tf32(self.device, self.precision)
+        self._folded: Any = None  # during a job
 
     @classmethod
     def from_checkpoint(
@@ -62,8 +63,21 @@ class Predictor(abc.ABC, Generic[SpecT, SettingsT]):
         """The model, without gradients and at this precision; folded, if it offers that."""
         with torch.no_grad(), hardware.autocast(self.device, self.precision):
             in_full = not torch.is_autocast_enabled(self.device.type)
-            model = self.model
-            yield model.folded() if folded and in_full and isinstance(model, Foldable) else model
+            if folded and in_full and isinstance(self.model, Foldable):
+                kept = self._folded
+                yield self.model.folded() if kept is None else kept
+            else:
+                yield self.model
+
+    @contextlib.contextmanager
+    def _folded_once(self) -> Iterator[None]:
+        """Around a job. Folding is slow beside a small file, but weights may change later."""
+        with self.network() as network:
+            self._folded = None if network is self.model else network
+        try:
+            yield
+        finally:
+            self._folded = None
 
     @abc.abstractmethod
     def __call__(self, *arrays: Any, **more: Any) -> Any:

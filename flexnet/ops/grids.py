@@ -65,10 +65,14 @@ def _cells_fake(points: Tensor, _size: float, offsets: Tensor, _: bool) -> tuple
 
 
 def _blocks(points: Tensor, size: float, offsets: Tensor) -> Tensor:
-    if has_kernels(points.device):
+    if not has_kernels(points.device):
+        grid = (points / size).floor()
+        return reference.knn(grid, grid, 9, 1.5, offsets, offsets)[1]
+    if (backend := backend_for(points)).gpu:
         return _leaders(points, size, offsets, 3)
-    grid = (points / size).floor()
-    return reference.knn(grid, grid, 9, 1.5, offsets, offsets)[1]
+    leaders = backend.empty(points, (len(points), 9), torch.int32)
+    backend.run("cell_blocks", points, offsets, size, leaders)
+    return leaders
 
 
 def _own_neighbors(

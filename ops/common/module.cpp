@@ -69,6 +69,7 @@ FLEXNET_DEFINE_MODULE(FLEXNET_MODULE) {
   FLEXNET_BIND(planes_to_rgb);
   FLEXNET_BIND(rgb_to_planes);
   FLEXNET_BIND(voxel_clusters);
+  FLEXNET_BIND(cell_blocks);
   module.def("supports", &flexnet::cpu_supports);
   module.def("prefer_huge_pages", &flexnet::prefer_huge_pages);
 #endif

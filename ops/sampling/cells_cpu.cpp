@@ -109,7 +109,53 @@ bool quick_leaders(Context context, In points, In offsets, T size, int32_t* lead
   return all_fit;
 }
 
+// Looks the 3 x 3 blocks of one cloud up in a raster. False if that would be mostly empty.
+template <class T>
+bool blocks_by_raster(Context context, const T* points, int64_t n, T size, int32_t start,
+                      int32_t* leaders) {
+  const std::unique_ptr<uint64_t[]> keys(new uint64_t[n]);
+  if (!pack_keys<T, 2>(context, points, n, size, keys.get())) return false;
+  auto x_of = [&](int64_t i) { return int64_t(keys[i] & ((1 << kAxisBits) - 1)); };
+  auto y_of = [&](int64_t i) { return int64_t(keys[i] >> kAxisBits); };
+  int64_t left = x_of(0), right = left, bottom = y_of(0), top = bottom;
+  for (int64_t i = 0; i < n; ++i) {
+    left = lesser(left, x_of(i)), right = greater(right, x_of(i));
+    bottom = lesser(bottom, y_of(i)), top = greater(top, y_of(i));
+  }
+  const int64_t width = right - left + 3, height = top - bottom + 3;  // with an empty rim
+  if (width * height > 32 * n + 1024) return false;
+  std::vector<int32_t> raster(width * height, -1);
+  auto corner_of = [&](int64_t i) { return (x_of(i) - left) * height + y_of(i) - bottom; };
+  for (int64_t i = n - 1; i >= 0; --i) raster[corner_of(i) + height + 1] = start + int32_t(i);
+  for_each(context, n, [&](int64_t i) {
+    for (int x = 0; x < 3; ++x) {
+      std::copy_n(&raster[corner_of(i) + x * height], 3, leaders + 9 * i + 3 * x);
+    }
+  });
+  return true;
+}
+
+void leaders_by_table(Context context, In points, In offsets, double size, Out leaders) {
+  std::vector<int32_t> slots(size_t{1} << slot_bits(points.shape[0]), -1);
+  cell_leaders(context, points, offsets, size, {slots.data(), DType::i32, {int64_t(slots.size())}},
+               leaders);
+}
+
 }  // namespace
+
+void cell_blocks(Context context, In points, In offsets, double size, Out leaders) {
+  const int64_t clouds = offsets.shape[0] - 1, *starts = offsets.as<int64_t>();
+  bool is_done = points.shape[1] == 2 && starts[clouds] == points.shape[0];
+  for (int64_t cloud = 0; is_done && cloud < clouds; ++cloud) {
+    const int64_t start = starts[cloud], n = starts[cloud + 1] - start;
+    is_done = n == 0 || with_float(points, [&](auto zero) {
+                using T = decltype(zero);
+                return blocks_by_raster(context, points.as<T>() + 2 * start, n, T(size),
+                                        int32_t(start), leaders.as<int32_t>() + 9 * start);
+              });
+  }
+  if (!is_done) leaders_by_table(context, points, offsets, size, leaders);
+}
 
 int64_t voxel_clusters(Context context, In points, In offsets, double size, Out clusters,
                        Out cell_offsets) {
@@ -119,10 +165,7 @@ int64_t voxel_clusters(Context context, In points, In offsets, double size, Out 
     return quick_leaders(context, points, offsets, decltype(zero)(size), numbers);
   });
   if (!is_done) {
-    std::vector<int32_t> slots(size_t{1} << slot_bits(points.shape[0]), -1);
-    cell_leaders(context, points, offsets, size,
-                 {slots.data(), DType::i32, {int64_t(slots.size())}},
-                 {numbers, DType::i32, {points.shape[0], 1}});
+    leaders_by_table(context, points, offsets, size, {numbers, DType::i32, {points.shape[0], 1}});
   }
   int32_t count = 0;
   for (int64_t cloud = 0; cloud < clouds; ++cloud) {

@@ -23,6 +23,9 @@ void tree_farthest_points(Context, In coords, In order, In boxes, In offsets, In
 // 3 x 3 cells around it. `slots` arrives filled with -1: see sampling/cells.h.
 void cell_leaders(Context, In points, In offsets, double size, Out slots, Out leaders);
 
+// CPU only. `cell_leaders` for `leaders` (N, 9), with a quicker way where most cells are occupied.
+void cell_blocks(Context, In points, In offsets, double size, Out leaders);
+
 // CPU only. Numbers the occupied cells in order of first appearance, and returns their count.
 // `clusters` (N) gets each point's cell, or -1, and `cell_offsets` (B + 1) separates the clouds'.
 int64_t voxel_clusters(Context, In points, In offsets, double size, Out clusters, Out cell_offsets);

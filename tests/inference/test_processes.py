@@ -76,3 +76,15 @@ def test_an_interrupt_does_not_wait_for_the_files_that_are_being_read(tmp_path, 
     with pytest.raises(KeyboardInterrupt):
         flexnet.load("airborne").predict_files(tmp_path / "in", tmp_path / "out")
     assert len(read) < 30 and not list(tmp_path.rglob(".partial*"))  # of 72 chunks
+
+
+def test_a_job_folds_the_network_once_and_the_next_sees_new_weights(tmp_path, monkeypatch):
+    xyz, labeller = village(size=30)[0], flexnet.load("airborne", tile_points=500, survey=False)
+    write_parts(tmp_path / "in", xyz, np.arange(len(xyz)) % 3)
+    folds, fold = [], labeller.model.folded
+    monkeypatch.setattr(labeller.model, "folded", lambda: folds.append(1) or fold())
+    labeller.predict_files(tmp_path / "in", tmp_path / "out")
+    assert len(folds) == 1
+    before = labeller(xyz).codes
+    labeller.model.head.weight.data.neg_()
+    assert (labeller(xyz).codes != before).mean() > 0.5

@@ -34,8 +34,10 @@ def test_threads_that_share_a_large_cloud_number_it_alike(device):
     assert ops.voxel_clusters(points, 1.1)[0].tolist() == numbered(points, 1.1, [0])
 
 
-def test_blocks_hold_the_cells_around(device, dtype):
+@pytest.mark.parametrize("farthest", [6, 500, 1_500_000])  # a CPU has another way for sparse cells
+def test_blocks_hold_the_cells_around(device, dtype, farthest):
     cells = torch.cat([torch.randint(-6, 6, (90, 2)).unique(dim=0) for _ in range(2)])
+    cells[-1] = farthest
     first = int((cells[1:, 0] < cells[:-1, 0]).nonzero()) + 1
     points = (cells + 0.1 + 0.8 * torch.rand(cells.shape, dtype=dtype)) * 2.5
     blocks = grids.blocks_around(points, 2.5, torch.tensor([0, first, len(cells)]))

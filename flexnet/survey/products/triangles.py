@@ -24,6 +24,7 @@ class Triangles(NamedTuple):
         """Of points at one place, the lowest counts. Their order does not matter.
 
         They are put in to and fro, in bands of this height, so that each is near the one before.
+        A thin sample goes first, since a point outside the hull so far takes many more flips.
         """
         bands = np.floor(points[:, 1] / band)
         along = np.where(bands % 2, points[:, 0], -points[:, 0])
@@ -31,6 +32,8 @@ class Triangles(NamedTuple):
         points = points[np.append(True, np.diff(points[:, :2], axis=0).any(1))[: len(points)]]
         if len(points) < 3:
             return cls(points, np.zeros((0, 3), np.int64), np.zeros(0, np.int64))
+        is_sampled = np.arange(len(points)) % 16 == 0
+        points = np.concatenate([points[is_sampled], points.compress(~is_sampled, axis=0)])
         mesh = startinpy.DT()
         mesh.snap_tolerance = 1e-9
         mesh.insert(np.column_stack([points[:, :2] - points[0, :2], np.zeros(len(points))]))
