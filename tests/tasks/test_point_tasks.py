@@ -261,7 +261,8 @@ def test_pyg_layers_are_a_backbone(scans, tmp_path):
     loaded = Segmentation.load_from_checkpoint(fitted(task, tmp_path), model=Edges())
     expected, found = (each.predictor()(cloud.xyz, rgb=cloud.rgb) for each in (task, loaded))
     np.testing.assert_array_equal(found.confidence, expected.confidence)
-    assert loaded.predictor().features(cloud.xyz, rgb=cloud.rgb).shape == (len(cloud), 10)
+    vectors = loaded.predictor().features(cloud.xyz, rgb=cloud.rgb)
+    assert vectors.shape == (len(cloud), 10) and vectors.std(0).all()
 
 
 def test_a_head_in_a_checkpoint_cannot_name_code_to_run(scan_model, tmp_path):
