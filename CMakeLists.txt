@@ -28,6 +28,11 @@ if(FLEXNET_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+# nanobind adds these too, but at another place for such a wheel, and ccache goes by their order.
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffunction-sections;-fdata-sections>")
+endif()
+
 # Every backend is a module of its own, with the same bindings. Separate modules also keep the
 # linker from handing one instruction set's copy of an inline function to another.
 function(flexnet_module name)

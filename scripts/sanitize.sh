@@ -6,7 +6,10 @@ cd "$(dirname "$0")/.."
 cmake -S . -B build/sanitize -G Ninja -DPython_EXECUTABLE="$(command -v python)" \
   -DFLEXNET_SANITIZE=ON -DFLEXNET_SIMULATOR=ON -DFLEXNET_CUDA=OFF \
   -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$PWD/build/sanitize/kernels" >/dev/null
-cmake --build build/sanitize --parallel "$(nproc)"
+runnable='from flexnet.ops._internal.backends import cpu_backends
+print(*(f"cpu_{each.name}" for each in cpu_backends()))'
+read -ra targets <<<"$(python -c "$runnable") simulator"
+cmake --build build/sanitize --parallel "$(nproc)" --target "${targets[@]}"
 
 # Python itself is not instrumented, so the runtimes are loaded first. It never frees its own memory.
 LD_PRELOAD="$(c++ -print-file-name=libasan.so) $(c++ -print-file-name=libstdc++.so)" \
