@@ -59,6 +59,12 @@ def smrf(source: Path, folder: Path) -> None:
     run("pdal", "translate", source, folder / f"smrf_{source.name}", "smrf")
 
 
+def delaunay_terrain(source: Path, folder: Path) -> None:
+    steps = "range delaunay faceraster -w writers.raster --filters.faceraster.resolution=1"
+    ground = "--filters.range.limits=Classification[2:2]"
+    run("pdal", "translate", source, folder / f"{source.stem}.tif", *steps.split(), ground)
+
+
 def at_once(count: int, works: Sequence[Callable[[], None]]) -> None:
     with ThreadPoolExecutor(count) as pool:
         list(pool.map(lambda work: work(), works))
@@ -131,11 +137,7 @@ def like_for_like(model: str, folder: Path) -> None:
 
 def products(_model: str, folder: Path) -> None:
     copies = write_copies(folder / "tiles", 8, 0, across=4)
-    steps = "range delaunay faceraster -w writers.raster --filters.faceraster.resolution=1"
-    terrain = *steps.split(), "--filters.range.limits=Classification[2:2]"
-    terrains = [
-        partial(run, "pdal", "translate", p, folder / f"{p.stem}.tif", *terrain) for p in copies
-    ]
+    terrains = [partial(delaunay_terrain, path, folder) for path in copies]
     program = Path(sys.executable).with_name("flexnet-products")
     settings = f"input={folder}/tiles", f"output={folder}/out", "resolution=1", "overwrite=true"
     works: dict[str, Callable[[], object]] = {

@@ -24,7 +24,7 @@ from flexnet.data import write_cloud
 from flexnet.data.clouds.streets import street_scene
 from flexnet.survey import make_products
 
-from .jobs import FOREST, best, report, run
+from .jobs import FOREST, best, delaunay_terrain, report, run
 from .timing import machine, required_data
 
 
@@ -179,18 +179,9 @@ def kills(folder: Path) -> None:
 def products(folder: Path) -> None:
     """On both forest tiles in one file."""
     run("pdal", "merge", *required_data().glob("knn/bcts_?.laz"), source := folder / "scan.laz")
-    steps = "range delaunay faceraster -w writers.raster --filters.range.limits=Classification[2:2]"
     paths = f"input={source}", f"output={folder}/out", "resolution=1", "overwrite=true"
     works = {
-        "PDAL's terrain": partial(
-            run,
-            "pdal",
-            "translate",
-            source,
-            folder / "a.tif",
-            *steps.split(),
-            "--filters.faceraster.resolution=1",
-        ),
+        "PDAL's terrain": partial(delaunay_terrain, source, folder),
         "flexnet-products": partial(run, *command("products", *paths)),
         "its terrain alone": partial(run, *command("products", *paths, "only=dtm")),
         "make_products, once imported": partial(

@@ -14,7 +14,7 @@ from ..errors import InputError
 from ..models import Backbone, PointHead, with_head
 from ..store.checkpoint import Checkpoint
 from ..store.instantiate import config_of, parameters_of
-from ..training.initial_weights import Weights, layers_of
+from ..training.initial_weights import Weights, is_in_head, layers_of
 from ..training.optimizers import TaskSettings
 from ..training.task import Task
 
@@ -78,6 +78,11 @@ class PointTask(Task[CloudData, SettingsT]):
             return 0 * self.outputs(batch).sum()
         return super().training_step(batch, batch_idx)
 
+    def _remedy_for_bad_loss(self, batch: dict[str, Tensor]) -> str:
+        if "targets" in batch and batch["targets"].isnan().any():
+            return "Some targets are NaN: leave those out, as outputs_and_targets does."
+        return super()._remedy_for_bad_loss(batch)
+
     def forward(self, batch: dict[str, Tensor]) -> Tensor:
         """The averaged network's outputs."""
         return run_on(self.average, batch)
@@ -132,7 +137,7 @@ class PointTask(Task[CloudData, SettingsT]):
                 "its own. Have it return a vector for each point, and take no num_classes."
             )
         named = self.model.named_parameters()
-        return [value for name, value in named if not name.startswith("head.")]
+        return [value for name, value in named if not is_in_head(name)]
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
@@ -156,7 +161,7 @@ class PointTask(Task[CloudData, SettingsT]):
             return weights
         earlier, spec = ScanSpec(**checkpoint.preprocessing), self.data.spec
         if checkpoint.task != self.name or earlier.targets != spec.targets:
-            weights = {name: w for name, w in weights.items() if not name.startswith("head.")}
+            weights = {name: w for name, w in weights.items() if not is_in_head(name)}
         if isinstance(self.model, Backbone) and spec.in_channels > earlier.in_channels:
             weights = self.model.with_more_inputs(weights, earlier.in_channels)
         return weights
@@ -167,7 +172,7 @@ class PointTask(Task[CloudData, SettingsT]):
 
     def start_from(self, checkpoint: Checkpoint) -> list[str]:
         fresh = super().start_from(checkpoint)
-        untrained = [name for name in fresh if not name.startswith("head.")]
+        untrained = [name for name in fresh if not is_in_head(name)]
         if self.settings.freeze_backbone and untrained:
             raise InputError(
                 f"task.freeze_backbone would keep these layers random, since {checkpoint.path} has "

@@ -12,6 +12,10 @@ Weights = dict[str, Tensor]
 _MOST_LISTED = 8
 
 
+def is_in_head(name: str) -> bool:
+    return name.startswith("head.")
+
+
 def fitting(weights: Mapping[str, Tensor], network: nn.Module) -> Weights:
     """Those with the name and the shape of one of the network's own."""
     own = network.state_dict()

@@ -21,7 +21,7 @@ from ..store.checkpoint import Checkpoint, load_checkpoint, read_checkpoint_file
 from ..store.instantiate import Rebuildable, config_of
 from ..store.migrations import FORMAT_VERSION
 from . import optimizers, ranks
-from .initial_weights import Weights, fitting, misfit, renamed_for
+from .initial_weights import Weights, fitting, is_in_head, misfit, renamed_for
 from .task_table import TASKS, TaskEntry, resolved
 
 _EPOCHS_PER_PICTURE = 4
@@ -155,17 +155,17 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
     def training_step(self, batch: dict[str, Tensor], batch_idx: int) -> Tensor:
         loss = self.loss(batch)
         if not math.isfinite(loss.item()):
-            remedy = "Lower task.lr, or use trainer.precision=32."
-            if isinstance(batch, dict) and "targets" in batch and batch["targets"].isnan().any():
-                remedy = "Some targets are NaN: leave those out, as outputs_and_targets does."
             raise InputError(
                 f"The loss is {loss.item()} at step {self.global_step}, so training has stopped. "
-                f"Earlier checkpoints are intact. {remedy}"
+                f"Earlier checkpoints are intact. {self._remedy_for_bad_loss(batch)}"
             )
         rate = self.trainer.optimizers[0].param_groups[0]["lr"]
         self._log({"train/loss": loss.detach(), "lr": rate})
         self._log({"train/epoch_loss": loss.detach()}, on_step=False, on_epoch=True)
         return loss
+
+    def _remedy_for_bad_loss(self, batch: dict[str, Tensor]) -> str:
+        return "Lower task.lr, or use trainer.precision=32."
 
     def _log(self, values: dict[str, Any], **options: Any) -> None:
         self.log_dict(values, logger=bool(self.loggers), batch_size=1, **options)
@@ -271,7 +271,7 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
         weights = self._adapted(renamed_for(self.model, checkpoint.weights), checkpoint)
         taken = fitting(weights, self.model)
         parameters = dict(self.model.named_parameters())
-        if not any(name in parameters and not name.startswith("head.") for name in taken):
+        if not any(name in parameters and not is_in_head(name) for name in taken):
             raise InputError(
                 f"init: no weights in {checkpoint.path} fit this model. {misfit(weights, own)} "
                 "Pass the model= and the settings that it was trained with."

@@ -18,7 +18,7 @@ def damaged(path: Path, cause: str) -> InputError:
 
 @contextlib.contextmanager
 def parsing(path: Path) -> Iterator[None]:
-    """NetworkLock a parser's complaint into an error that names the file."""
+    """Turns a parser's complaint into an error that names the file."""
     try:
         yield
     except (InputError, KeyboardInterrupt, SystemExit, GeneratorExit):

@@ -114,7 +114,7 @@ def _tag_as(image: Image, turn: int) -> None:
 
 
 def turn_upright(image: Image, turn: int) -> None:
-    """NetworkLock the pixels, and leaves no tag that would have a viewer turn them again."""
+    """Turns the pixels, and leaves no tag that would have a viewer turn them again."""
     _turn_layers(image, turn)
     _tag_as(image, 1)
     image.turn = turn if 2 <= turn <= 8 else 1

@@ -1,4 +1,4 @@
-"""NetworkLock the ragged edge of a roof's cells into straight walls."""
+"""Turns the ragged edge of a roof's cells into straight walls."""
 
 import itertools
 import math
