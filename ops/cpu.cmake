@@ -15,9 +15,9 @@ endif()
 
 file(GLOB cpu_sources CONFIGURE_DEPENDS ops/*/*cpu.cpp)
 # Distances must have the same bits on every backend, so that ties fall the same way.
-set(distance_sources ops/knn/search_cpu.cpp ops/sampling/cpu.cpp)
+set(distance_sources ops/knn/search_cpu.cpp ops/knn/strips_cpu.cpp ops/sampling/cpu.cpp)
 set(other_sources ${cpu_sources})
-list(FILTER other_sources EXCLUDE REGEX "knn/search_cpu|sampling/cpu")
+list(FILTER other_sources EXCLUDE REGEX "knn/search_cpu|knn/strips_cpu|sampling/cpu")
 set_source_files_properties(${distance_sources} PROPERTIES COMPILE_OPTIONS ${gnu}-ffp-contract=off)
 set_source_files_properties(${other_sources} PROPERTIES COMPILE_OPTIONS ${gnu}-ffp-contract=fast)
 

@@ -34,7 +34,7 @@ class Transform(abc.ABC):
     def __call__(self, sample: dict[str, Tensor]) -> dict[str, Tensor]:
         arrays = {name: values.numpy() for name, values in sample.items()}
         self.apply(arrays, np.random.default_rng(int(torch.randint(2**62, ()))))
-        return {name: torch.from_numpy(values) for name, values in arrays.items()}
+        return {name: torch.from_numpy(values).contiguous() for name, values in arrays.items()}
 
     def _input(self, sample: Arrays, name: str) -> np.ndarray:
         """A view (N, channels) of the input with that name."""
@@ -45,7 +45,7 @@ class Transform(abc.ABC):
     def _map(self, sample: Arrays, matrix: np.ndarray) -> None:
         """Applies a linear map (3, 3) to the points, and keeps any normals perpendicular."""
         points = sample["points"]
-        sample["points"] = np.einsum("ij,nj->ni", matrix.astype(points.dtype), points, order="C")
+        sample["points"] = np.einsum("ij,jn->in", matrix.astype(points.dtype), points.T).T
         self._map_normals(sample, matrix)
 
     def _map_normals(self, sample: Arrays, matrix: np.ndarray) -> None:
@@ -106,7 +106,8 @@ class Hills(Transform):
         points = sample["points"]
         for voxels, steepest in ((400, 1), (60, 0.4)):  # a long wave, and a gentler short one
             wavelength, direction = voxels * self.voxel_size, random.normal(size=2)
-            along = points[:, :2] @ (direction / np.linalg.norm(direction))
+            east, north = direction / math.hypot(*direction)
+            along = east * points[:, 0] + north * points[:, 1]
             height = self.slope * random.uniform(0, steepest) * wavelength / (2 * math.pi)
             phase = along * (2 * math.pi / wavelength) + random.uniform(0, 7)
             points[:, 2] += height * np.sin(phase.astype(np.float32))
@@ -120,7 +121,8 @@ class Jitter(Transform):
 
     def apply(self, sample: Arrays, random: Random) -> None:
         deviation = self.voxels * self.voxel_size * random.random() ** 2
-        sample["points"] += deviation * random.standard_normal(sample["points"].shape, np.float32)
+        noise = random.standard_normal((3, len(sample["points"])), np.float32)
+        sample["points"] += deviation * noise.T
 
 
 class Shift(Transform):
@@ -153,7 +155,7 @@ class DropInput(Transform):
 
     def apply(self, sample: Arrays, random: Random) -> None:
         values = self._input(sample, self.input)
-        if values.any() and random.random() < self.probability:
+        if random.random() < self.probability:
             values[:] = 0
 
 

@@ -1,5 +1,7 @@
 """The parts of `FlexConvNet`, as they train. `folded.py` has their twins for inference."""
 
+from typing import cast
+
 from torch import Tensor, nn
 
 from .. import ops
@@ -25,30 +27,42 @@ class Linear(nn.Linear):
 class Norm(nn.BatchNorm1d):
     """Batch norm that also takes a single row, as the top of a tiny cloud's pyramid is."""
 
+    def is_native(self, rows: Tensor, weight: Tensor) -> bool:
+        """Whether `dense.batch_norm` applies, where the `rows` first meet that `weight`."""
+        is_usual = self.training and bool(self.momentum) and self.track_running_stats
+        is_usual = is_usual and self.weight.dtype == weight.dtype
+        return is_usual and rows.shape[0] > 1 and dense.serves(rows, weight)
+
     def forward(self, input: Tensor, base: Tensor | None = None) -> Tensor:
         """Adds the result to any `base` of the same shape."""
+        if self.is_native(input, self.weight):
+            return dense.batch_norm(self, input, base)
         if self.training and len(input) < 2:
             normed = input * self.weight + self.bias
-        elif self.training and self.momentum and dense.serves(input, self.weight):
-            return self._fused(input, base, self.momentum)
         else:
             normed = super().forward(input)
         return normed if base is None else base + normed
-
-    def _fused(self, rows: Tensor, base: Tensor | None, momentum: float) -> Tensor:
-        assert self.running_mean is not None and self.running_var is not None
-        assert self.num_batches_tracked is not None
-        result, (mean, variance) = dense.batch_norm(rows, base, self.weight, self.bias, self.eps)
-        self.running_mean.lerp_(mean, momentum)
-        self.running_var.lerp_(variance * (len(rows) / (len(rows) - 1)), momentum)
-        self.num_batches_tracked.add_(1)
-        return result
 
     def folded(self) -> tuple[Tensor, Tensor]:
         """The scale and shift that it applies in evaluation."""
         assert self.running_mean is not None and self.running_var is not None
         scale = self.weight * (self.running_var + self.eps).rsqrt()
         return scale, self.bias - self.running_mean * scale
+
+
+def _fuse(rows: Tensor, norm: nn.Module, *layers: nn.Module) -> bool:
+    """Whether one kernel may do the work of linear `layers` and their `norm`.
+
+    Not if a user has replaced one of them, or has a hook on it, as pruning does.
+    """
+    if type(norm) is not Norm or any(type(layer) is not Linear for layer in layers):
+        return False
+    for part in (norm, *layers):
+        if part._forward_hooks or part._forward_pre_hooks:
+            return False
+        if part._backward_hooks or part._backward_pre_hooks:
+            return False
+    return norm.is_native(rows, cast(Linear, layers[0]).weight)
 
 
 def _add_normed(base: Tensor, norm: nn.Module, rows: Tensor, keep: Tensor | None) -> Tensor:
@@ -71,7 +85,10 @@ class Dense(nn.Module):
         return self.linear.weight * scale[:, None], shift
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self.norm(self.linear(rows))
+        linear, norm = self.linear, self.norm
+        if _fuse(rows, norm, linear):
+            return dense.batch_norm(norm, rows, None, linear.weight)
+        return norm(linear(rows))
 
 
 class AddMlp(nn.Module):
@@ -82,7 +99,10 @@ class AddMlp(nn.Module):
         self.first, self.second = Linear(inputs, hidden, rectify=True), Dense(hidden, outputs)
 
     def forward(self, base: Tensor, rows: Tensor, keep: Tensor | None = None) -> Tensor:
-        return _add_normed(base, self.second.norm, self.second.linear(self.first(rows)), keep)
+        first, second, norm = self.first, self.second.linear, self.second.norm
+        if keep is None and _fuse(rows, norm, first, second):
+            return dense.batch_norm(norm, rows, base, second.weight, first.weight, first.bias)
+        return _add_normed(base, norm, second(first(rows)), keep)
 
 
 class FlexBlock(nn.Module):

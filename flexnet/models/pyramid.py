@@ -10,7 +10,6 @@ from .. import ops
 from ..ops import grids
 from ..ops._internal import checks
 from ..ops.pooling import local_geometry
-from ..ops.terrain import lowest_points
 from .terrain import terrain_features
 
 # In voxels of a level. Bounding it keeps an isolated point from depending on far-away ones.
@@ -41,18 +40,6 @@ def _idiss(points: Tensor, offsets: Tensor, ratio: float) -> grids.Voxels:
     kept = points[rows]
     nearest = ops.KnnIndex(kept, kept_offsets).query(points, 1, offsets=offsets)[1]
     return grids.Voxels(kept, kept_offsets, ops.Neighborhood(nearest, len(kept)))
-
-
-def _anchored_voxels(points: Tensor, size: float, offsets: Tensor) -> grids.Voxels:
-    """Each column of voxels starts just under its lowest point, so altitude changes nothing."""
-    columns = grids.cells_of(points[:, :2], size, offsets)[0]
-    floors = lowest_points(points, columns)
-    floors[:, :2] = 0
-    floors[:, 2] -= 0.0137 * size  # off the round heights that files hold
-    parents, voxel_offsets = grids.cells_of(points - ops.sum_pool(floors, columns), size, offsets)
-    return grids.Voxels(
-        ops.sum_pool(points, parents.transpose(), mean=True), voxel_offsets, parents
-    )
 
 
 def heights_of(points: Tensor, offsets: Tensor, size: float, cells: tuple[float, ...]) -> Tensor:
@@ -98,7 +85,7 @@ def build_pyramid(
 ) -> Pyramid:
     """Voxels are cut in the dtype of `points` (N, 3), and only then centred and cast to `dtype`."""
     points, offsets = checked_points(points, offsets, voxel_size)
-    voxels_of = _anchored_voxels if anchored else grids.voxels_of
+    voxels_of = grids.anchored_voxels if anchored else grids.voxels_of
     voxels = voxels_of(points, voxel_size, offsets)
     within_voxel = ops.sum_pool(voxels.points, voxels.parents).sub_(points).div_(-voxel_size)
     heights = heights_of(voxels.points, voxels.offsets, voxel_size, height_cells)

@@ -10,11 +10,6 @@ CHANNELS_PER_CELL = 4
 _PLANE_POINTS = 9
 
 
-def _lowest_of_cells(points: Tensor, offsets: Tensor, size: float) -> grids.Voxels:
-    cells, cell_offsets = grids.cells_of(points[:, :2], size, offsets)
-    return grids.Voxels(terrain.lowest_points(points, cells), cell_offsets, cells)
-
-
 def _surface(lowest: Tensor, offsets: Tensor, size: float) -> Tensor:
     """(M, 6) for cells with the `lowest` points (M, 3). Heights are relative to those points.
 
@@ -40,11 +35,11 @@ def terrain_features(
     """
     if offsets is None:
         offsets = torch.arange(2, device=points.device) * len(points)
-    finest = current = _lowest_of_cells(points, offsets, cells[0] * voxel_size)
+    finest = current = grids.lowest_of_columns(points, cells[0] * voxel_size, offsets)
     rows, surfaces = torch.arange(len(finest.points), device=points.device)[:, None], []
     for number, cell in enumerate(cells):
         if number:
-            current = _lowest_of_cells(current.points, current.offsets, cell * voxel_size)
+            current = grids.lowest_of_columns(current.points, cell * voxel_size, current.offsets)
             rows = current.parents.table.index_select(0, rows[:, 0])
         surface = ops.sum_pool(_surface(current.points, current.offsets, cell * voxel_size), rows)
         # To the finest cell's lowest point.

@@ -7,16 +7,18 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+from torch.autograd.function import once_differentiable
 
 from ._internal.backends import backend_for
-from ._internal.library import define
+from ._internal.library import is_plain
 
 
 def serves(rows: Tensor, weight: Tensor) -> bool:
     """Whether these kernels apply. Elsewhere torch does as well, or reports what is wrong."""
     return (
         rows.is_cpu
-        and not torch.compiler.is_compiling()
+        and is_plain((rows, weight))
         and not torch.is_autocast_enabled("cpu")
         and not backend_for(rows).gpu
         and weight.is_cpu
@@ -25,102 +27,82 @@ def serves(rows: Tensor, weight: Tensor) -> bool:
         and rows.shape[1] == weight.shape[-1]
         and rows.dtype == weight.dtype
         and rows.dtype in (torch.float32, torch.float64)
+        and unpack_dual(rows).tangent is None
     )
 
 
-def _linear(rows: Tensor, weight: Tensor, bias: Tensor | None, rectify: bool) -> Tensor:
-    backend = backend_for(rows)
-    out = backend.empty(rows, (len(rows), len(weight)))
-    backend.run("linear", rows, weight.T, bias, rectify, out)
-    return out
+def _empty_like(tensor: Tensor | None, is_wanted: bool = True) -> Tensor | None:
+    if tensor is None or not is_wanted:
+        return None
+    return backend_for(tensor).empty(tensor, tensor.shape)
 
 
-def _linear_gradients(
-    grad: Tensor, rows: Tensor, weight: Tensor, rectified: Tensor | None, wanted: list[bool]
-) -> tuple[Tensor, Tensor, Tensor]:
-    """`wanted` says whether the rows and the bias need theirs. One that does not is empty."""
-    backend, parts = backend_for(rows), min(64, -(-len(rows) // max(192, 8 * len(weight))))
-    out = backend.empty(rows, rows.shape if wanted[0] else (0,))
-    weights, biases = (rows.new_zeros(parts, *size) for size in (weight.shape, [len(weight)]))
-    targets = out if wanted[0] else None, weights, biases if wanted[1] else None
-    backend.run("linear_backward", grad, rows, weight, rectified, *targets)
-    return out, weights.sum(0), biases.sum(0) if wanted[1] else rows.new_empty(0)
+def _outputs_of(rows: Tensor, weight: Tensor | None) -> Tensor | None:
+    if weight is None:
+        return None
+    return backend_for(rows).empty(rows, (rows.shape[0], weight.shape[0]))
 
 
-def _linear_save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:2], output if inputs[3] else None)
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None, rectify: bool) -> Any:
+        out = _outputs_of(rows, weight)
+        backend_for(rows).run("linear", rows, weight, bias, rectify, out)
+        ctx.save_for_backward(rows, weight, bias, out if rectify else None)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        saved = ctx.saved_tensors
+        gradients = list(map(_empty_like, saved[:3], ctx.needs_input_grad))
+        backend_for(grad).run("linear_backward", grad, *saved, *gradients)
+        return *gradients, None
 
 
-def _linear_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    wanted = ctx.needs_input_grad
-    rows, weight, bias = _linear_gradients_op(grad, *ctx.saved_tensors, [wanted[0], wanted[2]])
-    return rows if wanted[0] else None, weight, bias if wanted[2] else None, None
+def linear(rows: Tensor, weight: Tensor, bias: Tensor | None, rectify: bool) -> Tensor:
+    """(N, O), from `rows` (N, I) and `weight` (O, I); then a ReLU, if it is to `rectify`."""
+    return _Linear.apply(rows, weight, bias, rectify)
 
 
-linear = define(
-    "linear(Tensor rows, Tensor weight, Tensor? bias, bool rectify) -> Tensor",
-    _linear,
-    lambda rows, weight, *_: rows.new_empty(rows.shape[0], weight.shape[0]),
-    backward=_linear_backward,
-    save=_linear_save,
-)
-_linear_gradients_op = define(
-    "linear_backward(Tensor grad, Tensor rows, Tensor weight, Tensor? rectified, bool[] wanted) "
-    "-> (Tensor, Tensor, Tensor)",
-    _linear_gradients,
-    lambda _grad, rows, weight, _rectified, wanted: (
-        rows.new_empty(rows.shape if wanted[0] else (0,)),
-        rows.new_empty(weight.shape),
-        rows.new_empty(weight.shape[0] if wanted[1] else 0),
-    ),
-    is_gradient=True,
-)
+class _BatchNorm(torch.autograd.Function):
+    """Its arguments are those of the kernel: see ops/layers/layers.h."""
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        inputs, first, first_bias, second, scale, _, base, norm = arguments
+        hidden, unnormed = _outputs_of(inputs, first), _outputs_of(inputs, second)
+        moments, out = scale.new_empty(2, scale.shape[0]), _outputs_of(inputs, scale)
+        running = norm.eps, norm.momentum, norm.running_mean, norm.running_var
+        results = hidden, unnormed, moments, out
+        backend_for(inputs).run("batch_norm", *arguments[:-1], *running, *results)
+        ctx.save_for_backward(inputs, first, first_bias, second, scale, hidden, unnormed, moments)
+        ctx.eps, ctx.is_residual = norm.eps, base is inputs and second is not None
+        assert out is not None
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        saved, wanted = ctx.saved_tensors, ctx.needs_input_grad
+        gradients = [*map(_empty_like, saved[:4], wanted), *map(_empty_like, [saved[4]] * 2)]
+        options = ctx.eps, ctx.is_residual
+        backend_for(grad).run("batch_norm_backward", grad, *saved, *options, *gradients)
+        return *gradients, grad if wanted[6] and not ctx.is_residual else None, None
 
 
-def _norm_results(rows: Tensor, *_: Any) -> tuple[Tensor, Tensor]:
-    return rows.new_empty(rows.shape), rows.new_empty(2, rows.shape[1])
+def batch_norm(
+    norm: torch.nn.BatchNorm1d,
+    rows: Tensor,
+    base: Tensor | None = None,
+    second: Tensor | None = None,
+    first: Tensor | None = None,
+    first_bias: Tensor | None = None,
+) -> Tensor:
+    """`base + norm(second(relu(first(rows))))`, as it trains, for two or more `rows` (N, I).
 
-
-def _norm(
-    rows: Tensor, base: Tensor | None, weight: Tensor, bias: Tensor, eps: float
-) -> tuple[Tensor, Tensor]:
-    results = _norm_results(rows)
-    backend_for(rows).run("batch_norm", rows, base, weight, bias, eps, *results)
-    return results
-
-
-def _norm_gradients(
-    grad: Tensor, rows: Tensor, weight: Tensor, moments: Tensor, eps: float
-) -> tuple[Tensor, Tensor]:
-    results = _norm_results(rows)
-    backend_for(rows).run("batch_norm_backward", grad, rows, weight, moments, eps, *results)
-    return results
-
-
-def _norm_save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.save_for_backward(inputs[0], inputs[2], output[1])
-    ctx.mark_non_differentiable(output[1])
-    ctx.eps = inputs[4]
-
-
-def _norm_backward(ctx: Any, grad: Tensor, _: Any) -> tuple[Tensor | None, ...]:
-    rows, (weight, bias) = _norm_gradients_op(grad, *ctx.saved_tensors, ctx.eps)
-    return rows, grad if ctx.needs_input_grad[1] else None, weight, bias, None
-
-
-# Returns `base` plus the normed rows, and their mean above their biased variance.
-batch_norm = define(
-    "batch_norm(Tensor rows, Tensor? base, Tensor weight, Tensor bias, float eps) "
-    "-> (Tensor, Tensor)",
-    _norm,
-    _norm_results,
-    backward=_norm_backward,
-    save=_norm_save,
-)
-_norm_gradients_op = define(
-    "batch_norm_backward(Tensor grad, Tensor rows, Tensor weight, Tensor moments, float eps) "
-    "-> (Tensor, Tensor)",
-    _norm_gradients,
-    _norm_results,
-    is_gradient=True,
-)
+    `first` and `second` are weights (O, I). Without `first` there is no ReLU either.
+    """
+    assert norm.num_batches_tracked is not None
+    norm.num_batches_tracked.add_(1)
+    return _BatchNorm.apply(rows, first, first_bias, second, norm.weight, norm.bias, base, norm)

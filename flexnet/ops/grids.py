@@ -11,9 +11,10 @@ from torch import Tensor
 from . import reference
 from ._internal import searching
 from ._internal.backends import backend_for, has_kernels
-from ._internal.library import define
+from ._internal.library import define, is_plain, needs_grad
 from .neighborhood import Neighborhood
 from .pooling import sum_pool
+from .terrain import lowest_points
 
 
 class Voxels(NamedTuple):
@@ -80,10 +81,14 @@ def _own_neighbors(
 ) -> Tensor:
     if not has_kernels(points.device):
         return reference.knn(points, points, k, radius, offsets, offsets)[1]
-    size, gpu = len(points) // max(len(offsets) - 1, 1), backend_for(points).gpu
-    has_tree = searching.prefers_tree(size, points.shape[1], gpu)
+    backend, limit = backend_for(points), searching.distance_limit(radius, 2, points.dtype)
+    if not backend.gpu:
+        table = backend.empty(points, (len(points), k), torch.int32)
+        if backend.run("knn_in_strips", points, offsets, limit, table):
+            return table
+    size = len(points) // max(len(offsets) - 1, 1)
+    has_tree = searching.prefers_tree(size, points.shape[1], backend.gpu)
     tree = searching.build_tree(points, offsets, in_voxels) if has_tree else None
-    limit = searching.distance_limit(radius, 2, points.dtype)
     return searching.nearest(points, offsets, points, offsets, tree, k, 2, limit, torch.int32)[1]
 
 
@@ -118,7 +123,45 @@ def cells_of(
     return Neighborhood(clusters[:, None], sized.shape[0]), cell_offsets
 
 
+def _through_columns(
+    kernel: str, points: Tensor, offsets: Tensor, *lengths: float
+) -> Voxels | None:
+    """In one call of a CPU's kernel, if that applies: see ops/sampling/sampling.h."""
+    if not (points.is_cpu and is_plain((points, offsets))) or needs_grad(points):
+        return None
+    if (backend := backend_for(points)).gpu or points.shape[1] != 3:
+        return None
+    clusters = backend.empty(points, (len(points),), torch.int32)
+    cell_offsets, rows = backend.empty(offsets, offsets.shape), backend.empty(points, points.shape)
+    count = backend.run(kernel, points, offsets, *lengths, clusters, cell_offsets, rows)
+    if count < 0:
+        return None
+    return Voxels(rows[:count], cell_offsets, Neighborhood(clusters[:, None], count))
+
+
 def voxels_of(points: Tensor, size: float, offsets: Tensor, padded: bool = False) -> Voxels:
     """`voxel_sample`, by `cells_of`."""
+    if voxels := _through_columns("voxels_in_columns", points, offsets, size, -1):
+        return voxels
     parents, cell_offsets = cells_of(points, size, offsets, padded)
     return Voxels(sum_pool(points, parents.transpose(), mean=True), cell_offsets, parents)
+
+
+def lowest_of_columns(points: Tensor, size: float, offsets: Tensor) -> Voxels:
+    """For squares under `points` (N, 3): the mean of the lowest points in each."""
+    if columns := _through_columns("lowest_in_columns", points, offsets, size):
+        return columns
+    cells, cell_offsets = cells_of(points[:, :2], size, offsets)
+    return Voxels(lowest_points(points, cells), cell_offsets, cells)
+
+
+def anchored_voxels(points: Tensor, size: float, offsets: Tensor) -> Voxels:
+    """Each column of voxels starts just under its lowest point, so altitude changes nothing."""
+    drop = 0.0137 * size  # off the round heights that files hold
+    if voxels := _through_columns("voxels_in_columns", points, offsets, size, drop):
+        return voxels
+    floors, _, columns = lowest_of_columns(points, size, offsets)
+    floors[:, :2] = 0
+    floors[:, 2] -= drop
+    parents, voxel_offsets = cells_of(points - sum_pool(floors, columns), size, offsets)
+    return Voxels(sum_pool(points, parents.transpose(), mean=True), voxel_offsets, parents)

@@ -15,6 +15,7 @@ import numpy as np
 from .records import joined, take_records
 
 CELL_VOXELS = 16
+_LONG_RUN = 64  # records, from which it is quicker to copy slices than to gather rows
 SPAN = np.dtype([("x", "i4"), ("y", "i4"), ("start", "i8"), ("count", "i4"), ("thinned", "i4")])
 
 Scales = dict[str, list[float]]  # for each input that a file has: its centre and its spread
@@ -83,12 +84,17 @@ def stretches_of(
 ) -> np.ndarray:
     """Of records in memory or in a file. A single stretch in memory is not copied."""
     # Mapped anew each time, so that pages already read do not count as this process's memory.
-    records = np.asarray(np.memmap(source, dtype, "r")) if isinstance(source, Path) else source
+    records = np.asarray(np.memmap(str(source), dtype, "r")) if isinstance(source, Path) else source
     ends = starts + counts
-    if records is source and np.array_equal(starts[1:], ends[:-1]):
+    breaks = np.flatnonzero(starts[1:] != ends[:-1])
+    if records is source and len(breaks) == 0:
         return records[starts[0] : ends[-1]]
-    shifts = ends - counts.cumsum()
-    return take_records(records, shifts.repeat(counts) + np.arange(counts.sum()))
+    if (total := counts.sum()) < _LONG_RUN * len(breaks):
+        return take_records(records, (ends - counts.cumsum()).repeat(counts) + np.arange(total))
+    firsts, lasts = starts[np.append(0, breaks + 1)], ends[np.append(breaks, -1)]
+    data, size = records.view(np.uint8), records.itemsize
+    runs = zip((firsts * size).tolist(), (lasts * size).tolist(), strict=True)
+    return np.concatenate([data[first:last] for first, last in runs]).view(dtype)
 
 
 class Sorter:

@@ -14,12 +14,14 @@ import torch
 from torch import Tensor, nn
 
 from ..models.protocols import NamesItsMatrices
+from ..ops._internal.backends import backend_for
 from ..ops._internal.searching import on_gpu_kernels
 
 _SMALLEST_STACK, _LARGEST_PADDED = 128, 512
+_LARGEST_CACHED = 1 << 16  # entries of a matrix that one core of a CPU iterates on alone
 _NARROWEST = 16  # input and output layers are narrower, and train better with AdamW
 _MOMENTUM = 0.95
-_QUINTIC = 3.4445, -4.775, 2.0315
+_QUINTIC, _ITERATIONS = (3.4445, -4.775, 2.0315), 5
 
 
 def _sides(weights: Tensor) -> tuple[int, int]:
@@ -43,44 +45,60 @@ def orthogonalized(matrices: Tensor) -> Tensor:
         return orthogonalized(matrices.mT).mT
     a, b, c = _QUINTIC
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    for _ in range(5):  # Newton-Schulz
+    for _ in range(_ITERATIONS):  # Newton-Schulz
         gram = x @ x.mT
         x = x.baddbmm(gram.baddbmm(gram, gram, beta=b, alpha=c), x, beta=a)
     return x
 
 
-def _stack_shape(matrix: Tensor) -> tuple[int, int]:
-    """A GPU gains more from fewer launches than it loses to padding."""
+def _stack_shape(matrix: Tensor) -> tuple[int, int] | None:
+    """None for a CPU's kernel. A GPU gains more from fewer launches than it loses to padding."""
     short, long = sorted(_sides(matrix))
     if not on_gpu_kernels(matrix):
-        return short, long
+        is_small = short * long <= _LARGEST_CACHED
+        return None if is_small and matrix.dtype == torch.float32 else (short, long)
     side = max(_SMALLEST_STACK, 1 << (long - 1).bit_length())
     return (side, side) if side <= _LARGEST_PADDED else (short, long)
 
 
-class _Stack:
-    """Orthogonalises `matrices` as one batch. Transposing or padding with zeros changes nothing."""
+class _Batch:
+    """Orthogonalises small `matrices` of any shapes in one call of a CPU's kernel."""
 
-    def __init__(self, matrices: list[Tensor], shape: tuple[int, int]) -> None:
-        like = matrices[0]
-        self.padded = like.new_zeros(len(matrices), *shape)
-        slots = torch.arange(self.padded.numel(), device=like.device).view_as(self.padded)
-        places, sizes = [], []
-        for matrix, slot in zip(matrices, slots, strict=True):
-            rows, columns = _sides(matrix)
-            places.append((slot.T if rows > columns else slot)[:rows, :columns].flatten())
-            # As large as a usual step of AdamW, so that one learning rate serves both.
-            sizes.append(like.new_full((matrix.numel(),), 0.2 * max(rows, columns) ** 0.5))
-        self.places, self.sizes = torch.cat(places), torch.cat(sizes)
+    def __init__(self, matrices: list[Tensor]) -> None:
+        like, sides = matrices[0], list(map(_sides, matrices))
+        self.sides, self.quintic = torch.tensor(sides), like.new_tensor(_QUINTIC)
+        # As large as a usual step of AdamW, so that one learning rate serves both.
+        self.sizes = torch.cat([like.new_full((m * n,), 0.2 * max(m, n) ** 0.5) for m, n in sides])
         self.values = torch.empty_like(self.sizes)
         parts = self.values.split([matrix.numel() for matrix in matrices])
         self.views = [part.view_as(matrix) for part, matrix in zip(parts, matrices, strict=True)]
 
+    def _orthogonalized(self) -> Tensor:
+        backend = backend_for(self.values)
+        backend.run("orthogonalize", self.sides, self.quintic, _ITERATIONS, self.values)
+        return self.values
+
     def steps(self, directions: list[Tensor]) -> list[Tensor]:
         torch._foreach_copy_(self.views, directions)
-        self.padded.view(-1).index_copy_(0, self.places, self.values)
-        torch.mul(orthogonalized(self.padded).take(self.places), self.sizes, out=self.values)
+        torch.mul(self._orthogonalized(), self.sizes, out=self.values)
         return self.views
+
+
+class _Stack(_Batch):
+    """The same in torch, in a stack of one `shape`. Transposing or padding changes nothing."""
+
+    def __init__(self, matrices: list[Tensor], shape: tuple[int, int]) -> None:
+        super().__init__(matrices)
+        self.padded = self.values.new_zeros(len(matrices), *shape)
+        slots = torch.arange(self.padded.numel(), device=self.padded.device).view_as(self.padded)
+        places = []
+        for (rows, columns), slot in zip(map(_sides, matrices), slots, strict=True):
+            places.append((slot.T if rows > columns else slot)[:rows, :columns].flatten())
+        self.places = torch.cat(places)
+
+    def _orthogonalized(self) -> Tensor:
+        self.padded.view(-1).index_copy_(0, self.places, self.values)
+        return orthogonalized(self.padded).take(self.places)
 
 
 class MuonAdamW(torch.optim.AdamW):
@@ -97,24 +115,35 @@ class MuonAdamW(torch.optim.AdamW):
         return loss
 
     @functools.cached_property
-    def _stacks(self) -> dict[Any, _Stack]:
+    def _known_batches(self) -> dict[Any, list[tuple[list[Any], _Batch]]]:
         return {}
+
+    def _batches(self, matrices: list[Any]) -> list[tuple[list[Any], _Batch]]:
+        """Those that are orthogonalised together, and what does it."""
+        key = tuple((id(matrix), matrix.shape, matrix.dtype, matrix.device) for matrix in matrices)
+        if key not in self._known_batches:
+            alike = defaultdict(list)
+            for matrix in matrices:
+                alike[_stack_shape(matrix), matrix.dtype, matrix.device].append(matrix)
+            if len(self._known_batches) > len(self.param_groups):  # other layers in each step
+                self._known_batches.clear()
+            self._known_batches[key] = [
+                (members, _Stack(members, shape) if shape else _Batch(members))
+                for (shape, *_), members in alike.items()
+            ]
+        return self._known_batches[key]
 
     def _step_matrices(self, matrices: list[Any], lr: float, weight_decay: float) -> None:
         """Uses up their gradients, so that AdamW passes them over."""
-        alike = defaultdict(list)
-        for matrix in matrices:
-            alike[_stack_shape(matrix), matrix.dtype, matrix.device].append(matrix)
-            if not self.state[matrix]:  # AdamW cannot load a state without a step
-                self.state[matrix].update(step=torch.zeros(()), momentum=torch.zeros_like(matrix))
-        momenta, grads = [self.state[m]["momentum"] for m in matrices], [m.grad for m in matrices]
+        states = [self.state[matrix] for matrix in matrices]
+        for matrix, state in zip(matrices, states, strict=True):
+            if not state:  # AdamW cannot load a state without a step
+                state.update(step=torch.zeros(()), momentum=torch.zeros_like(matrix))
+        momenta, grads = [state["momentum"] for state in states], [m.grad for m in matrices]
         torch._foreach_lerp_(momenta, grads, 1 - _MOMENTUM)
         torch._foreach_lerp_(grads, momenta, _MOMENTUM)
         torch._foreach_mul_(matrices, 1 - lr * weight_decay)
-        for kind, members in alike.items():
-            if (key := (kind, *(member.shape for member in members))) not in self._stacks:
-                self._stacks[key] = _Stack(members, kind[0])
-            steps = self._stacks[key].steps([member.grad for member in members])
-            torch._foreach_add_(members, steps, alpha=-lr)
+        for members, batch in self._batches(matrices):
+            torch._foreach_add_(members, batch.steps([each.grad for each in members]), alpha=-lr)
         for matrix in matrices:
             matrix.grad = None

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Trainer
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
@@ -100,16 +100,36 @@ def scheduler_for(
     return {"scheduler": scheduler, "interval": interval}
 
 
-@torch.no_grad()
-def move_average(average: nn.Module, model: nn.Module, share: float) -> None:
-    """One call for all floats and one for all counters, since a GPU would wait for each tensor.
+class _Tensors:
+    """Those of a network. Walking its modules in each step would cost more than the sums."""
 
-    torch's `AveragedModel`, which Lightning uses, takes nearly twice as long even on a CPU.
+    def __init__(self, network: nn.Module) -> None:
+        self.parameters = list(network.parameters())
+        # By name, since a layer may put another tensor in a buffer's place.
+        places = (name.rpartition(".") for name, _ in network.named_buffers())
+        self.buffers = [(network.get_submodule(path), name) for path, _, name in places]
+
+    def floats_and_counters(self) -> tuple[list[Tensor], list[Tensor]]:
+        tensors = [*self.parameters, *(getattr(*place) for place in self.buffers)]
+        floats = [tensor for tensor in tensors if tensor.is_floating_point()]
+        return floats, [tensor for tensor in tensors if not tensor.is_floating_point()]
+
+
+class WeightAverage:
+    """Moves `average` towards `model`, for as long as neither gets other layers or parameters.
+
+    torch's `AveragedModel`, which Lightning uses, takes several times as long even on a CPU.
     """
-    means, latest = ([*each.parameters(), *each.buffers()] for each in (average, model))
-    floats = [[t for t in side if t.is_floating_point()] for side in (means, latest)]
-    counters = [[t for t in side if not t.is_floating_point()] for side in (means, latest)]
-    if floats[0]:
-        torch._foreach_lerp_(floats[0], floats[1], share)
-    if counters[0]:
-        torch._foreach_copy_(counters[0], counters[1])
+
+    def __init__(self, average: nn.Module, model: nn.Module) -> None:
+        self.average, self.model = _Tensors(average), _Tensors(model)
+
+    @torch.no_grad()
+    def move(self, share: float) -> None:
+        """One call for all floats and one for all counters, since a GPU would wait for each."""
+        means, counters = self.average.floats_and_counters()
+        latest, latest_counters = self.model.floats_and_counters()
+        if means:
+            torch._foreach_lerp_(means, latest, share)
+        if counters:
+            torch._foreach_copy_(counters, latest_counters)

@@ -2,6 +2,7 @@
 
 import abc
 import copy
+import functools
 import math
 from dataclasses import asdict, fields
 from typing import Any, Generic, Self, TypeVar, cast
@@ -69,6 +70,7 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
 
     def set_model(self, model: nn.Module) -> None:
         self.model, self.average = model, copy.deepcopy(model)
+        vars(self).pop("_averaging", None)
         for parameter in self.average.parameters():
             parameter.requires_grad = False  # which a lazy layer allows, unlike requires_grad_
 
@@ -170,14 +172,19 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
     def _log(self, values: dict[str, Any], **options: Any) -> None:
         self.log_dict(values, logger=bool(self.loggers), batch_size=1, **options)
 
+    @functools.cached_property
+    def _averaging(self) -> optimizers.WeightAverage:
+        return optimizers.WeightAverage(self.average, self.model)
+
     def on_before_optimizer_step(self, optimizer: Any) -> None:
         if self.settings.clip:
-            nn.utils.clip_grad_norm_(self.model.parameters(), self.settings.clip, foreach=True)
+            parameters = self._averaging.model.parameters
+            nn.utils.clip_grad_norm_(parameters, self.settings.clip, foreach=True)
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         decay = min(self.settings.average_decay, self.global_step / (self.global_step + 9))
         super().optimizer_step(*args, **kwargs)
-        optimizers.move_average(self.average, self.model, 1 - decay)
+        self._averaging.move(1 - decay)
 
     # Data
 
@@ -223,6 +230,7 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
 
     def on_train_epoch_start(self) -> None:
         self.latest = None
+        vars(self).pop("_averaging", None)  # the networks may have been moved or changed
 
     # Scoring and predicting
 

@@ -54,6 +54,7 @@ FLEXNET_DEFINE_MODULE(FLEXNET_MODULE) {
 #else
   FLEXNET_BIND(knn_build);
   FLEXNET_BIND(knn_look_up);
+  FLEXNET_BIND(knn_in_strips);
   FLEXNET_BIND(knn_backward);
   FLEXNET_BIND(flex_dense);
   FLEXNET_BIND(flex_mix_backward);
@@ -62,6 +63,7 @@ FLEXNET_DEFINE_MODULE(FLEXNET_MODULE) {
   FLEXNET_BIND(linear_backward);
   FLEXNET_BIND(batch_norm);
   FLEXNET_BIND(batch_norm_backward);
+  FLEXNET_BIND(orthogonalize);
   FLEXNET_BIND(fused_stage);
   FLEXNET_BIND(reverse_graph);
   FLEXNET_BIND(are_rows);
@@ -70,6 +72,8 @@ FLEXNET_DEFINE_MODULE(FLEXNET_MODULE) {
   FLEXNET_BIND(rgb_to_planes);
   FLEXNET_BIND(voxel_clusters);
   FLEXNET_BIND(cell_blocks);
+  FLEXNET_BIND(lowest_in_columns);
+  FLEXNET_BIND(voxels_in_columns);
   module.def("supports", &flexnet::cpu_supports);
   module.def("prefer_huge_pages", &flexnet::prefer_huge_pages);
 #endif

@@ -1,50 +1,14 @@
 // Builds the tree by exact median splits, with a vectorised selection and a stable partition.
 #include <algorithm>
-#include <array>
 
 #include "common/parallel.h"
 #include "common/simd.h"
+#include "knn/compress_cpu.h"
 #include "knn/knn.h"
 #include "knn/layout.h"
 
 namespace flexnet {
 namespace {
-
-#if defined(__AVX2__) && !defined(__AVX512F__)
-constexpr auto kCompressions = [] {
-  std::array<uint64_t, 256> table{};
-  for (int bits = 0; bits < 256; ++bits) {
-    for (int lane = 7; lane >= 0; --lane) {
-      if (bits >> lane & 1) table[bits] = table[bits] << 8 | lane;
-    }
-  }
-  return table;
-}();
-#endif
-
-// Appends the chosen ones of `count` <= W values and returns the new end. It may write `count`
-// values, which is safe wherever the target does not run ahead of the source.
-template <int W, class E>
-FLEXNET_INLINE E* append_chosen(E* target, const E* source, unsigned chosen, int count) {
-#if defined(__AVX2__)
-  if constexpr (W * sizeof(E) == kVectorBytes && sizeof(E) == 4) {
-    if (count == W) {
-#if defined(__AVX512F__)
-      store(target, _mm512_maskz_compress_ps(chosen, (__m512)load(source)));
-#else
-      const __m256i lanes = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(kCompressions[chosen & 255]));
-      store(target, _mm256_permutevar8x32_ps((__m256)load(source), lanes));
-#endif
-      return target + __builtin_popcount(chosen & ((1u << W) - 1));
-    }
-  }
-#endif
-  for (int lane = 0; lane < count; ++lane) {
-    std::memmove(target, source + lane, sizeof(E));
-    target += chosen >> lane & 1;
-  }
-  return target;
-}
 
 template <class T>
 struct Builder {

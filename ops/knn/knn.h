@@ -27,6 +27,10 @@ void knn_tree_search(Context, In coords, In order, In boxes, In firsts, In offse
 void knn_look_up(Context, In coords, In order, In boxes, In firsts, In queries, Out distances,
                  Out indices, Out counts);
 
+// CPU only. The int32 `table` (N, K) of each point's own neighbours, for norm 2, without a tree.
+// Returns false, having written nothing, unless the points are finite and spread over x and y.
+bool knn_in_strips(Context, In points, In offsets, double limit, Out table);
+
 // `points` holds NaN, never infinity, in a point that is to be left out.
 void knn_brute_search(Context, In points, In offsets, In queries, In query_offsets, int norm,
                       double limit, Out distances, Out indices, Out counts);

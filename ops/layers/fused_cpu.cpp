@@ -100,7 +100,7 @@ struct Gathers {
           best[v] = near.first(own.source + c + v * W, own.channels, lanes);
         }
         near.moments(own.source + c, own.channels, lanes, sums,
-                     [&](int v, Vec<T> value) { best[v] = greater(value, best[v]); });
+                     [&](int, int v, Vec<T> value) { best[v] = greater(value, best[v]); });
         FLEXNET_UNROLL for (int v = 0; v < vectors.value; ++v) {
           const int64_t channel = c + v * W, at = r * own.channels + channel;
           auto weight = [&](int p) {

@@ -1,66 +1,47 @@
-#include "common/matmul_cpu.h"
-#include "common/parallel.h"
+#include "layers/linear_cpu.h"
+
 #include "layers/layers.h"
 
 namespace flexnet {
-namespace {
-
-constexpr int64_t kTileRows = 48;
-
-}  // namespace
 
 void linear(Context context, In rows, In weights, In bias, bool rectify, Out out) {
   with_float(rows, [&](auto zero) {
     using T = decltype(zero);
-    const int64_t inputs = rows.shape[1], outputs = out.shape[1];
-    parallel_for(context, rows.shape[0], 4 * kTileRows, [&](int64_t begin, int64_t end) {
-      for (int64_t first = begin; first < end; first += kTileRows) {
-        const T* tile = rows.as<T>() + first * inputs;
-        T* results = out.as<T>() + first * outputs;
-        Product<T, false>{tile,   inputs,       1,       weights.as<T>(), outputs, results, outputs,
-                          inputs, bias.as<T>(), rectify, kTileRows}
-            .run(lesser(kTileRows, end - first), outputs);
+    Linear<T> layer(weights, bias);
+    layer.prepare_forward();
+    parallel_for(context, rows.shape[0], 2 * kLinearRows, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; row += kLinearRows) {
+        layer.forward(rows.as<T>() + row * layer.inputs, lesser(kLinearRows, end - row), rectify,
+                      out.as<T>() + row * layer.outputs);
       }
     });
   });
 }
 
-void linear_backward(Context context, In grad, In rows, In weights, In rectified, Out grad_rows,
-                     Out partials, Out bias_partials) {
+void linear_backward(Context context, In grad, In rows, In weights, In bias, In rectified,
+                     Out grad_rows, Out grad_weights, Out grad_bias) {
   with_float(rows, [&](auto zero) {
     using T = decltype(zero);
-    const int64_t inputs = rows.shape[1], outputs = grad.shape[1];
-    each_part(context, rows.shape[0], partials, [&](int64_t part, int64_t begin, int64_t end) {
-      Buffer<T> passed(rectified ? kTileRows * outputs : 0);
-      for (int64_t first = begin; first < end; first += kTileRows) {
-        const int64_t count = lesser(kTileRows, end - first);
-        const T* grads = grad.as<T>() + first * outputs;
+    const Linear<T> layer(weights, bias);
+    PartialSums<T> partials(layer.gradient_size());
+    partials.gather(context, rows.shape[0], [&](int64_t begin, int64_t end, T* sums) {
+      Buffer<T> passed(rectified ? kLinearRows * layer.outputs : 0);
+      for (int64_t row = begin; row < end; row += kLinearRows) {
+        const int64_t count = lesser(kLinearRows, end - row);
+        const T* grads = grad.as<T>() + row * layer.outputs;
         if (rectified) {
-          const T* results = rectified.as<T>() + first * outputs;
-          T* kept = passed.data();
-#pragma omp simd
-          for (int64_t i = 0; i < count * outputs; ++i) {
-            const T value = grads[i];
-            kept[i] = results[i] <= 0 ? T(0) : value;
-          }
-          grads = kept;
+          const T* results = rectified.as<T>() + row * layer.outputs;
+          pass_rectifier(grads, results, count * layer.outputs, passed.data());
+          grads = passed.data();
         }
         if (grad_rows) {
-          T* results = grad_rows.as<T>() + first * inputs;
-          Product<T, false>{grads,  outputs, 1,       weights.as<T>(), inputs,   results,
-                            inputs, outputs, nullptr, false,           kTileRows}
-              .run(count, inputs);
+          layer.template pass_back<false>(grads, count, grad_rows.as<T>() + row * layer.inputs);
         }
-        const T* tile = rows.as<T>() + first * inputs;
-        T* sums = partials.as<T>() + part * outputs * inputs;
-        Product<T, true>{grads, 1, outputs, tile, inputs, sums, inputs, count}.run(outputs, inputs);
-        if (bias_partials) {
-          const T one = 1;
-          sums = bias_partials.as<T>() + part * outputs;
-          Product<T, true>{&one, 0, 0, grads, outputs, sums, outputs, count}.run(1, outputs);
-        }
+        layer.add_gradient(grads, rows.as<T>() + row * layer.inputs, count, sums);
       }
     });
+    partials.write(0, grad_weights);
+    partials.write(layer.outputs * layer.inputs, grad_bias);
   });
 }
 

@@ -26,7 +26,7 @@ struct Mix {
                               int32_t* argmax) const {
     Vec<T> sums[4][V], results[V], best[V];
     Rows<T> from[V];
-    near.moments(own + c, channels, lanes, sums, [](int, Vec<T>) {});
+    near.moments(own + c, channels, lanes, sums, [](int, int, Vec<T>) {});
     FLEXNET_UNROLL for (int v = 0; v < V; ++v) {
       results[v] = along_axes(sums, v, theta + c + v * W, channels, lanes) +
                    sums[3][v] * load_some(bias + c + v * W, lanes);
@@ -53,26 +53,22 @@ struct Mix {
   template <int V, class Lanes>
   FLEXNET_INLINE void backward(const Neighbors<T>& near, int64_t row, int64_t c, Lanes lanes,
                                const T* grad, const int32_t* argmax, T* out, T* totals) const {
-    Vec<T> sums[4][V], results[V];
-    near.moments(grad + c, channels, lanes, sums, [](int, Vec<T>) {});
+    Vec<T> sums[4][V], results[V] = {};
+    near.moments(grad + c, channels, lanes, sums, [&](int i, int v, Vec<T> value) {
+      const int32_t m = near.rows[i];
+      const LaneInt<T> winner = i && m == near.rows[i - 1] ? -2 : row;  // listed twice, it won once
+      const auto won = load_rows<T>(argmax + m * channels + c + v * W, lanes) == winner;
+      results[v] += won ? value : Vec<T>{};
+    });
     FLEXNET_UNROLL for (int v = 0; v < V; ++v) {
       const int64_t channel = c + v * W, at = row * channels + channel;
-      results[v] = sums[3][v] * load_some(bias + channel, lanes) -
-                   along_axes(sums, v, theta + channel, channels, lanes) -
-                   load_some(grad + at, lanes);
+      results[v] += sums[3][v] * load_some(bias + channel, lanes) -
+                    along_axes(sums, v, theta + channel, channels, lanes) -
+                    load_some(grad + at, lanes);
       const Vec<T> value = load_some(own + at, lanes);
       FLEXNET_UNROLL for (int p = 0; p < 4; ++p) {
         T* total = totals + p * channels + channel;
         store_some(total, load_some(total, lanes) + (p < 3 ? -value : value) * sums[p][v], lanes);
-      }
-    }
-    for (int i = 0; i < near.count; ++i) {
-      const int32_t m = near.rows[i];
-      if (i && m == near.rows[i - 1]) continue;  // listed twice, it won only once
-      FLEXNET_UNROLL for (int v = 0; v < V; ++v) {
-        const int64_t at = m * channels + c + v * W;
-        const auto won = load_rows<T>(argmax + at, lanes) == LaneInt<T>(row);
-        results[v] += won ? load_some(grad + at, lanes) : Vec<T>{};
       }
     }
     FLEXNET_UNROLL for (int v = 0; v < V; ++v) {

@@ -52,7 +52,7 @@ class Neighbors {
   }
 
   // The moments of flex_conv/flex_conv.h, for V vectors from `features` on. Calls
-  // `visit(v, value)` with each value that it reads.
+  // `visit(neighbour, v, value)` with each value that it reads.
   template <int V, class Lanes, class Visit>
   FLEXNET_INLINE void moments(const T* features, int64_t channels, Lanes lanes,
                               Vec<T> (&sums)[4][V], Visit visit) const {
@@ -65,7 +65,7 @@ class Neighbors {
         const Vec<T> value = load_some(values + v * W, lanes);
         sums[0][v] += x * value, sums[1][v] += y * value, sums[2][v] += z * value;
         sums[3][v] += value;
-        visit(v, value);
+        visit(i, v, value);
       }
     }
   }

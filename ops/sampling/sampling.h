@@ -30,7 +30,21 @@ void cell_blocks(Context, In points, In offsets, double size, Out leaders);
 // `clusters` (N) gets each point's cell, or -1, and `cell_offsets` (B + 1) separates the clouds'.
 int64_t voxel_clusters(Context, In points, In offsets, double size, Out clusters, Out cell_offsets);
 
-// CUDA only. The same from `leaders` (N, 1) and `ranks` (N), the running count of the leaders.
+// CPU only. The next two go through a raster of the columns under `points` (N, 3). They return the
+// count of their cells, or -1 if a point is not finite or the raster would be mostly empty.
+// `clusters` and `cell_offsets` are as above, and the last array, (N, 3), gets a row for each cell.
+//
+// The cells are the columns, and each gets the mean of its lowest points.
+int64_t lowest_in_columns(Context, In points, In offsets, double size, Out clusters,
+                          Out cell_offsets, Out lowest);
+
+// The cells are voxels. With a `drop` of 0 or more, a column's begin that far under its lowest
+// point.
+int64_t voxels_in_columns(Context, In points, In offsets, double size, double drop, Out clusters,
+                          Out cell_offsets, Out centroids);
+
+// CUDA only. `voxel_clusters` from `leaders` (N, 1) and `ranks` (N), the running count of the
+// leaders.
 void number_cells(Context, In leaders, In ranks, In offsets, Out clusters, Out cell_offsets);
 
 }  // namespace flexnet

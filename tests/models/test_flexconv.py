@@ -77,3 +77,17 @@ def test_mixed_precision_is_close():
         logits = model(*inputs)
     logits.sum().backward()
     assert 0 < (logits - model(*inputs)).abs().mean() < 0.02
+
+
+def test_a_hook_on_an_inner_layer_is_called_and_changes_no_gradient():
+    network, seen = FlexConvNet(1, 2, 0.1, (8, 8), (1, 1)).double(), []
+    inputs = torch.rand(300, 3).double(), torch.rand(300, 1).double()
+
+    def gradients():
+        return torch.autograd.grad(network(*inputs).square().sum(), list(network.parameters()))
+
+    fused, layers = gradients(), [m for m in network.modules() if isinstance(m, torch.nn.Linear)]
+    for layer in layers:
+        layer.register_forward_hook(lambda layer, *_: seen.append(layer))
+    torch.testing.assert_close(gradients(), fused)
+    assert set(seen) == set(layers)

@@ -41,6 +41,12 @@ def device(request):
             yield "cpu"
 
 
+@pytest.fixture(params=list(CPU))
+def instruction_set(request):
+    with backends.use(CPU[request.param]):
+        yield
+
+
 @pytest.fixture(params=[torch.float32, torch.float64], ids=["f32", "f64"])
 def dtype(request):
     return request.param

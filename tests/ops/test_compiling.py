@@ -61,8 +61,6 @@ def test_every_registered_op_passes_opcheck():
         "slice_apply",
         "flex_mix",
         "point_normals",
-        "linear",
-        "batch_norm",
     )
     for op, args in recorder.calls.items():
         trained = op.name().removeprefix("flexnet::") in differentiable

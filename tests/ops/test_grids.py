@@ -7,6 +7,7 @@ import torch
 
 from flexnet import ops
 from flexnet.ops import grids, terrain
+from flexnet.ops._internal import backends
 from flexnet.ops.reference import terrain as twin
 
 from .compare import on_gpu_kernels
@@ -73,3 +74,57 @@ def test_terrain(device, dtype, seed):
             terrain.terrain_heights(points, cells.table, lowest, surfaces, 0.5),
             twin.terrain_heights(*wide, 0.5),
         )
+
+
+def land(kind, count):
+    """(count, 3) in voxels."""
+    side = (count / {"sparse": 0.05, "forest": 3}.get(kind, 1)) ** 0.5
+    points = torch.rand(count, 3, dtype=torch.float64) * torch.tensor([side, side, 0.5])
+    if kind == "forest":
+        points[::2, 2] += 40 * torch.rand(len(points[::2]))
+    elif kind == "lattice":  # every distance ties, and some lie exactly at the radius
+        points = (2 * points).round()
+    elif kind == "heap":  # more in one place than a group's keys can number
+        points[: count // 12] = points[0]
+        points[count // 12 : count // 2, :2] *= 0.25
+    elif kind == "corridor":
+        points *= torch.tensor([30, 1 / 30, 1])
+    elif kind == "wall":
+        points *= torch.tensor([0.1, 0.01, 200])
+    elif kind == "holed":
+        points[5, 1], points[9, 2] = math.nan, math.inf
+    elif kind == "far":
+        points[7, 0] = 1e12
+    return points - 100
+
+
+LANDS = "fields", "forest", "sparse", "lattice", "heap", "corridor", "wall", "holed", "far"
+
+
+@pytest.mark.parametrize("kind", LANDS)
+def test_own_neighbors_are_those_of_a_plain_search(instruction_set, dtype, kind):
+    offsets = torch.tensor([0, 3, 3, 40, 2440])
+    points = torch.cat([land("fields", 40), land(kind, 2400)]).to(dtype)
+    for dims, k in (3, 12), (3, 16), (3, 1), (2, 9):
+        own = points[:, :dims].contiguous()
+        plain = ops.KnnIndex(own, offsets, method="brute").query(own, k, 8.0)[1]
+        assert torch.equal(grids.own_neighbors(own, offsets, k, 8.0, True), plain)
+    table = torch.empty(len(points), 12, dtype=torch.int32)
+    is_in_strips = backends.backend_for(points).run("knn_in_strips", points, offsets, 64.0, table)
+    assert is_in_strips == (kind not in ("wall", "holed", "far"))
+
+
+@pytest.mark.parametrize("kind", LANDS)
+@pytest.mark.parametrize("name", ["voxels_of", "anchored_voxels", "lowest_of_columns"])
+def test_a_raster_of_columns_gives_the_bits_of_the_separate_ops(
+    instruction_set, dtype, kind, name, monkeypatch
+):
+    offsets = torch.tensor([0, 1, 1, 40, 1040])
+    points = torch.cat([land("fields", 40), land(kind, 1000)]).to(dtype)
+    is_quick = grids._through_columns("lowest_in_columns", points, offsets, 1.3) is not None
+    assert is_quick == (kind not in ("holed", "far"))
+    quick = getattr(grids, name)(points, 1.3, offsets)
+    monkeypatch.setattr(grids, "_through_columns", lambda *_: None)
+    plain = getattr(grids, name)(points, 1.3, offsets)
+    assert torch.equal(quick.parents.table, plain.parents.table)
+    torch.testing.assert_close(quick[:2], plain[:2], rtol=0, atol=0, equal_nan=True)

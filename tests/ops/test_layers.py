@@ -9,14 +9,9 @@ from flexnet.ops import dense, reference
 from flexnet.ops._internal import backends
 from flexnet.ops.fused import Gathered, Stage
 from flexnet.ops.mixing import flex_mix
+from flexnet.training import muon
 
 from .compare import assert_close, assert_matches, gradcheck, unaligned
-
-
-@pytest.fixture(params=backends.cpu_backends(), ids=lambda backend: backend.name)
-def instruction_set(request):
-    with backends.use(request.param):
-        yield
 
 
 def table_of(rows, sources, k):
@@ -66,17 +61,56 @@ def test_batch_norm(instruction_set, dtype, rows, channels):
     # A mean far above the spread would show a variance that is summed carelessly.
     values = torch.randn(rows, channels, dtype=dtype) + 30
     inputs = values, *(torch.randn(shape, dtype=dtype) for shape in shapes)
+    norms = [torch.nn.BatchNorm1d(channels, dtype=each) for each in (dtype, torch.float64)]
 
     def ours(x, weight, bias, base=None):
-        return dense.batch_norm(x, base, weight, bias, 1e-5)[0]
+        return dense.batch_norm(with_weights(norms[0], weight, bias), x, base)
 
     def twin(x, weight, bias, base=0):
+        norms[1](x.detach())
         return base + weight * (x - x.mean(0)) / (x.var(0, correction=0) + 1e-5).sqrt() + bias
 
     assert_matches(ours, twin, *inputs)
     assert_matches(ours, twin, *inputs[:3])
-    moments = dense.batch_norm(values, None, *inputs[1:3], 1e-5)[1]
-    assert_close(moments, torch.stack(torch.var_mean(values.double(), 0, correction=0)[::-1]))
+    for own, expected in zip(*(norm.buffers() for norm in norms), strict=True):
+        assert_close(own, expected.double())
+
+
+def with_weights(norm, weight, bias):
+    del norm.weight, norm.bias
+    norm.weight, norm.bias = weight, bias
+    return norm
+
+
+@pytest.mark.parametrize(("rows", "width", "hidden"), [(7, 1, 3), (300, 32, 32), (1100, 23, 50)])
+@pytest.mark.parametrize("base", ["none", "its own rows", "other rows"])
+@pytest.mark.parametrize("layers", [1, 2])
+def test_batch_norm_after_layers(instruction_set, dtype, rows, width, hidden, base, layers):
+    shapes = [(rows, width)] * 2 + [(width,)] * 2
+    shapes += [(width, width)] if layers == 1 else [(width, hidden), (hidden, width), (hidden,)]
+    # Eighths add up exactly, so that no value falls on the other side of the ReLU.
+    values = [(2 * torch.randint(-8, 8, shape) + 1).to(dtype) / 8 for shape in shapes]
+
+    def ours(x, other, scale, shift, *weights):
+        norm = with_weights(torch.nn.BatchNorm1d(width, dtype=dtype), scale, shift)
+        added = {"none": None, "its own rows": x, "other rows": other}[base]
+        return dense.batch_norm(norm, x, added, *weights)
+
+    def twin(x, other, scale, shift, second, *first):
+        unnormed = F.linear(F.linear(x, *first).relu() if first else x, second)
+        added = {"none": 0, "its own rows": x, "other rows": other}[base]
+        return added + F.batch_norm(unnormed, None, None, scale, shift, training=True)
+
+    assert_matches(ours, twin, *values)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (16, 40), (83, 21), (64, 64), (70, 130)])
+def test_orthogonalize(instruction_set, shape):
+    matrices = torch.randn(3, *shape) * torch.tensor([1e-4, 0, 1e4])[:, None, None]
+    expected = muon.orthogonalized(matrices.double())
+    options = torch.tensor([shape] * 3), torch.tensor(muon._QUINTIC), muon._ITERATIONS
+    backends.backend_for(matrices).run("orthogonalize", *options, matrices)
+    torch.testing.assert_close(matrices.double(), expected, rtol=0, atol=1e-4)
 
 
 def through(rows, weights):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from ...survey.records import take_records
+from ...survey.records import points_of, take_records
 from ...survey.store import cells_of
 from .augmentation import Augmentation
 from .scene import Scene
@@ -119,7 +119,7 @@ class Crops(Dataset[dict[str, Tensor]]):
             records = self._with_rim(scene, center, random, None)
         else:
             records = self._around(scene, center, int(self.points / kept * (0.6 if doubled else 1)))
-        strays = find_strays(records["xyz"], self.spec.voxel_size)
+        strays = find_strays(points_of(records), self.spec.voxel_size)
         if strays.any():
             records = _chosen(records, strays == 0)
         if kept < 1 and len(records) > 64:
@@ -127,7 +127,7 @@ class Crops(Dataset[dict[str, Tensor]]):
         if doubled:  # as if a second flight line had covered the same ground
             spread = self.spec.voxel_size * np.array([0.35, 0.35, 0.03])
             moves = spread * random.standard_normal((len(records), 3), np.float32)
-            records = records.repeat(2)
+            records = take_records(records, np.arange(len(records)).repeat(2))
             records["xyz"][::2] += moves
         return records
 
@@ -138,7 +138,9 @@ class Crops(Dataset[dict[str, Tensor]]):
             spans = np.flatnonzero(scene.owns(np.arange(len(scene.store.spans))))
             center = scene.store.read(spans[random.integers(len(spans), size=1)])["xyz"][0]
         records = self._records(scene, center, random)
-        sample = {"points": records["xyz"] - center, "features": scene.features(self.spec, records)}
+        # With each axis contiguous, the transforms are several times as fast.
+        points = np.subtract(records["xyz"].T, center[:, None], order="C").T
+        sample = {"points": points, "features": scene.features(self.spec, records)}
         if self.spec.classes:
             sample["labels"] = scene.labels.indices(scene.codes(records))
         if self.has_sets:
@@ -147,7 +149,7 @@ class Crops(Dataset[dict[str, Tensor]]):
             sample["targets"] = self.spec.standardised(self.spec.targets_of(records))
         for transform in self.transforms:
             transform.apply(sample, random)
-        sample["points"] = sample["points"].astype(np.float32)
+        sample["points"] = sample["points"].astype(np.float32, order="C")
         return {name: torch.from_numpy(values) for name, values in sample.items()}
 
 

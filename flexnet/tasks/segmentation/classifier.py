@@ -61,8 +61,8 @@ class Classifier:
         tensors = as_tensors(_rows(xyz, chosen), _rows(inputs, chosen), self.device)
         keeps_all = any(stage.needs_probabilities for stage in self.stages)
         if self.votes > 1 or self.confidence or keeps_all:
-            each = (self._logits(tensors, vote).T for vote in range(self.votes))
-            probabilities = ((logits / self.spec.temperature).softmax(0) for logits in each)
+            each = (self._logits(tensors, vote).T.contiguous() for vote in range(self.votes))
+            probabilities = (logits.div_(self.spec.temperature).softmax(0) for logits in each)
             scores = functools.reduce(Tensor.add_, probabilities).div_(self.votes)
         else:
             scores = self._logits(tensors, 0).T.contiguous()
