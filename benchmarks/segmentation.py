@@ -14,11 +14,11 @@ import numpy as np
 from pytorch_lightning import Trainer
 
 import flexnet
+from flexnet._process import reuse_freed_memory
 from flexnet.data.clouds.crops import pack
 from flexnet.store.checkpoint import Checkpoint, load_checkpoint
 from flexnet.store.instantiate import build
 from flexnet.tasks import Segmentation
-from flexnet.training.hardware import reuse_freed_memory
 
 from .timing import machine, required_data
 

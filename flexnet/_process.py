@@ -1,11 +1,14 @@
-"""This process: its signals, and its rank, which torchrun's variables give, whoever set them."""
+"""This process: its signals, its memory, and its rank, which torchrun's variables give."""
 
 import contextlib
+import ctypes
 import gc
 import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def world() -> tuple[int, int]:
@@ -33,6 +36,23 @@ def thread_limit() -> int:
     """What `torch.get_num_threads` says, for code that runs without torch."""
     chosen = os.environ.get("OMP_NUM_THREADS", "")
     return max(1, int(chosen)) if chosen.isdecimal() else available_cores()
+
+
+def _set_allocator(option: int, value: int) -> None:
+    with contextlib.suppress(OSError, AttributeError, TypeError):  # only glibc's has these
+        ctypes.CDLL(None).mallopt(option, value)
+
+
+def share_one_heap() -> None:
+    """Among the threads that start afterwards. A thread's own heap keeps no large blocks."""
+    _set_allocator(_M_ARENA_MAX, 1)
+
+
+def reuse_freed_memory() -> None:
+    """glibc hands large blocks back at once, and faulting them in again costs a third of a step."""
+    share_one_heap()
+    for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+        _set_allocator(option, 2**31 - 1)
 
 
 def is_first_rank() -> bool:

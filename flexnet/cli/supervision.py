@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from .._files import remove_leftovers, scratch_folder
-from .._process import signal_handlers
+from .._process import share_one_heap, signal_handlers
 from ..batch import journal
 
 _CRASHES = {"SIGABRT", "SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE"}
@@ -35,6 +35,7 @@ def _end_with_parent() -> None:
 
 
 def _as_child(command: Callable[[], None]) -> None:
+    share_one_heap()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     # Ctrl-C comes from the terminal and from the parent. The second must not stop the clean-up.
     signal.signal(signal.SIGINT, _interrupt_once)

@@ -19,7 +19,8 @@ from ..formats.clouds.base import CloudFile, xyz_of
 from ..formats.clouds.classes import ASPRS_NAMES, class_table
 from ..formats.clouds.reading import open_cloud
 from ..report import clouds as pictures
-from ..report.pictures import Legend, encoded, panels
+from ..report.page import encoded
+from ..report.pictures import Legend, panels
 from ..store.checkpoint import load_checkpoint
 
 Config = dict[str, Any]

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from .._files import PathLike, scratch_folder, user_path
+from .._process import reuse_freed_memory
 from ..batch.ledger import Job
 from ..batch.overlap import NetworkLock
 from ..batch.runner import Runner, Summary
@@ -29,7 +30,6 @@ from ..store.checkpoint import Checkpoint
 from ..survey.engine import FailurePolicy, Survey, SurveySettings, readers_for
 from ..survey.jobs import SurveyJobs
 from ..survey.tiles import LoadedTiles, Tile
-from ..training import hardware
 from .blocks import Area, BlockPoints, BlockRunner, OutputRequest
 from .coordinate_checks import CoordinateChecker
 from .embeddings import as_tensors, point_vectors
@@ -106,7 +106,7 @@ class PointPredictor(Predictor[ScanSpec, SettingsT]):
 
     def _predict_survey(self, runner: Runner) -> list[Tile]:
         """Returns the files that were due."""
-        hardware.reuse_freed_memory()  # before the threads start, or each keeps its own heap
+        reuse_freed_memory()
         settings = self.settings
         jobs = SurveyJobs(runner, readers_for(torch.get_num_threads(), settings.memory_gb))
         checker = CoordinateChecker(self.spec, settings.units, settings.up_axis)

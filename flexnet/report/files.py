@@ -29,8 +29,8 @@ def write_results(
     evaluation: Evaluation, primary: str, folder: Path, extra: dict[str, Any], history: History
 ) -> None:
     """metrics.json comes last, as the mark of completion. `primary` is the score of an example."""
-    from .page import render
-    from .pictures import curves_picture, encoded, example_picture
+    from .page import encoded, render
+    from .pictures import curves_picture, example_picture
 
     evaluation.protocol = without_paths(evaluation.protocol)
     pictures = [example_picture(example) for example in evaluation.examples]

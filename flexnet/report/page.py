@@ -1,17 +1,23 @@
 """HTML pages: one file each, with nothing to fetch. Jinja escapes every value."""
 
 import base64
+import io
 from typing import Any
 
 import jinja2
 import numpy as np
+import PIL.Image
 
 from .evaluation import as_table, formatted, title_of
 
 
-def _data_uri(picture: np.ndarray, kind: str = "PNG") -> str:
-    from .pictures import encoded  # which imports matplotlib
+def encoded(picture: np.ndarray, kind: str = "PNG") -> bytes:
+    buffer = io.BytesIO()
+    PIL.Image.fromarray(picture).save(buffer, kind, quality=90)
+    return buffer.getvalue()
 
+
+def _data_uri(picture: np.ndarray, kind: str = "PNG") -> str:
     return f"data:image/{kind.lower()};base64,{base64.b64encode(encoded(picture, kind)).decode()}"
 
 

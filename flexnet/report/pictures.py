@@ -1,10 +1,8 @@
 """The pictures that all tasks share, as uint8 (H, W, 3). They need no display."""
 
-import io
 from typing import Any
 
 import numpy as np
-import PIL.Image
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -83,9 +81,3 @@ def confusion_picture(evaluation: Evaluation) -> np.ndarray:
     axes.set_yticks(range(len(names)), names)
     axes.set(xlabel="Prediction", ylabel="Truth")
     return drawn(figure)
-
-
-def encoded(picture: np.ndarray, kind: str = "PNG") -> bytes:
-    buffer = io.BytesIO()
-    PIL.Image.fromarray(picture).save(buffer, kind, quality=90)
-    return buffer.getvalue()

@@ -12,6 +12,7 @@ from .store import Scales, Store
 from .tiles import FileStore, Tile
 
 _START_BITS = 40  # a span's `start` has the number of its tile above these
+_FEW_TILES = 32  # up to so many, comparing with each is quicker than a search
 
 
 class Mosaic(Store):
@@ -51,17 +52,27 @@ class Mosaic(Store):
 
     def tile_numbers(self, rows: np.ndarray) -> np.ndarray:
         """(N): which of the `tiles` each of its `rows` is from."""
-        if len(self.tiles) == 1:
-            return np.zeros(len(rows), np.intp)
-        return np.searchsorted(np.array(self.first_rows, np.uint32), rows, "right") - 1
+        if len(self.tiles) > _FEW_TILES:
+            return np.searchsorted(np.array(self.first_rows, np.uint32), rows, "right") - 1
+        numbers, rows = np.zeros(len(rows), np.uint8), np.ascontiguousarray(rows)
+        for first in self.first_rows[1:]:
+            numbers += rows >= first
+        return numbers
+
+    def _stretches_of(self, rows: np.ndarray) -> Iterator[tuple[int, slice]]:
+        numbers = self.tile_numbers(rows)
+        borders = [0, *np.flatnonzero(numbers[1:] != numbers[:-1]) + 1, len(rows)]
+        for start, end in itertools.pairwise(borders if len(rows) else []):
+            yield numbers[start], slice(start, end)
+
+    def stretches_by_tile(self, rows: np.ndarray) -> Iterator[tuple[Tile, slice]]:
+        """Each stretch of `rows` that is from one tile."""
+        return ((self.tiles[number], part) for number, part in self._stretches_of(rows))
 
     def by_tile(self, rows: np.ndarray) -> Iterator[tuple[Tile, slice, np.ndarray]]:
-        """Each stretch of `rows` that is from one tile, with the same as rows of its file."""
-        numbers = self.tile_numbers(rows)
-        borders = [0, *np.flatnonzero(np.diff(numbers)) + 1, len(numbers)] if len(numbers) else []
-        for start, end in itertools.pairwise(borders):
-            own = rows[start:end].astype(np.intp) - self.first_rows[numbers[start]]
-            yield self.tiles[numbers[start]], slice(start, end), own
+        """The same, each with its `rows` as rows of its file."""
+        for number, part in self._stretches_of(rows):
+            yield self.tiles[number], part, rows[part].astype(np.intp) - self.first_rows[number]
 
     def scale_groups(self, records: np.ndarray) -> Iterator[tuple[Any, Scales]]:
         distinct = list({repr(tile.scales): tile.scales for tile in self.tiles}.values())

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from .._files import PathLike
-from .._process import is_first_rank
+from .._process import is_first_rank, reuse_freed_memory
 from ..errors import InputError
 from ..report.evaluation import Evaluation
 from ..report.files import write_results
@@ -63,7 +63,7 @@ def evaluate(
         output_dir: where to write the report, if anywhere.
         settings: as for `flexnet.load`.
     """
-    hardware.reuse_freed_memory()
+    reuse_freed_memory()
     with ranks.process_group(hardware.chosen_device(device)):
         folder = ranks.decided_once(lambda: None if output_dir is None else Path(output_dir))
         if folder:

@@ -1,7 +1,6 @@
 """Which device a process uses, and at which precision. `trainer` is that section of a config."""
 
 import contextlib
-import ctypes
 import functools
 import logging
 from collections.abc import Mapping
@@ -21,17 +20,8 @@ _PRECISIONS = {
     "16-mixed": torch.float16,
 }
 _NO_GPU = "torch finds no GPU here. Pass trainer=cpu or trainer=ddp_cpu."
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 _warn_once = functools.cache(logging.getLogger(__name__).warning)
-
-
-def reuse_freed_memory() -> None:
-    """glibc hands large blocks back at once, and faulting them in again costs a third of a step."""
-    with contextlib.suppress(OSError, AttributeError, TypeError):
-        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, 1 << 30)
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)  # another thread's arena takes no large blocks
 
 
 def _own_gpu(trainer: Mapping[str, Any]) -> int:

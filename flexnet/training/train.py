@@ -15,7 +15,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from .._files import without_paths, write_json
-from .._process import is_first_rank, is_under_submitit, world
+from .._process import is_first_rank, is_under_submitit, reuse_freed_memory, world
 from ..errors import InputError, is_out_of_memory
 from ..report.evaluation import Evaluation
 from ..report.files import write_results
@@ -185,7 +185,7 @@ def _without_lightnings_advice() -> Iterator[None]:
 
 
 def run_settled(config: Config) -> Evaluation:
-    hardware.reuse_freed_memory()
+    reuse_freed_memory()
     with contextlib.ExitStack() as stack:
         stack.enter_context(_without_lightnings_advice())
         stack.enter_context(ranks.process_group(hardware.own_device(config["trainer"])))

@@ -1,8 +1,9 @@
 """Takes classified files through the survey engine, and hands each patch to its site."""
 
+import contextlib
 import shlex
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ from . import legend
 from .frame import SQUARE, VOXEL
 from .legend import Legend
 from .origins import Origin
-from .patches import INPUTS, Measures, boxes_of, patch_of
+from .patches import INPUTS, Box, Measures, boxes_of, patch_of
 from .settings import ProductSettings
 from .site import Site
 
@@ -170,22 +171,33 @@ def measure(survey: Survey, sites: list[Site], progress: Progress, memory_gb: fl
     site_of = {tile: site for site in sites for tile in site.tiles}
     numbers = {tile: number for site in sites for number, tile in enumerate(site.tiles)}
     is_long = sum(tile.outline.points for tile in site_of) > _REGION_POINTS
-    for region in survey.regions(list(site_of), skip=progress.has):
-        site = site_of[region.owners[0]]
 
-        def measured(
-            box: tuple[np.ndarray, np.ndarray], region: Region = region, site: Site = site
-        ) -> Measures:
-            patch = patch_of(region, box, site.frame, site.meaning, numbers)
-            return site.measure(patch) if patch else {}
+    def steps() -> Iterator[tuple[Region, Box | None]]:
+        """Each patch, and after a region's last one, None. So no thread waits at a region's end."""
+        for region in survey.regions(list(site_of), skip=progress.has):
+            if region.store is not None:
+                frame = site_of[region.owners[0]].frame
+                yield from ((region, box) for box in boxes_of(region, frame))
+            yield region, None
 
-        if region.store is None:
-            patches = progress.load(region) if region.points else []
-        else:
-            boxes = boxes_of(region, site.frame)
-            patches = list(filter(None, overlapped(measured, boxes, workers, 2 * workers)))
-            if is_long:
+    def measured(step: tuple[Region, Box | None]) -> tuple[Region, Measures | None]:
+        (region, box), site = step, site_of[step[0].owners[0]]
+        if box is None:
+            return region, None
+        patch = patch_of(region, box, site.frame, site.meaning, numbers)
+        return region, site.measure(patch) if patch else {}
+
+    patches: list[Measures] = []
+    with contextlib.closing(overlapped(measured, steps(), workers, 2 * workers)) as results:
+        for region, measures in results:
+            if measures is not None:
+                patches += [measures] if measures else []
+                continue
+            if region.store is None:
+                patches = progress.load(region) if region.points else []
+            elif is_long:
                 progress.save(region, patches)
-        for measures in patches:
-            site.take(measures)
-        survey.release(region)
+            for each in patches:
+                site_of[region.owners[0]].take(each)
+            survey.release(region)
+            patches = []

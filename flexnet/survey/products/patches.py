@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -12,7 +12,6 @@ import numpy as np
 from ...formats.clouds.chunks import OVERLAP_FIELD
 from ...formats.clouds.fields import ECHOES
 from ..outline import SQUARE_CELLS
-from ..records import points_of, take_records
 from ..regions import Region
 from ..tiles import Tile
 from . import legend
@@ -22,7 +21,9 @@ from .legend import Legend
 from .overlap_class import unmarked
 
 INPUTS = ["point_source_id", ECHOES, OVERLAP_FIELD]
+_NO_ECHOES = -np.inf, -np.inf
 Measures = dict[str, np.ndarray]
+Box = tuple[np.ndarray, np.ndarray]  # the first and the last stored cell of a patch
 
 
 class Unfiltered(NamedTuple):
@@ -34,19 +35,27 @@ class Unfiltered(NamedTuple):
     kinds: np.ndarray  # (M)
 
 
+def _among(chosen: np.ndarray, *arrays: np.ndarray) -> Sequence[np.ndarray]:
+    """`array[..., chosen]` of each, for a mask, but several times as fast."""
+    if chosen.all():
+        return arrays
+    rows = np.flatnonzero(chosen)
+    return [array.take(rows, axis=-1) for array in arrays]
+
+
 @dataclass
 class Patch:
     """Its own cells are `window`. Its points reach as far as `wider`, and include no noise."""
 
     window: Window
     wider: Window
+    unfiltered: Unfiltered
     xyz: np.ndarray  # (N, 3): x and y in cells, and z in metres
     codes: np.ndarray  # (N) as the files have them
     kinds: np.ndarray  # (N), see legend.py
     lines: np.ndarray  # (N): the flight line
     returns: np.ndarray  # (N): how many its pulse gave
     is_first: np.ndarray  # (N): whether it is the first of them
-    unfiltered: Unfiltered
 
     @cached_property
     def cells(self) -> np.ndarray:
@@ -54,21 +63,24 @@ class Patch:
         x, y = (np.floor(self.xyz[:, axis]).astype(np.intp) for axis in range(2))
         return (y - self.wider.bottom) * self.wider.shape[1] + (x - self.wider.left)
 
-    def counts(self, chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """(H, W) of `wider`: how many of the `chosen` points each cell has."""
-        return np.bincount(self.cells[chosen], minlength=math.prod(self.wider.shape)).reshape(
-            self.wider.shape
-        )
+    @cached_property
+    def _heights(self) -> np.ndarray:
+        return self.xyz[:, 2].astype(np.float32)
+
+    def counts(self, chosen: np.ndarray) -> np.ndarray:
+        """(H, W) of `wider`: how many of the `chosen` points (N) each cell has."""
+        (cells,), shape = _among(chosen, self.cells), self.wider.shape
+        return np.bincount(cells, minlength=math.prod(shape)).reshape(shape)
 
     def highest(self, chosen: np.ndarray, sign: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """(H, W) of `wider`: each cell's highest z, or NaN, and its code; or its lowest."""
-        cells, z = self.cells[chosen], (sign * self.xyz[:, 2][chosen]).astype(np.float32)
-        tops = np.full(math.prod(self.wider.shape), -np.inf, np.float32)
-        np.maximum.at(tops, cells, z)
-        codes, is_top = np.full(len(tops), -1, np.int32), np.flatnonzero(z == tops[cells])
-        np.maximum.at(codes, cells[is_top], self.codes[chosen][is_top])
+        cells, z, own_codes = _among(chosen, self.cells, self._heights, self.codes)
+        tops = np.full(math.prod(self.wider.shape), -sign * np.inf, np.float32)
+        (np.maximum if sign > 0 else np.minimum).at(tops, cells, z)
+        codes, is_top = np.full(len(tops), -1, np.int32), np.flatnonzero(z == tops.take(cells))
+        np.maximum.at(codes, cells[is_top], own_codes[is_top])
         tops[np.isinf(tops)] = np.nan
-        return sign * tops.reshape(self.wider.shape), codes.reshape(self.wider.shape)
+        return tops.reshape(self.wider.shape), codes.reshape(self.wider.shape)
 
     def own(self, values: np.ndarray) -> np.ndarray:
         """Its own part of an array of `wider`."""
@@ -93,8 +105,8 @@ def margin_of(frame: Frame) -> float:
     return min(SQUARE - 2, max(12, 12 * frame.spacing, 4 * frame.resolution))
 
 
-def boxes_of(region: Region, frame: Frame) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The first and the last stored cell of each of its patches that has points in or near it."""
+def boxes_of(region: Region, frame: Frame) -> Iterator[Box]:
+    """Of each of its patches that has points in or near it."""
     assert region.store is not None
     squares = min(8, max(1, min(600 * frame.resolution, 700 * frame.spacing) // SQUARE))
     step, spans = int(squares * SQUARE_CELLS), region.store.spans
@@ -113,7 +125,7 @@ def boxes_of(region: Region, frame: Frame) -> Iterator[tuple[np.ndarray, np.ndar
 
 def patch_of(
     region: Region,
-    box: tuple[np.ndarray, np.ndarray],
+    box: Box,
     frame: Frame,
     meaning: Legend,
     numbers: Mapping[Tile, int],
@@ -125,25 +137,26 @@ def patch_of(
     records = store.read(spans[np.argsort(store.spans["start"][spans])])
     if len(records) == 0:
         return None
-    xyz, tiles = points_of(records), store.tile_numbers(records["row"])
-    xyz += store.origin + [1e-4, 1e-4, 0]  # storing has moved some points off a cell's very edge
-    codes = unmarked(xyz, np.ascontiguousarray(records["code"]), records["values"][:, 3], meaning)
+    # Each field is made contiguous. Storing has moved some points off a cell's very edge.
+    axes = np.add(records["xyz"].T, (store.origin + [1e-4, 1e-4, 0])[:, None], order="C")
+    lines, number, total = np.ascontiguousarray(records["values"][:, :3].T)
+    files = np.empty(len(records), np.int32)
+    for tile, part in store.stretches_by_tile(records["row"]):
+        files[part] = numbers[tile]
+        # Some files count their returns from 0. In those that make them up, each point is a pulse.
+        for values, shift in zip((number, total), tile.scales.get(ECHOES, _NO_ECHOES), strict=True):
+            values[part] += shift
+    codes = unmarked(
+        axes.T, np.ascontiguousarray(records["code"]), records["values"][:, 3], meaning
+    )
     kinds = meaning.kinds(codes)
-    files = np.array([numbers[tile] for tile in store.tiles]).take(tiles)
-    unfiltered = Unfiltered(xyz, files, records["values"][:, 0], kinds)
-    if (is_noise := kinds == legend.NOISE).any():
-        if len(rows := np.flatnonzero(~is_noise)) == 0:
-            return None
-        records = take_records(records, rows)
-        xyz, tiles, codes, kinds = (each.take(rows, axis=0) for each in (xyz, tiles, codes, kinds))
-    xyz = xyz * [1 / frame.resolution, 1 / frame.resolution, 1]
-    edges = np.ceil(store.ground_places(np.stack([low, high + 1])) / frame.resolution - 0.5)
-    wider = Window.around((xyz[:, 0].min(), xyz[:, 1].min(), xyz[:, 0].max(), xyz[:, 1].max()))
-    window = Window(*edges.astype(int).ravel().tolist()).overlap(wider)
-    if 0 in window.shape:
+    unfiltered = Unfiltered(axes.T, files, lines, kinds)
+    axes, *fields = _among(kinds != legend.NOISE, axes, codes, kinds, lines, total, number <= 1)
+    if axes.size == 0:
         return None
-    lines, number, total, _ = records["values"].T
-    # Some files count their returns from 0. Others make them up, and then each point is a pulse.
-    shifts = np.array([tile.scales.get(ECHOES, [-np.inf] * 2) for tile in store.tiles], np.float32)
-    number, total = number + shifts[:, 0].take(tiles), total + shifts[:, 1].take(tiles)
-    return Patch(window, wider, xyz, codes, kinds, lines, total, number <= 1, unfiltered)
+    if frame.resolution != 1:
+        axes = axes * np.array([[1 / frame.resolution], [1 / frame.resolution], [1]])
+    edges = np.ceil(store.ground_places(np.stack([low, high + 1])) / frame.resolution - 0.5)
+    wider = Window.around((*axes[:2].min(1), *axes[:2].max(1)))
+    window = Window(*edges.astype(int).ravel().tolist()).overlap(wider)
+    return None if 0 in window.shape else Patch(window, wider, unfiltered, axes.T, *fields)

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._process import thread_limit
+from ...batch.overlap import overlapped
 from .frame import Frame
 from .grid import Layer, Window, dilated
 
@@ -51,10 +53,18 @@ def _levels(
     y, x = _ring(radius)
     ring = heights[rows + y, columns + x] - heights[rows, columns]
     is_known, design = np.isfinite(ring), np.hstack([np.ones_like(x), x, y]).astype(float)
-    gram = np.einsum("rn,ri,rj->nij", is_known, design, design, optimize=True) + 1e-6 * np.eye(3)
+    products = (design[:, :, None] * design[:, None]).reshape(_RING, 9)
+    gram = (is_known.T @ products).reshape(-1, 3, 3) + 1e-6 * np.eye(3)
     plane = np.linalg.solve(gram, (np.nan_to_num(ring).T @ design)[..., None])[..., 0]
     misses = np.sort(np.nan_to_num(np.abs(ring - design @ plane.T)), axis=0)[-_RING // 8]
     return np.where(is_known.mean(0) > 0.55, plane[:, 0], np.nan), misses
+
+
+def _medians(values: np.ndarray) -> np.ndarray:
+    """(n): of the numbers in each column (R, n), or 0. NumPy's `nanmedian` is slow for few rows."""
+    ordered, counts = np.sort(values, axis=0), (~np.isnan(values)).sum(0)
+    middles = np.take_along_axis(ordered, np.stack([(counts - 1) // 2, counts // 2]), axis=0)
+    return np.nan_to_num(middles.mean(0))
 
 
 def _clearance(
@@ -68,10 +78,7 @@ def _clearance(
     y, x = _ring(radius)
     at_y, at_x = rows + y, columns + x
     north, east = (
-        np.ma.median(
-            np.ma.masked_invalid(heights[at_y + j, at_x + i] - heights[at_y - j, at_x - i]), 0
-        ).filled(0)
-        / 2
+        _medians(heights[at_y + j, at_x + i] - heights[at_y - j, at_x - i]) / 2
         for j, i in ((1, 0), (0, 1))
     )
     drops = sign * (heights[rows, columns] - heights[at_y, at_x] + north * y + east * x)
@@ -112,22 +119,32 @@ def _extent(
     return float(excess[is_part].sum()), middle, float(np.hypot(*(places - middle).T).max())
 
 
-def _candidates(terrain: Layer, window: Window, frame: Frame) -> Iterator[Place]:
-    stride = frame.cells(0.7)
-    size = stride * frame.resolution
-    radii = sorted({max(2, round(metres / size)) for metres in _RADII})
-    edge = math.ceil(1.5 * radii[-1])
-    heights = terrain.get(wider := window.grown(edge * stride))[::stride, ::stride]
+class _Tile(NamedTuple):
+    """The terrain of one tile, with an `edge` of so many cells, at every `stride`-th cell."""
+
+    heights: np.ndarray
+    window: Window
+    stride: int
+    edge: int
+
+    def shifted(self, y: int, x: int, step: int) -> np.ndarray:
+        """Every `step`-th of its own cells, moved by so many rows and columns."""
+        (rows, columns), edge = self.heights.shape, self.edge
+        return self.heights[edge + y : rows - edge + y : step, edge + x : columns - edge + x : step]
+
+
+def _candidates(tile: _Tile, radii: list[int], size: float) -> Iterator[Place]:
+    """`radii` are in its cells, which have that `size` in metres."""
+    heights, wider, stride, edge = tile
     for radius in radii:
         # A quick test along two directions leaves few cells for the whole one.
         step, least = max(1, radius // 6), float(np.interp(radius * size, *_LEAST_HEIGHTS))
-        rows, columns = (np.arange(edge, side - edge, step) for side in heights.shape)
-        own = heights[np.ix_(rows, columns)]
         first, second = (
-            own - sum(heights[np.ix_(rows + y * way, columns + x * way)] for way in (1, -1)) / 2
+            tile.shifted(0, 0, step) - (tile.shifted(y, x, step) + tile.shifted(-y, -x, step)) / 2
             for y, x in ((radius, 0), (0, radius))
         )
-        if len(bends := np.abs(first + second)[np.isfinite(first + second)] / 2):
+        bends = np.abs(first + second) / 2
+        if len(bends := bends[np.isfinite(bends)]):
             usual, steep = float(np.percentile(bends, 70)), _STEEP * radius * size
             least = max(least, min(_UNUSUAL * usual, max(steep, _UNUSUAL / 2 * usual)))
         is_odd = (np.fmin(first, second) > 0.7 * least) | (np.fmax(first, second) < -0.7 * least)
@@ -147,7 +164,14 @@ def _candidates(terrain: Layer, window: Window, frame: Frame) -> Iterator[Place]
 
 def places_to_review(terrain: Layer, water: Layer, frame: Frame) -> list[Place]:
     """One for each spot, with the most earth first."""
-    found = [place for tile in terrain.windows() for place in _candidates(terrain, tile, frame)]
+    stride = frame.cells(0.7)
+    size = stride * frame.resolution
+    radii = sorted({max(2, round(metres / size)) for metres in _RADII})
+    edge = math.ceil(1.5 * radii[-1])
+    windows = (window.grown(edge * stride) for window in terrain.windows())
+    tiles = (_Tile(terrain.get(each)[::stride, ::stride], each, stride, edge) for each in windows)
+    by_tile = overlapped(lambda tile: list(_candidates(tile, radii, size)), tiles, thread_limit())
+    found = list(itertools.chain.from_iterable(by_tile))
     is_dry = ~water.at(np.array([place[2:4] for place in found]).reshape(-1, 2))
     found, places = list(itertools.compress(found, is_dry)), list[Place]()
     for place in sorted(found, reverse=True):

@@ -1,5 +1,6 @@
 """A Delaunay triangulation, and its surface at the centres of cells."""
 
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,24 @@ import startinpy
 
 from .grid import Window
 
+_INSERTED_AT_ONCE = 1000
+
 
 def _counted(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each of the `counts` numbers from each start: which start it is from, and the number."""
     owners = np.arange(len(counts)).repeat(counts)
     return owners, np.arange(len(owners)) + (starts - counts.cumsum() + counts)[owners]
+
+
+def _sorting(bands: np.ndarray, along: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    """`lexsort`, by these keys in turn. One quick sort leaves it only the few ties to settle."""
+    key = bands * (2 * np.abs(along).max(initial=0) + 1) + along
+    order = np.argsort(key)
+    is_tied = np.append(False, np.diff(key.take(order)) == 0)[: len(order)]
+    places = np.flatnonzero(is_tied | np.roll(is_tied, -1))
+    tied = order[places]
+    order[places] = tied[np.lexsort([each[tied] for each in (*others[::-1], along, key)])]
+    return order
 
 
 class Triangles(NamedTuple):
@@ -28,7 +42,7 @@ class Triangles(NamedTuple):
         """
         bands = np.floor(points[:, 1] / band)
         along = np.where(bands % 2, points[:, 0], -points[:, 0])
-        points = points[np.lexsort((points[:, 2], points[:, 1], along, bands))]
+        points = points.take(_sorting(bands, along, points[:, 1], points[:, 2]), axis=0)
         points = points[np.append(True, np.diff(points[:, :2], axis=0).any(1))[: len(points)]]
         if len(points) < 3:
             return cls(points, np.zeros((0, 3), np.int64), np.zeros(0, np.int64))
@@ -36,7 +50,10 @@ class Triangles(NamedTuple):
         points = np.concatenate([points[is_sampled], points.compress(~is_sampled, axis=0)])
         mesh = startinpy.DT()
         mesh.snap_tolerance = 1e-9
-        mesh.insert(np.column_stack([points[:, :2] - points[0, :2], np.zeros(len(points))]))
+        flat = np.column_stack([points[:, :2] - points[0, :2], np.zeros(len(points))])
+        for first in range(0, len(flat), _INSERTED_AT_ONCE):
+            mesh.insert(flat[first : first + _INSERTED_AT_ONCE])
+            time.sleep(0)  # startinpy holds the GIL, which other patches' NumPy needs now and then
         if mesh.number_of_triangles() == 0:  # all on one line
             return cls(points, np.zeros((0, 3), np.int64), np.zeros(0, np.int64))
         # Its vertex 0 stands for infinity.
