@@ -35,9 +35,9 @@ endif()
 
 # Every backend is a module of its own, with the same bindings. Separate modules also keep the
 # linker from handing one instruction set's copy of an inline function to another.
+set(bindings ${PROJECT_SOURCE_DIR}/ops/common/module.cpp)
 function(flexnet_module name)
-  nanobind_add_module(${name} NOMINSIZE NB_DOMAIN flexnet ${abi_options}
-                      ${PROJECT_SOURCE_DIR}/ops/common/module.cpp ${ARGN})
+  nanobind_add_module(${name} NOMINSIZE NB_DOMAIN flexnet ${abi_options} ${ARGN})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/ops)
   target_compile_definitions(${name} PRIVATE FLEXNET_MODULE=${name})
   install(TARGETS ${name} LIBRARY DESTINATION flexnet_native)

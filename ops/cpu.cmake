@@ -22,7 +22,7 @@ set_source_files_properties(${distance_sources} PROPERTIES COMPILE_OPTIONS ${gnu
 set_source_files_properties(${other_sources} PROPERTIES COMPILE_OPTIONS ${gnu}-ffp-contract=fast)
 
 function(flexnet_cpu_module isa)
-  flexnet_module(cpu_${isa} ${cpu_sources})
+  flexnet_module(cpu_${isa} ${bindings} ${cpu_sources})
   set(options ${ARGN} -fopenmp-simd -fno-math-errno -fno-trapping-math
               -Wall -Wno-psabi -Wno-unknown-pragmas)
   if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
@@ -33,6 +33,7 @@ function(flexnet_cpu_module isa)
   target_link_libraries(cpu_${isa} PRIVATE Threads::Threads $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
 endfunction()
 
+flexnet_module(survey ops/survey/module.cpp ops/survey/triangles.cpp)
 flexnet_cpu_module(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   flexnet_cpu_module(avx2 -mavx2 -mfma)

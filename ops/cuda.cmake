@@ -29,7 +29,7 @@ if(for_any_gpu)
 endif()
 message(STATUS "flexnet: CUDA architectures ${CMAKE_CUDA_ARCHITECTURES}")
 
-flexnet_module(cuda ${cuda_sources})
+flexnet_module(cuda ${bindings} ${cuda_sources})
 target_compile_definitions(cuda PRIVATE FLEXNET_GPU)
 target_compile_options(cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -lineinfo>)
 set_target_properties(cuda PROPERTIES CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static)

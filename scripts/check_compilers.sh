@@ -9,7 +9,7 @@ build=$PWD/build/clang
 cmake -S . -B "$build" -G Ninja -DPython_EXECUTABLE="$(command -v python)" -DFLEXNET_CUDA=OFF \
   -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$build/kernels" >/dev/null
 fastest=$(python -c 'from flexnet.ops._internal.backends import cpu_backends; print(cpu_backends()[0].name)')
-cmake --build "$build" --parallel "$(nproc)" --target cpu_baseline "cpu_$fastest" >"$build/log" ||
+cmake --build "$build" --parallel "$(nproc)" --target survey cpu_baseline "cpu_$fastest" >"$build/log" ||
   { cat "$build/log"; exit 1; }
 FLEXNET_KERNELS=$build/kernels python -m pytest -q tests/ops -k "not simulator" \
   --ignore tests/ops/test_torch_integration.py --ignore tests/ops/test_compiling.py

@@ -7,7 +7,7 @@ rm -rf "$bare" build/gpu-wheels && python -m venv --without-pip "$bare"
 libraries='import sysconfig; print(sysconfig.get_path("purelib"))'
 from=$(python -c "$libraries") to=$("$bare/bin/python" -c "$libraries")
 unusual='flexnet|hydra|omegaconf|antlr4|laspy|lazrs|pyproj[-.]|pyproj$|imagecodecs|webencodings|platformdirs'
-unusual+='|shapely|rasterio|pyogrio|startinpy|nanobind_backend|pooch|wandb|pye57|pillow_heif|rawpy|plyfile'
+unusual+='|shapely|rasterio|pyogrio|nanobind_backend|pooch|wandb|pye57|pillow_heif|rawpy|plyfile'
 find "$from" -mindepth 1 -maxdepth 1 -printf '%f\n' | grep -Eiv "$unusual" |
   while read -r name; do ln -s "$from/$name" "$to"; done
 

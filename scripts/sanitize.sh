@@ -8,7 +8,7 @@ cmake -S . -B build/sanitize -G Ninja -DPython_EXECUTABLE="$(command -v python)"
   -DCMAKE_LIBRARY_OUTPUT_DIRECTORY="$PWD/build/sanitize/kernels" >/dev/null
 runnable='from flexnet.ops._internal.backends import cpu_backends
 print(*(f"cpu_{each.name}" for each in cpu_backends()))'
-read -ra targets <<<"$(python -c "$runnable") simulator"
+read -ra targets <<<"$(python -c "$runnable") simulator survey"
 cmake --build build/sanitize --parallel "$(nproc)" --target "${targets[@]}"
 
 # Python itself is not instrumented, so the runtimes are loaded first. It never frees its own memory.

@@ -79,7 +79,7 @@ class Terrain:
         """Once every patch is taken."""
         mesh = Triangles.of(np.concatenate(self.rims), self.frame.cells(16))
         self.rims, self.fans = [], mesh.points[:, _FAN]
-        self.gaps = mesh._replace(points=mesh.points[:, : _FAN.start])
+        self.gaps = mesh._replace(points=mesh.points[:, : _FAN.start].copy())
         x, y = self.gaps.coordinates(0), self.gaps.coordinates(1)
         self.finder = shapely.STRtree(shapely.box(x.min(0), y.min(0), x.max(0), y.max(0)))
         self.rim_finder = shapely.STRtree(shapely.points(self.gaps.points[:, :2]))

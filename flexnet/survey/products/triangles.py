@@ -1,20 +1,11 @@
 """A Delaunay triangulation, and its surface at the centres of cells."""
 
-import time
 from typing import NamedTuple
 
 import numpy as np
-import startinpy
+from flexnet_native import survey as kernels
 
 from .grid import Window
-
-_INSERTED_AT_ONCE = 1000
-
-
-def _counted(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each of the `counts` numbers from each start: which start it is from, and the number."""
-    owners = np.arange(len(counts)).repeat(counts)
-    return owners, np.arange(len(owners)) + (starts - counts.cumsum() + counts)[owners]
 
 
 def _sorting(bands: np.ndarray, along: np.ndarray, *others: np.ndarray) -> np.ndarray:
@@ -31,7 +22,7 @@ def _sorting(bands: np.ndarray, along: np.ndarray, *others: np.ndarray) -> np.nd
 class Triangles(NamedTuple):
     points: np.ndarray  # (N, 2 + C): x and y in cells, and the values to interpolate
     corners: np.ndarray  # (T, 3) rows of them
-    hull: np.ndarray  # the rows around the outside, in order
+    hull: np.ndarray  # the rows around the outside
 
     @classmethod
     def of(cls, points: np.ndarray, band: float) -> "Triangles":
@@ -44,22 +35,11 @@ class Triangles(NamedTuple):
         along = np.where(bands % 2, points[:, 0], -points[:, 0])
         points = points.take(_sorting(bands, along, points[:, 1], points[:, 2]), axis=0)
         points = points[np.append(True, np.diff(points[:, :2], axis=0).any(1))[: len(points)]]
-        if len(points) < 3:
-            return cls(points, np.zeros((0, 3), np.int64), np.zeros(0, np.int64))
         is_sampled = np.arange(len(points)) % 16 == 0
-        points = np.concatenate([points[is_sampled], points.compress(~is_sampled, axis=0)])
-        mesh = startinpy.DT()
-        mesh.snap_tolerance = 1e-9
-        flat = np.column_stack([points[:, :2] - points[0, :2], np.zeros(len(points))])
-        for first in range(0, len(flat), _INSERTED_AT_ONCE):
-            mesh.insert(flat[first : first + _INSERTED_AT_ONCE])
-            time.sleep(0)  # startinpy holds the GIL, which other patches' NumPy needs now and then
-        if mesh.number_of_triangles() == 0:  # all on one line
-            return cls(points, np.zeros((0, 3), np.int64), np.zeros(0, np.int64))
-        # Its vertex 0 stands for infinity.
-        return cls(
-            points, mesh.triangles.astype(np.int64) - 1, mesh.convex_hull().astype(np.int64) - 1
-        )
+        points = np.concatenate([points[::16], points.compress(~is_sampled, axis=0)])
+        corners, is_on_hull = np.empty((2 * len(points), 3), np.int32), np.zeros(len(points), "u1")
+        count = kernels.triangulate(1, 0, points, corners, is_on_hull)
+        return cls(points, corners[:count], np.flatnonzero(is_on_hull))
 
     def where(self, chosen: np.ndarray) -> "Triangles":
         return self._replace(corners=self.corners.compress(chosen, axis=0))
@@ -116,36 +96,20 @@ class Triangles(NamedTuple):
         values = first[:, 2:] + u[:, None] * second[:, 2:] + v[:, None] * third[:, 2:]
         return values, np.where(np.isfinite(area), np.minimum(np.minimum(u, v), 1 - u - v), -1)
 
-    def _cells(self, window: Window) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each cell whose centre a triangle holds: that triangle, its column and its row."""
-        x, y = self.coordinates(0), self.coordinates(1)
-        lowest = np.ceil(y.min(0) - 0.5).clip(window.bottom, window.top).astype(np.int64)
-        beyond = np.floor(y.max(0) + 0.5).clip(window.bottom, window.top).astype(np.int64)
-        is_near = (x.max(0) > window.left) & (x.min(0) < window.right)
-        crossed, rows = _counted(lowest, (beyond - lowest).clip(0) * is_near)
-        x, y = x[:, crossed], y[:, crossed] - (rows + 0.5)
-        # Where each row of centres enters and leaves each triangle.
-        next_x, next_y = x[[1, 2, 0]], y[[1, 2, 0]]
-        with np.errstate(invalid="ignore", divide="ignore"):
-            cuts = np.where(y * next_y <= 0, x + (next_x - x) * y / (y - next_y), np.nan)
-        left = np.ceil(np.fmin.reduce(cuts) - 0.5 - 1e-7).clip(window.left, window.right)
-        right = np.floor(np.fmax.reduce(cuts) + 0.5 + 1e-7).clip(window.left, window.right)
-        counts = np.nan_to_num(right - left).clip(0).astype(np.int64)
-        lines, columns = _counted(np.nan_to_num(left).astype(np.int64), counts)
-        return crossed[lines], columns, rows[lines]
+    def covering(self, window: Window) -> np.ndarray:
+        """(H, W): the triangle that holds each cell's centre, or -1."""
+        holders = np.full(window.shape, -1, np.int32)
+        points, corners = map(np.ascontiguousarray, (self.points, self.corners))
+        kernels.cover_cells(1, 0, points, corners, int(window.left), int(window.bottom), holders)
+        return holders
 
     def sampled(self, window: Window) -> np.ndarray:
         """(C, H, W) float32, with NaN for a cell whose centre no triangle holds."""
-        triangles, columns, rows = self._cells(window)
-        values, _ = self._interpolated(triangles, columns + 0.5, rows + 0.5)
+        holders = self.covering(window)
+        rows, columns = np.nonzero(holders >= 0)
+        x, y = columns + (window.left + 0.5), rows + (window.bottom + 0.5)
         result = np.full((self.points.shape[1] - 2, *window.shape), np.nan, np.float32)
-        result[:, rows - window.bottom, columns - window.left] = values.T
-        return result
-
-    def covering(self, window: Window) -> np.ndarray:
-        """(H, W): the triangle that holds each cell's centre, or -1."""
-        (triangles, columns, rows), result = self._cells(window), np.full(window.shape, -1)
-        result[rows - window.bottom, columns - window.left] = triangles
+        result[:, rows, columns] = self._interpolated(holders[rows, columns], x, y)[0].T
         return result
 
     def holding(self, places: np.ndarray) -> np.ndarray:
