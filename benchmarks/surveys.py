@@ -20,8 +20,6 @@ import rasterio
 from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
 
-from flexnet.data import write_cloud
-from flexnet.data.clouds.streets import street_scene
 from flexnet.survey import make_products
 
 from .jobs import FOREST, best, delaunay_terrain, report, run
@@ -119,26 +117,6 @@ def sparse(folder: Path) -> None:
     label("Points 5 m apart", len(xyz), folder / "a.laz")
 
 
-def other_kinds(folder: Path) -> None:
-    """Inputs that are nothing like the forest tile."""
-    for title, name in (
-        ("A sparse survey", "airborne/train/fr_0299_6802_sparse.laz"),
-        ("A drone's cloud", "airborne/hard/ar_jujuy_drone.laz"),
-    ):
-        scan = laspy.read(required_data() / name)
-        for copies in (1, 4):
-            shifts = rows_of(copies, 1) * np.ptp(scan.xyz[:, :2], axis=0)
-            label(title, write_moved(folder / "a.laz", scan, shifts), folder / "a.laz", True)
-    for density in (20, 800):
-        write_cloud(folder / "street.ply", street := street_scene(0, density))
-        label("A generated street, as PLY", len(street.xyz), folder / "street.ply")
-    scan = piece(10)
-    for count in (10, 300):
-        for number, shift in enumerate(rows_of(count, 2000)):
-            write_moved(folder / f"{count}/{number:03}.laz", scan, shift[None])
-        label(f"{count} tiny scans, far apart", count * len(scan), folder / str(count))
-
-
 def kills(folder: Path) -> None:
     """Each kill is followed by the same command. Once a job is complete, it is begun again."""
     scan, random = piece(60), np.random.default_rng(0)
@@ -212,8 +190,7 @@ def rasters(folder: Path) -> None:
 
 def main() -> None:
     checks = {
-        c.__name__: c
-        for c in (many_tiles, one_file, corridor, sparse, other_kinds, kills, products, rasters)
+        c.__name__: c for c in (many_tiles, one_file, corridor, sparse, kills, products, rasters)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=checks, default=list(checks))

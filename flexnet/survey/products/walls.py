@@ -15,14 +15,13 @@ _SNAP = math.radians(20)  # a wall this near to the house's main directions take
 class _Wall(NamedTuple):
     points: np.ndarray  # (n, 2), evenly along it
     way: np.ndarray  # (2), of unit length
+    middle: np.ndarray  # (2)
+    length: float
 
-    @property
-    def middle(self) -> np.ndarray:
-        return self.points.mean(0)
-
-    @property
-    def length(self) -> float:
-        return float(np.ptp(self.points @ self.way))
+    @classmethod
+    def of(cls, points: np.ndarray, way: np.ndarray) -> "_Wall":
+        steps = (points @ way).tolist()
+        return cls(points, way, points.sum(0) / len(points), max(steps) - min(steps))
 
 
 def _cross(first: np.ndarray, second: np.ndarray) -> float:
@@ -32,7 +31,8 @@ def _cross(first: np.ndarray, second: np.ndarray) -> float:
 def _angle(points: np.ndarray) -> float:
     """Of the line that fits them best, in the direction in which they run."""
     trim = len(points) // 8  # corners are rounded
-    x, y = (points[trim : len(points) - trim] - points[trim : len(points) - trim].mean(0)).T
+    inner = points[trim : len(points) - trim]
+    x, y = (inner - inner.sum(0) / len(inner)).T
     angle = math.atan2(2 * x @ y, x @ x - y @ y) / 2
     is_forward = (points[-1] - points[0]) @ [math.cos(angle), math.sin(angle)] >= 0
     return angle if is_forward else angle + math.pi
@@ -66,7 +66,7 @@ def _wall(points: np.ndarray, main: float, tolerance: float) -> _Wall:
     sway = length * math.sin(abs(off))  # how far its ends would move
     if (abs(off) < _SNAP and sway < 3 * tolerance) or sway < 2 * tolerance:
         angle -= off
-    return _Wall(points, np.array([math.cos(angle), math.sin(angle)]))
+    return _Wall.of(points, np.array([math.cos(angle), math.sin(angle)]))
 
 
 def _merged(walls: list[_Wall], tolerance: float) -> list[_Wall]:
@@ -77,7 +77,7 @@ def _merged(walls: list[_Wall], tolerance: float) -> list[_Wall]:
             is_in_line = abs(_cross(before.way, wall.middle - before.middle)) < 1.2 * tolerance
             if before.way @ wall.way > 0.99 and is_in_line:
                 longer = max(before, wall, key=lambda each: each.length)
-                walls[at - 1] = _Wall(np.vstack([before.points, wall.points]), longer.way)
+                walls[at - 1] = _Wall.of(np.vstack([before.points, wall.points]), longer.way)
                 del walls[at]
                 break
         else:
@@ -107,7 +107,8 @@ def _corners(walls: list[_Wall], tolerance: float) -> list[np.ndarray]:
 
 
 def _likeness(first: Any, second: Any) -> float:
-    return float(first.intersection(second).area / first.union(second).area)
+    shared = first.intersection(second).area
+    return float(shared / (first.area + second.area - shared))
 
 
 def _rectangle(shape: Any) -> Any:
