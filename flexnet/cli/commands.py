@@ -65,6 +65,9 @@ def train(config: Config) -> None:
 
 
 def _evaluate(config: Config, given: list[str]) -> None:
+    with importing("pytorch_lightning"):
+        from ..data import steps  # noqa: F401, which every data module needs
+
     checkpoint, settings = _model_and_settings(config, given)
     chosen = {key: config[key] for key in ("data", "split", "output_dir", "overwrite")}
     tasks.evaluate(checkpoint, **chosen, **settings)

@@ -234,8 +234,9 @@ class PointPredictor(Predictor[ScanSpec, SettingsT]):
             )
 
         def embed(block: BlockPoints) -> Outputs:
-            with self.network(folded=False), self.lock:
-                return {"vectors": point_vectors(model.features, block, self.device)}
+            with self.network() as network, self.lock:
+                backbone = network if isinstance(network, HasBackbone) else model
+                return {"vectors": point_vectors(backbone.features, block, self.device)}
 
         if isinstance(model, Backbone):
             channels = model.out_channels

@@ -88,12 +88,22 @@ class FoldedNet(nn.Module):
         self.up = [_Chain(Stage(), [b], lift) for b, lift in zip(source.merge, lifts, strict=False)]
         entry = None if source.point_head is None else _weights(source.point_head)
         self.head = Stage(entry, rectify=True, exit=_weights(source.head))
+        self.vector_length, self.outputs = source.out_channels, source.head.out_features
+
+    def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
+        if len(points) == 0:
+            return features.new_zeros(0, self.outputs)
+        return self._ending_with(self.head, points, features, offsets)
+
+    def features(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
+        if len(points) == 0:
+            return features.new_zeros(0, self.vector_length)
+        return self._ending_with(replace(self.head, exit=None), points, features, offsets)
 
     @torch.no_grad()
-    def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
-        assert self.head.exit is not None
-        if len(points) == 0:
-            return features.new_zeros(0, self.head.exit.shape[1])
+    def _ending_with(
+        self, last: Stage, points: Tensor, features: Tensor, offsets: Tensor | None
+    ) -> Tensor:
         with checks.full_precision(points):
             pyramid = self.pyramid(points, offsets)
             levels, (inputs, own) = pyramid.levels, self.inputs(features, pyramid)
@@ -110,4 +120,4 @@ class FoldedNet(nn.Module):
             for chain in reversed(self.up):
                 lifted = Gathered(rows, levels.pop().parents)
                 rows = chain(levels[-1], False, base=skips.pop(), gathered=lifted)[1]
-            return self.head(None, Gathered(rows, levels[0].parents), own, keep=False)[1]
+            return last(None, Gathered(rows, levels[0].parents), own, keep=False)[1]

@@ -11,6 +11,7 @@ from scipy.spatial import cKDTree
 
 from flexnet.errors import InputError
 from flexnet.survey import make_products
+from flexnet.survey.products.triangles import Triangles
 from tests.commands import FAULTS
 from tests.survey.deliveries import SOUND, delivered, facts, findings, layer, raster
 from tests.survey.sites import CORNER, outline, relief, scatter, village, write_las
@@ -188,3 +189,14 @@ def test_no_cell_is_far_from_the_truth_unless_it_has_low_confidence(tmp_path, se
     assert np.nanmax(errors[~unsure]) < 0.5 and np.mean(unsure[np.isfinite(heights)]) < 0.16
     assert np.isfinite(heights[shapely.contains_xy(shape.buffer(-3), x, y)]).all()
     assert findings(folder) == "" and facts(folder)["verdict"] == SOUND
+
+
+def test_the_triangles_do_not_depend_on_the_order_of_the_points_and_the_lowest_counts():
+    random = np.random.default_rng(0)
+    points = np.column_stack([random.integers(0, 20, (900, 2)), random.random(900)])
+    first, second = (Triangles.of(random.permutation(points), 3.0) for _ in range(2))
+    assert np.array_equal(first.points, second.points)
+    assert np.array_equal(first.corners, second.corners)
+    lowest = np.full((20, 20), np.inf)
+    np.minimum.at(lowest, tuple(points[:, :2].T.astype(int)), points[:, 2])
+    assert np.array_equal(np.sort(first.points[:, 2]), np.sort(lowest[np.isfinite(lowest)]))

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from ... import ops
+from ...ops.grids import own_neighbors
 from ...ops.terrain import fit_planes
 
 
@@ -38,6 +39,12 @@ def around(
     return ops.KnnIndex(flat[0]).query(flat[1], count, reach)[1].numpy()
 
 
+def around_each(nodes: np.ndarray, count: int, reach: float) -> np.ndarray:
+    """`around(nodes, nodes, ...)`, but faster."""
+    flat = torch.from_numpy(np.ascontiguousarray(nodes[:, :2]))
+    return own_neighbors(flat, torch.tensor([0, len(flat)]), count, reach, False).numpy()
+
+
 def pieces_of(table: np.ndarray, is_joined: np.ndarray) -> np.ndarray:
     """(M): the lowest row that each is connected to, where it `is_joined` to its `table` (M, K).
 
@@ -67,7 +74,7 @@ def gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def smooth_pieces(nodes: np.ndarray) -> np.ndarray:
     """Neighbours are joined if the step between them is small, or follows the slope at both."""
-    table = around(nodes, nodes, count=9, reach=12.0)
+    table = around_each(nodes, count=9, reach=12.0)
     local = (nodes - nodes[0]).astype(np.float32)
     x, y, z = (each.take(table) - each[:, None] for each in np.ascontiguousarray(local.T))
     distance, slopes = np.sqrt(x * x + y * y), planes(nodes, table, nodes)[:, 1:].T

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .pieces import Nodes, around, gaps, means_by, pieces_of
+from .pieces import Nodes, around, around_each, gaps, means_by, pieces_of
 
 _FEWEST_NODES = 6  # of 3 by 3 m
 _MOST_TILT = 0.004
@@ -49,7 +49,7 @@ def water_among(
     it.
     """
     nodes = _columns(water)
-    table = around(nodes.xyz, nodes.xyz, 9, 10.0)
+    table = around_each(nodes.xyz, 9, 10.0)
     piece = pieces_of(table, np.abs(nodes.xyz[table, 2] - nodes.xyz[:, 2:]) < 0.3)
     strays = np.abs(water[:, 2] - nodes.xyz[nodes.of_point, 2]).clip(max=0.3)
     sizes = np.bincount(piece)

@@ -2,19 +2,23 @@
 
 import contextlib
 import dataclasses
+import itertools
 import json
 import logging
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..._files import PathLike, scratch_folder, sha256, user_path
-from ..._terminal import track
+from ..._process import thread_limit
+from ..._terminal import progress_bar
 from ..._version import __version__
 from ...batch import ledger
+from ...batch.overlap import overlapped, workers_for
 from ...batch.worklist import files_of
 from ...errors import InputError, suggestion
 from ...formats.clouds.reading import clouds_among
@@ -30,6 +34,7 @@ from .settings import PRODUCTS, ProductSettings
 from .verdict import FileProblems, announce
 
 _MOST_MAPS, _CACHE_SHARE = 12, 0.15
+_WRITER_BYTES = 250e6
 # The settings that make an output out of date.
 _FOR_EVERY_PRODUCT = "resolution", "crs", "units", "up_axis", "columns"
 _FOR_THE_REPORT = (
@@ -92,7 +97,7 @@ class Delivery:
     def is_report_alone(self) -> bool:
         return set(self.targets.values()) <= set(PRODUCTS["report"])
 
-    def claimed(self) -> contextlib.AbstractContextManager[None]:
+    def claimed(self) -> AbstractContextManager[None]:
         """Keeps other jobs out of its folder."""
         return (
             ledger.claimed(self.folder, "delivering") if self.folder else contextlib.nullcontext()
@@ -152,16 +157,34 @@ class Delivery:
         if due:
             with scratch_folder(folder / "products") as scratch:
                 write = self._writer(paths, problems, work, scratch)
-                for target in due:  # so that an old report is never left beside new rasters
-                    if self.targets[target] in PRODUCTS["report"] and not self.is_report_alone:
-                        target.unlink(missing_ok=True)
-                for target in track(list(due), "Products"):
-                    with due[target]:
-                        write(self.targets[target], target)
-                    done.written.append(target)
+                self._write_all(write, due)
+                done.written += due
         for stale in work.parent.glob("products_*"):
             shutil.rmtree(stale, ignore_errors=True)
         return done
+
+    def _write_all(
+        self, write: Callable[[str, Path], None], due: Mapping[Path, AbstractContextManager[Any]]
+    ) -> None:
+        """The rasters and features side by side, and then the report, which describes them."""
+        from .geotiff import small_block_cache
+
+        reports = [target for target in due if self.targets[target] in PRODUCTS["report"]]
+        for target in reports if not self.is_report_alone else ():
+            target.unlink(missing_ok=True)  # an old one is never left beside new rasters
+
+        def write_one(target: Path) -> None:
+            with due[target]:
+                write(self.targets[target], target)
+
+        others = [target for target in due if target not in reports]
+        workers = workers_for(thread_limit(), 0.5 * self.settings.memory_gb * 1e9, _WRITER_BYTES)
+        # The features take longest, and are listed last.
+        writes = overlapped(write_one, reversed(others), workers, ahead=len(others))
+        bar = progress_bar("Products", len(due))
+        with small_block_cache(), bar as advance, contextlib.closing(writes):
+            for _ in itertools.chain(writes, map(write_one, reports)):
+                advance()
 
     def _writer(
         self, paths: Sequence[Path], problems: FileProblems, work: Path, scratch: Path

@@ -21,6 +21,11 @@ _MOST_WRITTEN = 200, 3  # beyond this, the empty ones share their bytes
 _MOST_LISTED = 10_000, 300  # and beyond this, even listing them costs too much
 
 
+def small_block_cache() -> rasterio.Env:
+    """For the whole process. GDAL would fill 5% of all memory with tiles that it reads once."""
+    return rasterio.Env(GDAL_CACHEMAX=32 << 20)
+
+
 def extent_of(layer: Layer) -> Window:
     corners = []
     for window in layer.windows():

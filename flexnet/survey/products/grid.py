@@ -1,6 +1,7 @@
 """Rasters of any extent, of which only the tiles that hold something take room."""
 
 import itertools
+import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from pathlib import Path
@@ -66,17 +67,20 @@ class TileCache:
         self.folder, self.room, self.names = folder, memory, itertools.count()
         self.held: OrderedDict[str, np.ndarray] = OrderedDict()
         self.changed: set[str] = set()
+        self._lock = threading.Lock()
 
     def get(self, key: str) -> np.ndarray:
-        if key not in self.held:
-            self._hold(key, np.load(self.folder / f"{key}.npy"))
-        self.held.move_to_end(key)
-        return self.held[key]
+        with self._lock:
+            if key not in self.held:
+                self._hold(key, np.load(self.folder / f"{key}.npy"))
+            self.held.move_to_end(key)
+            return self.held[key]
 
     def put(self, key: str, tile: np.ndarray) -> None:
-        self.changed.add(key)
-        if key not in self.held:
-            self._hold(key, tile)
+        with self._lock:
+            self.changed.add(key)
+            if key not in self.held:
+                self._hold(key, tile)
 
     def _hold(self, key: str, tile: np.ndarray) -> None:
         while self.room < tile.nbytes and self.held:
@@ -89,7 +93,7 @@ class TileCache:
 
 
 class Layer:
-    """A raster that is `blank` wherever nothing was put. For one thread."""
+    """A raster that is `blank` wherever nothing was put. Threads may share one only to read."""
 
     def __init__(self, cache: TileCache, blank: np.generic) -> None:
         self.cache, self.blank, self.name = cache, blank, next(cache.names)

@@ -32,7 +32,8 @@ class Outputs:
 
     def _write_with_gdal(self, name: str, path: Path) -> None:
         site = self.site
-        with safe_folder(self.scratch) as scratch:
+        (own := self.scratch / f"for_{name}").mkdir()
+        with safe_folder(own) as scratch:
             made = scratch / name  # GDAL wants the suffix, which a partial file lacks
             if name.endswith(".tif"):
                 values_of = functools.partial(site.raster, name.removesuffix(".tif"))
@@ -42,6 +43,7 @@ class Outputs:
 
                 write_features(made, site, site.frame.contour_interval(self.settings), scratch)
             shutil.move(made, path)
+        shutil.rmtree(own)
 
     def write(self, name: str, target: Path) -> None:
         """The file that has this `name` in a delivery."""
