@@ -6,12 +6,13 @@ where each lies. Training, evaluation, prediction and products all read this.
 
 import abc
 import bisect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..errors import InputError
 from .records import joined, take_records
 
 CELL_VOXELS = 16
@@ -79,22 +80,35 @@ class Store(abc.ABC):
         return first + np.flatnonzero((y >= low[1]) & (y <= high[1]))
 
 
+def _read_runs(path: Path, runs: Iterable[tuple[int, int]], size: int) -> np.ndarray:
+    """The `size` bytes that lie from each first to each last."""
+    data, filled = np.empty(size, np.uint8), 0
+    with path.open("rb", buffering=512) as file:
+        for first, last in runs:
+            file.seek(first)
+            filled += file.readinto(data.data[filled : filled + last - first])
+    if filled < size:
+        raise InputError(f"{path} was cut short while it was in use. Run this again.")
+    return data
+
+
 def stretches_of(
     source: np.ndarray | Path, dtype: np.dtype, starts: Any, counts: Any
 ) -> np.ndarray:
     """Of records in memory or in a file. A single stretch in memory is not copied."""
-    # Mapped anew each time, so that pages already read do not count as this process's memory.
-    records = np.asarray(np.memmap(str(source), dtype, "r")) if isinstance(source, Path) else source
-    ends = starts + counts
+    ends, total = starts + counts, counts.sum()
     breaks = np.flatnonzero(starts[1:] != ends[:-1])
-    if records is source and len(breaks) == 0:
-        return records[starts[0] : ends[-1]]
-    if (total := counts.sum()) < _LONG_RUN * len(breaks):
-        return take_records(records, (ends - counts.cumsum()).repeat(counts) + np.arange(total))
+    if total < _LONG_RUN * len(breaks):
+        if isinstance(source, Path):  # mapped anew, or its pages would count as this process's
+            source = np.asarray(np.memmap(str(source), dtype, "r"))
+        return take_records(source, (ends - counts.cumsum()).repeat(counts) + np.arange(total))
     firsts, lasts = starts[np.append(0, breaks + 1)], ends[np.append(breaks, -1)]
-    data, size = records.view(np.uint8), records.itemsize
-    runs = zip((firsts * size).tolist(), (lasts * size).tolist(), strict=True)
-    return np.concatenate([data[first:last] for first, last in runs]).view(dtype)
+    runs = zip((firsts * dtype.itemsize).tolist(), (lasts * dtype.itemsize).tolist(), strict=True)
+    if isinstance(source, Path):
+        return _read_runs(source, runs, total * dtype.itemsize).view(dtype)
+    data = source.view(np.uint8)
+    parts = [data[first:last] for first, last in runs]
+    return (parts[0] if len(parts) == 1 else np.concatenate(parts)).view(dtype)
 
 
 class Sorter:

@@ -17,7 +17,7 @@ from . import store
 from .spec import ScanSpec
 from .store import LabelledStore
 
-_LAYOUT_VERSION = 7
+_LAYOUT_VERSION = 8
 
 
 def fingerprint(file: CloudFile, cache: Path) -> str:
@@ -29,7 +29,7 @@ def fingerprint(file: CloudFile, cache: Path) -> str:
 def _intact(folder: Path) -> LabelledStore | None:
     try:
         found = LabelledStore(folder)
-        for table in ("spans", "tallies"):
+        for table in ("spans", "tallies", "strays"):
             np.load(folder / f"{table}.npy", mmap_mode="r")
         is_whole = (folder / "points.bin").stat().st_size == found.points * found.dtype.itemsize
     except (OSError, ValueError, KeyError, EOFError):

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from ...survey.records import points_of, take_records
+from ...survey.records import take_records
 from ...survey.store import cells_of
 from .augmentation import Augmentation
 from .scene import Scene
 from .spec import ScanSpec
-from .strays import find_strays
 
 Random = np.random.Generator
 
@@ -119,9 +118,11 @@ class Crops(Dataset[dict[str, Tensor]]):
             records = self._with_rim(scene, center, random, None)
         else:
             records = self._around(scene, center, int(self.points / kept * (0.6 if doubled else 1)))
-        strays = find_strays(points_of(records), self.spec.voxel_size)
-        if strays.any():
-            records = _chosen(records, strays == 0)
+        if len(strays := scene.store.strays):
+            rows = np.ascontiguousarray(records["row"])
+            is_clean = strays.take(np.searchsorted(strays, rows), mode="clip") != rows
+            if is_clean.any() and not is_clean.all():
+                records = _chosen(records, is_clean)
         if kept < 1 and len(records) > 64:
             records = _chosen(records, random.random(len(records)) < kept)
         if doubled:  # as if a second flight line had covered the same ground

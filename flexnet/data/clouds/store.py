@@ -13,14 +13,17 @@ from ..._files import write_json
 from ...formats.clouds.base import CloudFile
 from ...formats.clouds.coordinates import CoordinateSystem
 from ...formats.clouds.fields import UNLABELLED
+from ...survey.blocks import Limits, plan_blocks
 from ...survey.records import PointReader, points_of, record_type, take_records
 from ...survey.store import CELL_VOXELS, Sorter, Store, stable_order, stretches_of
 from .spec import ScanSpec
+from .strays import find_strays
 
 _TALLY = np.dtype([("span", "i4"), ("code", "i4"), ("count", "i4")])
+_STRAY_BLOCKS = Limits(own_points=1_000_000, most_load=8e6, overlap=2 * CELL_VOXELS)
 
 
-@functools.lru_cache(maxsize=128)
+@functools.lru_cache(maxsize=192)
 def _table(path: Path) -> np.ndarray:
     return np.load(path)
 
@@ -44,6 +47,11 @@ class LabelledStore(Store):
     def tallies(self) -> np.ndarray:
         """How many thinned points of each code each span has."""
         return _table(self.folder / "tallies.npy")
+
+    @property
+    def strays(self) -> np.ndarray:
+        """The rows of the points that inference keeps from the network, and so training too."""
+        return _table(self.folder / "strays.npy")
 
     def stretches(self, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
         return stretches_of(self.folder / "points.bin", self.dtype, starts, counts)
@@ -101,6 +109,14 @@ def count_codes(tallies: np.ndarray) -> Counter[int]:
     return Counter(dict(zip(codes.tolist(), counts.tolist(), strict=True)))
 
 
+def _stray_rows(store: Store, voxel_size: float) -> np.ndarray:
+    rows = [np.empty(0, np.uint32)]
+    for block in plan_blocks(store, _STRAY_BLOCKS):
+        records, own = block.read(store)
+        rows.append(records["row"][:own][find_strays(points_of(records), voxel_size)[:own] != 0])
+    return np.sort(np.concatenate(rows))
+
+
 def build_store(
     file: CloudFile,
     spec: ScanSpec,
@@ -134,3 +150,4 @@ def build_store(
     }
     write_json(folder / "summary.json", summary)
     _table.cache_clear()  # which may hold the tables of a store that this one replaces
+    np.save(folder / "strays.npy", _stray_rows(LabelledStore(folder), spec.voxel_size))

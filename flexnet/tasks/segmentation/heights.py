@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from ... import ops
+from ...ops import grids
 from ...ops.terrain import fit_planes
 
 _GROUND_CELLS = 8  # that each plane goes through
@@ -27,7 +28,6 @@ def heights_above(ground: np.ndarray, xyz: np.ndarray, cell: float) -> np.ndarra
     return (z - base - along_x * x - along_y * y).numpy()
 
 
-def _in_squares(points: torch.Tensor, cell: float) -> ops.sampling.Voxels:
-    squares = ops.voxel_sample(points[:, :2], cell)
-    means = ops.sum_pool(points, squares.parents.transpose(), mean=True)
-    return ops.sampling.Voxels(means, squares.offsets, squares.parents)
+def _in_squares(points: torch.Tensor, cell: float) -> grids.Voxels:
+    squares, offsets = grids.cells_of(points[:, :2], cell, torch.tensor([0, len(points)]))
+    return grids.Voxels(ops.sum_pool(points, squares.transpose(), mean=True), offsets, squares)

@@ -2,19 +2,29 @@
 
 import copy
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ...data.clouds.labels import IGNORED
 from ...models.protocols import Foldable
+from ...ops._internal.library import is_plain
 from ..points import run_on
+
+
+def _descending(rows: Tensor) -> Tensor:
+    """The order of each. On a CPU, NumPy sorts several times as fast as torch."""
+    if rows.is_cpu and is_plain([rows]):
+        return torch.from_numpy(np.argsort(-rows.numpy(), axis=1))
+    return rows.argsort(dim=1, descending=True)
 
 
 def lovasz_loss(probabilities: Tensor, labels: Tensor) -> Tensor:
     """A convex stand-in for 1 - mIoU (Berman et al., 2018), over the classes in `labels`."""
     truth = labels == torch.arange(probabilities.shape[1], device=labels.device)[:, None]
     counted = labels != IGNORED
-    errors, order = ((truth.float() - probabilities.T).abs() * counted).sort(1, descending=True)
+    errors = (truth.float() - probabilities.T).abs() * counted
+    errors = errors.gather(1, order := _descending(errors.detach()))
     hits, sizes = truth.gather(1, order), truth.sum(1, keepdim=True)
     jaccard = 1 - (sizes - hits.cumsum(1)) / (sizes + (~hits).cumsum(1))
     steps = jaccard.diff(dim=1, prepend=jaccard.new_zeros(len(jaccard), 1))
