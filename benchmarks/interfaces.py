@@ -46,7 +46,7 @@ def _tiny_scans(folder: Path) -> Iterator[int]:
 
 
 # Each writes its small input to a folder, and then its large one. It yields their points.
-KINDS = {
+KINDS: dict[str, Callable[[Path], Iterator[int]]] = {
     "sparse": partial(_copies, "airborne/train/fr_0299_6802_sparse.laz"),
     "drone": partial(_copies, "airborne/hard/ar_jujuy_drone.laz"),
     "street": _streets,

@@ -83,7 +83,7 @@ class Store(abc.ABC):
 def _read_runs(path: Path, runs: Iterable[tuple[int, int]], size: int) -> np.ndarray:
     """The `size` bytes that lie from each first to each last."""
     data, filled = np.empty(size, np.uint8), 0
-    with path.open("rb", buffering=512) as file:
+    with path.open("rb") as file:
         for first, last in runs:
             file.seek(first)
             filled += file.readinto(data.data[filled : filled + last - first])

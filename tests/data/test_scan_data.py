@@ -10,7 +10,7 @@ from flexnet.data.clouds.streets import street_scene
 from flexnet.errors import InputError
 from flexnet.survey.blocks import Limits, plan_blocks
 from flexnet.survey.records import record_type
-from flexnet.survey.store import Sorter
+from flexnet.survey.store import Sorter, stretches_of
 from flexnet.survey.tiles import FileStore
 
 
@@ -136,3 +136,28 @@ def test_missing_data_is_explained(tmp_path):
     for root, message in [(tmp_path / "absent", "does not exist"), (tmp_path, "has no scans")]:
         with pytest.raises(InputError, match=message):
             prepared(root)
+
+
+def test_no_crop_has_a_stray_point(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "_STRAY_BLOCKS", store._STRAY_BLOCKS._replace(own_points=3000))
+    random = np.random.default_rng(0)
+    xyz = random.random((20_000, 3)) * [100, 100, 0.01]
+    xyz[:40, 2] = np.resize([-60, 300], 40)
+    write_cloud(tmp_path / "a.ply", Cloud(xyz, None, {"label": np.uint8(xyz[:, 0] > 50)}))
+    data = prepared(tmp_path, voxel_size=0.5, up_axis="z")
+    assert data.samples.scenes[0].store.strays.tolist() == list(range(40))
+    assert max(np.ptp(data.samples[i]["points"][:, 2].numpy()) for i in range(30)) < 25
+
+
+@pytest.mark.parametrize("longest", [3, 900])  # short runs are gathered, and long ones copied
+def test_stretches_are_the_same_from_memory_and_from_a_file(tmp_path, longest):
+    records, random = np.zeros(5000, record_type(2)), np.random.default_rng(0)
+    records["row"] = np.arange(len(records))
+    records.tofile(path := tmp_path / "points.bin")
+    starts, counts = random.integers(0, 3000, 40), random.integers(0, longest, 40)
+    starts[1] = starts[0] + counts[0]
+    expected = [row for at, n in zip(starts, counts, strict=True) for row in range(at, at + n)]
+    for source in (records, path):
+        assert stretches_of(source, records.dtype, starts, counts)["row"].tolist() == expected
+    with pytest.raises(InputError, match="cut short"):
+        stretches_of(path, records.dtype, np.array([4900]), np.array([200]))

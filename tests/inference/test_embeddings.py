@@ -7,7 +7,7 @@ import torch
 import flexnet
 from flexnet.data import read_cloud
 from flexnet.errors import InputError
-from flexnet.models import FlexConvNet
+from flexnet.models.folded import FoldedNet
 from tests.commands import AWKWARD, street
 from tests.survey.sites import village
 
@@ -37,12 +37,12 @@ def test_rows_stay_in_place_and_unseen_points_get_zeros():
 
 def test_features_go_on_in_smaller_blocks_if_memory_runs_out(monkeypatch, warnings_logged):
     xyz, model = village(size=150, density=1)[0], flexnet.load("airborne", overlap=8)
-    model.spec.context, features = 0, FlexConvNet.features
+    model.spec.context, features = 0, FoldedNet.features
 
     def limited(self, points, *more):
         if len(points) > 0.7 * len(xyz):
             raise MemoryError
         return features(self, points, *more)
 
-    monkeypatch.setattr(FlexConvNet, "features", limited)
+    monkeypatch.setattr(FoldedNet, "features", limited)
     assert model.features(xyz).any(1).all() and "Out of memory" in warnings_logged[0]

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 import shapely
 from scipy.interpolate import LinearNDInterpolator
 
@@ -36,6 +37,20 @@ def test_the_terrain_is_the_triangulated_ground(whole):
     assert (
         np.isfinite(heights).mean() > 0.999 and np.mean(np.abs(heights - expected) < 1e-3) > 0.995
     )
+
+
+def test_gdals_cache_does_not_grow_with_the_machine(tmp_path, monkeypatch):
+    sizes, copy = [], rasterio.shutil.copy
+
+    def noting_copy(*paths, **options):
+        sizes.append(rasterio.env.get_gdal_config("GDAL_CACHEMAX"))
+        copy(*paths, **options)
+
+    monkeypatch.setattr(rasterio.shutil, "copy", noting_copy)
+    with rasterio.Env(GDAL_CACHEMAX=6 << 30):
+        make_products(write_las(tmp_path / "a.las", *village(size=60)), tmp_path, only=RASTERS)
+        assert rasterio.env.get_gdal_config("GDAL_CACHEMAX") == 6 << 30
+    assert len(sizes) == 3 and max(sizes) < 100e6
 
 
 def test_gdal_reads_cloud_optimised_rasters_and_every_layer(whole, pdal):

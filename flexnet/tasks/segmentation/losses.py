@@ -9,14 +9,15 @@ from torch import Tensor, nn
 from ...data.clouds.labels import IGNORED
 from ...models.protocols import Foldable
 from ...ops._internal.library import is_plain
+from ...ops._internal.searching import on_gpu_kernels
 from ..points import run_on
 
 
 def _descending(rows: Tensor) -> Tensor:
     """The order of each. On a CPU, NumPy sorts several times as fast as torch."""
-    if rows.is_cpu and is_plain([rows]):
-        return torch.from_numpy(np.argsort(-rows.numpy(), axis=1))
-    return rows.argsort(dim=1, descending=True)
+    if on_gpu_kernels(rows) or not is_plain([rows]):
+        return rows.argsort(dim=1, descending=True)
+    return torch.from_numpy(np.argsort(-rows.numpy(), axis=1))
 
 
 def lovasz_loss(probabilities: Tensor, labels: Tensor) -> Tensor:
