@@ -9,10 +9,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from .._files import user_path
 from .._process import is_first_rank
@@ -23,7 +24,11 @@ from ..data.clouds.spec import ScanSpec
 from ..errors import InputError
 from ..formats.clouds import fields
 from ..formats.clouds.base import CloudFile
+from ..inference.blocks import BlockPoints
+from ..inference.tiled_inference import Outputs
+from ..survey.engine import Survey
 from ..survey.manifest import shortfall_in, write_manifest
+from ..survey.mosaic import Mosaic
 from ..survey.places import check_one_crs
 from ..survey.products.origins import Origin
 from ..survey.products.settings import PRODUCTS
@@ -42,6 +47,33 @@ log = logging.getLogger(__name__)
 
 class SurveyLabeller(ScanLabeller[SurveyLabelSettings]):
     settings_type = SurveyLabelSettings
+
+    def __init__(self, model: nn.Module, spec: ScanSpec, **settings: Any) -> None:
+        super().__init__(model, spec, **settings)
+        self.own_water = None
+        if self.settings.water:  # only now, since its libraries are slow to import
+            from ..survey.products.given_water import read_water
+            from .own_water import OwnWater
+
+            self.own_water = OwnWater(read_water(self.settings.water), spec)
+
+    def _survey(self, *arguments: Any) -> Survey:
+        survey = super()._survey(*arguments)
+        if self.own_water:
+            self.own_water.check_against(list(survey.tiles.values()))
+        return survey
+
+    def predict_block(self, block: BlockPoints) -> Outputs:
+        outputs, store = super().predict_block(block), block.area.store
+        if self.own_water and isinstance(store, Mosaic):
+            xyz, codes = block.xyz + store.origin, outputs["codes"]
+            outputs["confidence"][self.own_water.apply(store.tiles[0].outline, xyz, codes)] = 1
+            self.preserved.apply(block, codes)
+        return outputs
+
+    def _job_descriptions(self) -> list[str]:
+        descriptions = super()._job_descriptions()
+        return [descriptions[0] + self.own_water.given.digest] if self.own_water else descriptions
 
     def _write(self, tile: Tile, labels: Labels, runner: Runner, target: Path) -> None:
         if runner.recipe:

@@ -29,6 +29,7 @@ class SurveyLabelSettings(DeliverySettings, LabelSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         given = [n for n in DELIVERY_SETTINGS if getattr(self, n) != getattr(DeliverySettings, n)]
+        given = [name for name in given if name != "water"]  # which changes the classes too
         if given and not (self.products or self.report):
             raise InputError(f"{given[0]}= is for the products. Pass products=FOLDER too.")
 

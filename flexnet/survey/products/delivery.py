@@ -74,11 +74,15 @@ class Delivery:
         self.source, self.folder = source, folder
         self.settings, self.overwrite = settings, overwrite
         self.control = read_control(settings.control) if settings.control else None
-        self.boundary = None
+        self.boundary, self.water = None, None
         if settings.boundary:
             from .boundary import read_boundary
 
             self.boundary = read_boundary(settings.boundary)
+        if settings.water:
+            from .given_water import read_water
+
+            self.water = read_water(settings.water)
         # Each output, with the name that it has in a delivery. A report that is there is kept true.
         self.targets = {
             folder / name: name
@@ -115,6 +119,7 @@ class Delivery:
         settings, control = self.settings, self.control
         shared = [__version__, digest, self.boundary and self.boundary.digest]
         shared += [getattr(settings, key) for key in _FOR_EVERY_PRODUCT]
+        shared += [self.water.digest] if self.water else []
         points = control and [control.ids, control.xyz.tolist(), control.is_overgrown.tolist()]
         report = [points, problems, *(getattr(settings, key) for key in _FOR_THE_REPORT)]
         own = {".gpkg": settings.contours, ".tif": None}.get(Path(name).suffix, report)
@@ -217,12 +222,14 @@ class Delivery:
             )
         cache = TileCache(scratch, _CACHE_SHARE * settings.memory_gb * 1e9)
         sites = [
-            Site(tiles, meaning, settings, self.control, self.boundary, cache)
+            Site(tiles, meaning, settings, self.control, self.boundary, self.water, cache)
             for tiles in groups[:_MOST_MAPS]
         ]
         measuring.measure(survey, sites, measuring.Progress(work), settings.memory_gb)
         for site in sites:
             site.finish()
+        if self.water and sites and not any(site.water.given for site in sites):
+            self.water.report_absence()
         if self.boundary and not sites[0].covered.tiles:
             raise InputError(f"{self.boundary.path} holds none of the survey. Check its CRS.")
         if not (self.is_report_alone or sites[0].dtm.tiles):
@@ -246,7 +253,8 @@ class Delivery:
 
 def _files_in(source: str, settings: ProductSettings) -> tuple[list[Path], Shortfall]:
     """The classified files of a file, a folder or a pattern, and what they lack."""
-    given = {user_path(p).resolve() for p in (settings.control, settings.boundary) if p}
+    named = settings.control, settings.boundary, settings.water
+    given = {user_path(path).resolve() for path in named if path}
     found = [path for path in files_of(source) if path.resolve() not in given]
     clouds = [path for path in found if path.suffix.lower() in by_suffix("cloud")]
     paths, root, shortfall = clouds_among(clouds, settings.columns), user_path(source), Shortfall()

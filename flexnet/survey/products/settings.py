@@ -52,6 +52,8 @@ class DeliverySettings:
         only: some of "dtm", "dsm", "chm", "features" and "report". By default, all.
         boundary: a file of polygons, in any CRS. The products are clipped to them, and what they
             hold and the survey lacks is a finding.
+        water: a file of polygons, in any CRS, that win over the water that is found. A field
+            `level`, or their own heights, give their levels. It changes a model's classes too.
         title: the survey's name in the report. By default, that of its file or folder.
         max_rmse: the limit of the RMSEz against check points on open ground.
         max_rmse_vegetated: the same under vegetation.
@@ -65,6 +67,7 @@ class DeliverySettings:
     control: PathLike | None = None
     only: str | Sequence[str] | None = None
     boundary: PathLike | None = None
+    water: PathLike | None = None
     title: str | None = None
     max_rmse: Length = 0.1
     max_rmse_vegetated: Length = 0.5

@@ -28,8 +28,9 @@ from .terrain import Terrain
 from .voids import Void, voids_in
 from .water import Body, Water
 
-if TYPE_CHECKING:  # its libraries load only where there is one
+if TYPE_CHECKING:  # their libraries load only where there is one
     from .boundary import Boundary
+    from .given_water import GivenWater
 
 _LEAST_FLOOR = 0.1  # of a file's points. With less, it may be one layer of the survey.
 
@@ -44,6 +45,7 @@ class Site:
         settings: ProductSettings,
         control: Control | None,
         boundary: "Boundary | None",
+        given_water: "GivenWater | None",
         cache: TileCache,
     ) -> None:
         self.tiles, self.meaning, self.cache, self.control = tiles, meaning, cache, control
@@ -54,6 +56,7 @@ class Site:
         self.surface = Surface(frame, cache, meaning, legend.PLANT not in kinds)
         self.roofs, self.lines = Buildings(frame, cache), FlightLines(frame)
         self.water = Water(frame, cache, self.terrain, self.surface)
+        self.given_water = given_water
         self.density = Density(frame, cache)
         floors = legend.GROUND, legend.WATER, legend.NOISE
         is_whole = np.array([self.share(tile, floors) > _LEAST_FLOOR for tile in tiles])
@@ -142,6 +145,10 @@ class Site:
         for window in terrain.seen.windows():
             terrain.fill(window, terrain.seen.get(window))
         voids = voids_in(terrain, frame)
+        if self.given_water and (given := self.water.take_given(self.given_water, voids)):
+            voids = voids_in(terrain, frame, given)
+            for shape in given:
+                self._cover(shape)
         for void in voids:  # the terrain across a void's edge tells what it is
             if void.openness <= 0.35:
                 for window, mask in masks_of(void.shape.boundary.buffer(2, quad_segs=1)):

@@ -1,5 +1,6 @@
 """Places without points: water that gave no returns, small gaps, and land that was not surveyed."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,9 +64,12 @@ class Void(NamedTuple):
         return shapely.get_coordinates(lines)[1::2], inland
 
 
-def voids_in(terrain: Terrain, frame: Frame) -> list[Void]:
+def voids_in(terrain: Terrain, frame: Frame, known: Sequence[Any] = ()) -> list[Void]:
+    """Those beside the polygons that are `known` already."""
     if not (polygons := polygons_in(terrain.solid)) or len(terrain.gaps.hull) == 0:
         return []
+    if known:
+        polygons = parts_of(shapely.union_all([*polygons, *known]))
     covered = shapely.multipolygons(polygons)
     reach, loose = _WIDEST / 2 / frame.resolution, frame.cells(2 * frame.spacing) + 1
     outer = [shapely.Polygon(part.exterior).simplify(loose) for part in covered.geoms]

@@ -1,11 +1,13 @@
 """Finds the bodies of water, and flattens the terrain over them."""
 
 import math
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import shapely
 
+from ...errors import InputError
 from . import legend
 from .frame import Frame
 from .grid import NO_CLASS, Layer, TileCache, Window, closed, neighbors_of
@@ -16,11 +18,15 @@ from .terrain import Terrain
 from .voids import Void
 from .weirs import split_at_weirs
 
+if TYPE_CHECKING:  # its libraries load only where there is some
+    from .given_water import GivenWater
+
 _LEAST_AREA, _LEAST_VOID = 20, 60  # square metres, of water with returns and without
 _LEAST_RESERVOIR = 500  # square metres, with the river below it
 _BANK = 0.15  # metres by which the land must rise from a void, for that to be water
 _LEVEL_SHORE, _HIGHEST_QUAY = 0.4, 3  # metres
 _MOST_NODES = 200_000
+_LEAST_MISTAKE = 10  # metres between a given level and the survey's, as in another unit
 
 
 class Body(NamedTuple):
@@ -30,11 +36,32 @@ class Body(NamedTuple):
     misfit: float  # metres by which its returns miss its level, or its banks lie below that
 
 
+class _Given(NamedTuple):
+    """One of a user's polygons, in cells."""
+
+    path: Path
+    whole: Any  # with its heights, if it has a level
+    shape: Any  # a part of it that lies on the survey
+
+
 class Water:
     def __init__(self, frame: Frame, cache: TileCache, terrain: Terrain, surface: Surface) -> None:
         self.frame, self.cache, self.terrain, self.surface = frame, cache, terrain, surface
         self.mask, self.bodies = Layer(cache, np.False_), list[Body]()
-        self.lakes = Layer(cache, np.False_)
+        self.lakes, self.given = Layer(cache, np.False_), list[_Given]()
+
+    def take_given(self, water: "GivenWater", voids: list[Void]) -> list[Any]:
+        """Returns the parts of a user's polygons that lie on the survey or in its `voids`."""
+        from .polygons import in_cells
+
+        left = shapely.union_all([*polygons_in(self.terrain.seen), *(v.shape for v in voids)])
+        shapes = in_cells(water.path, water.shapes, water.crs, self.frame)
+        # Where they overlap, a later one wins. Those with levels come last.
+        for whole in shapes[shapely.intersects(left, shapes)][::-1]:
+            plan = shapely.force_2d(whole)
+            parts, left = parts_of(plan.intersection(left)), left.difference(plan)
+            self.given += [_Given(water.path, whole, part) for part in parts]
+        return [each.shape for each in self.given]
 
     def _kinds_at(self, places: np.ndarray) -> np.ndarray:
         return self.surface.meaning.kinds(self.surface.top_codes.at(places))
@@ -108,13 +135,17 @@ class Water:
             shape.exterior, [r for r in shape.interiors if shapely.Polygon(r).area > least]
         )
 
-    def _soundings(self, shape: Any) -> Soundings:
+    def _soundings(self, shape: Any, is_given: bool = False) -> Soundings:
+        """In a polygon that `is_given`, returns count whether they are of class 9 or of class 2."""
         step, places = math.ceil(math.sqrt(shape.area / _MOST_NODES)), [np.zeros((0, 2))]
         for window, mask in masks_of(shape):
             centers = window.centers(mask)
             places.append(centers[(np.floor(centers) % step == 0).all(1)])
         nodes, terrain = np.concatenate(places), self.terrain
-        surface = np.where(terrain.wetness.at(nodes) > 0.99, terrain.heights.at(nodes), np.nan)
+        is_wet = terrain.wetness.at(nodes) > 0.99
+        if is_given:
+            is_wet |= self._kinds_at(nodes) == legend.GROUND
+        surface = np.where(is_wet, terrain.heights.at(nodes), np.nan)
         edge = along(shape.buffer(0.5, join_style="mitre").boundary, step)
         banks = np.column_stack([edge, terrain.heights.at(edge)])
         is_bank = np.isfinite(banks[:, 2]) & terrain.solid.at(edge)
@@ -141,6 +172,23 @@ class Water:
         misfit = max((np.percentile(each, 80) for each in known if len(each)), default=0)
         return Body(shape, float(np.median(levels)), is_river, float(misfit))
 
+    def _flatten_given(self, given: _Given) -> None:
+        from .given_water import levels_in
+
+        if len((water := self._soundings(given.shape, is_given=True)).nodes) == 0:
+            return
+        levels = found = levels_of(water, self.frame.resolution)
+        if given.whole.has_z:
+            levels = self.frame.height_unit * levels_in(given.whole, water.nodes)
+        if abs(np.median(levels - found)) > _LEAST_MISTAKE:
+            stated, seen = (self.frame.as_height(float(np.median(v))) for v in (levels, found))
+            raise InputError(
+                f"{given.path} has water at {stated}, where the survey has it at {seen}. Give its "
+                "level in the unit and the datum of the survey's heights, or leave that empty."
+            )
+        if np.isfinite(levels).all():
+            self.bodies.append(self._flatten(given.shape, water, levels))
+
     def _raise_banks(self) -> None:
         """Where a cell of the bank lies lower than the water beside it."""
         tiles = {tile for window in self.mask.windows() for tile in window.grown(1).tiles()}
@@ -160,7 +208,14 @@ class Water:
             is_thin = shape.buffer(-0.75, quad_segs=1).is_empty
             return shape.area * resolution**2 >= _LEAST_AREA and not is_thin
 
-        shapes = map(self._without_specks, parts_of(self._straight_under_decks(whole)))
+        shapes = [
+            self._without_specks(each) for each in parts_of(self._straight_under_decks(whole))
+        ]
+        if self.given:
+            from .given_water import with_shores
+
+            decided = with_shores((each.whole for each in self.given), 1 / resolution)
+            shapes = parts_of(shapely.difference(shapes, decided))
         pools = [
             pool
             for shape in filter(is_sizeable, shapes)
@@ -172,4 +227,6 @@ class Water:
             )
             if np.isfinite(levels).all():
                 self.bodies.append(self._flatten(shape, water, levels))
+        for given in self.given:
+            self._flatten_given(given)
         self._raise_banks()
