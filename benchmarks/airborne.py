@@ -17,6 +17,7 @@ from flexnet.data import Cloud
 
 from . import airborne_scores as scores
 from .airborne_hard import awkward, steadiness, surfaces
+from .airborne_lowland import cropping, flat_lands, lowland, wires
 from .airborne_sites import files, in_metres, labelled, smrf, table
 from .timing import machine
 
@@ -167,7 +168,8 @@ def new_class(model: Any, folder: Path) -> None:
 
 
 def main() -> None:
-    every = accuracy, surfaces, awkward, steadiness, noise, invariance, patches, new_class
+    every = [accuracy, surfaces, lowland, cropping, flat_lands, wires, awkward, steadiness, noise]
+    every += [invariance, patches, new_class]
     checks = {check.__name__: check for check in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="airborne")

@@ -3,6 +3,7 @@
 # data.root is the folder that holds airborne/ and lidarhd/.
 defaults:
   - override /data: clouds
+  - override /model: airborne
 
 data:
   _target_: flexnet.airborne.AirborneSurveys
@@ -80,17 +81,11 @@ data:
   batch_size: 4
   steps_per_epoch: 500
   temperature: 1.0
-model:
-  widths: [32, 48, 64, 96, 128]
-  depths: [1, 1, 2, 2, 1]
-  height_cells: []
-  terrain_cells: [2, 6, 18, 54]
-  anchored: true
 task:
   lr: 0.006
   class_balance: 0.1
   lovasz: 0.5
   average_decay: 0.998
 trainer:
-  max_epochs: 20
+  max_epochs: 38
   check_val_every_n_epoch: 100 # the last epoch is kept

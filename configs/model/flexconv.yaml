@@ -15,3 +15,4 @@ terrain_cells: [] # the same for heights above the lowest surface, which hold on
 anchored: false # start each column of voxels at its lowest point, so that altitude changes no label
 refine: true # label points, not voxels
 encoder_only: false # leave out the decoder, for a task whose head pools a whole shape
+coarsening: 1.0 # makes the voxels of every level so many times as large; the heights' cells stay

@@ -3,5 +3,9 @@
 import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach(
-    __name__, submod_attrs={"data_module": ["AirborneSurveys"]}
+    __name__,
+    submod_attrs={
+        "data_module": ["AirborneSurveys"],
+        "map.training": ["AirborneMaps", "MapTraining"],
+    },
 )

@@ -25,7 +25,7 @@ from .generated.pulses import (
 )
 from .generated.relief import Random, Relief, Rocks, Waves, log_uniform
 
-_REAL_SHARE, _POWER_LINE_SHARE = 0.52, 0.11
+_REAL_SHARE, _POWER_LINE_SHARE = 0.52, 0.2
 # What stands for a class in a resumed run whose model lacks it.
 _STAND_INS = {WATER: GROUND, WIRE: OTHER, TOWER: OTHER, BRIDGE: OTHER}
 

@@ -43,10 +43,11 @@ class Area(NamedTuple):
     store: Store
     owned: np.ndarray | None
     request: OutputRequest
+    memo: dict[Any, Any]  # for what is worked out once, and needed by other blocks of its place
 
     @classmethod
     def of(cls, scene: Scene, blanks: Mapping[str, Any]) -> "Area":
-        return cls(scene.store, scene.own, OutputRequest(blanks, scene.category))
+        return cls(scene.store, scene.own, OutputRequest(blanks, scene.category), {})
 
 
 class BlockPoints(NamedTuple):

@@ -83,6 +83,11 @@ class PointPredictor(Predictor[ScanSpec, SettingsT]):
             )
         return dict(zip(self.output_fields, outputs.T, strict=True))
 
+    @property
+    def _margin(self) -> float:
+        """How much of the survey around a block must be at hand, in voxels."""
+        return max(self.settings.overlap, self.spec.context)
+
     def _blanks(self, scan: CloudFile | None) -> dict[str, Any]:
         """See `OutputRequest`. They are for a file, or with None for arrays."""
         return dict.fromkeys(self.output_fields, np.float32("nan"))
@@ -147,7 +152,7 @@ class PointPredictor(Predictor[ScanSpec, SettingsT]):
             self.spec.reading,
             checker.system_of,
             checker.examine,
-            margin=max(self.settings.overlap, self.spec.context),
+            margin=self._margin,
             region_points=self.settings.tile_points,
             adjoin=False if self.spec.categories else self.settings.survey,
         )

@@ -85,13 +85,16 @@ class TiledInference:
         self.buffers: dict[Tile, LabelBuffer] = {}
 
     def _steps(self) -> Iterator[_Step]:
+        memo: dict[Any, Any] = {}
         for region in self.survey.regions(list(self.requests)):
+            if region.starts_a_place:
+                memo = {}
             if region.store is None or all(map(self.has_failed, region.owners)):
                 yield _Step(region, None, None, True)
                 continue
             requests = [self.requests[tile] for tile in region.owners]
             blanks = {name: blank for each in requests for name, blank in each.blanks.items()}
-            area = Area(region.store, region.owned, requests[0]._replace(blanks=blanks))
+            area = Area(region.store, region.owned, requests[0]._replace(blanks=blanks), memo)
             blocks = self.runner.plan(area)
             yield from (_Step(region, area, block, block is blocks[-1]) for block in blocks)
 

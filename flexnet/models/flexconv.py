@@ -37,6 +37,8 @@ class FlexConvNet(Backbone):
             surface nearby. Unlike those heights, these do not change with the slope.
         anchored: start each column of voxels at its lowest point, so altitude changes no label.
         encoder_only: leave out the decoder, as for a `ShapeHead`.
+        coarsening: makes the voxels of every level so many times as large, which costs less. The
+            heights' cells stay as they are.
     """
 
     def __init__(
@@ -59,6 +61,7 @@ class FlexConvNet(Backbone):
         terrain_cells: Sequence[float] = (),
         anchored: bool = False,
         encoder_only: bool = False,
+        coarsening: float = 1.0,
     ) -> None:
         super().__init__()
         checks.one_of("decoder", decoder, "flex", "mlp")
@@ -69,7 +72,7 @@ class FlexConvNet(Backbone):
         self.voxel_size, self.growth, self.sampling = voxel_size, growth, sampling
         self.neighbors = checks.count("neighbors", neighbors, least=1)
         self.height_cells, self.terrain_cells = tuple(height_cells), tuple(terrain_cells)
-        self.in_channels, self.anchored = in_channels, anchored
+        self.in_channels, self.anchored, self.coarsening = in_channels, anchored, coarsening
         in_channels += CHANNELS_PER_CELL * len(terrain_cells)
         # Measured peak memory of inference, for a scan in which every point has its own voxel.
         shrinking = sum(width / 2**depth for depth, width in enumerate(widths))
@@ -116,6 +119,7 @@ class FlexConvNet(Backbone):
             height_cells=self.height_cells,
             terrain_cells=self.terrain_cells,
             anchored=self.anchored,
+            coarsening=self.coarsening,
             dtype=next(self.parameters()).dtype,
         )
 

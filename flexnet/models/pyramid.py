@@ -82,18 +82,19 @@ def build_pyramid(
     dtype: torch.dtype,
     terrain_cells: tuple[float, ...] = (),
     anchored: bool = False,
+    coarsening: float = 1.0,
 ) -> Pyramid:
     """Voxels are cut in the dtype of `points` (N, 3), and only then centred and cast to `dtype`."""
     points, offsets = checked_points(points, offsets, voxel_size)
     voxels_of = grids.anchored_voxels if anchored else grids.voxels_of
-    voxels = voxels_of(points, voxel_size, offsets)
-    within_voxel = ops.sum_pool(voxels.points, voxels.parents).sub_(points).div_(-voxel_size)
+    voxels = voxels_of(points, finest := coarsening * voxel_size, offsets)
+    within_voxel = ops.sum_pool(voxels.points, voxels.parents).sub_(points).div_(-finest)
     heights = heights_of(voxels.points, voxels.offsets, voxel_size, height_cells)
     sample = voxels.points[:: 1 + len(voxels.points) // 256]
     center = sample.sort(dim=0).values[len(sample) // 2]
     built = []
     for depth in range(levels):
-        size = voxel_size * growth**depth
+        size = finest * growth**depth
         if depth and sampling == "idiss":
             voxels = _idiss(voxels.points, voxels.offsets, growth**-2)
         elif depth:

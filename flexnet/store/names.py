@@ -1,10 +1,10 @@
 """The names by which configs and checkpoints refer to flexnet's own code."""
 
 _EXPORTS = {
-    "models": "FlexConvNet PointNet2 PointHead ShapeHead HDRNet LowLightNet",
+    "models": "FlexConvNet MapNet PointNet2 PointHead ShapeHead HDRNet LowLightNet",
     "data": "CloudData S3DIS ShapeNetPart StreetScenes ImagePairs DarkenedPhotos TonedPhotos",
     "data.transforms": "Rotate Stretch Scale Hills Jitter Shift Thin DropInput Recolor",
-    "airborne": "AirborneSurveys",
+    "airborne": "AirborneSurveys AirborneMaps MapTraining",
     "tasks": "Segmentation Enhancement Checkpoints Progress",
     "report": "CsvLogger TensorBoardLogger WandbLogger",
 }

@@ -23,6 +23,7 @@ class Region:
     needed: list[Tile]  # all that have points in it or in its margin
     finished: list[Tile] = field(default_factory=list)  # the owners that no later region has
     spent: list[Tile] = field(default_factory=list)  # those that no later region needs
+    starts_a_place: bool = False
     store: Mosaic | None = None  # with its margin. None if it is empty, or could not be read.
 
     @property
@@ -66,6 +67,8 @@ def plan_regions(
             cells = low * SQUARE_CELLS, (high + 1) * SQUARE_CELLS - 1
             needed = [place[n] for n in np.unique(holders[is_near])]
             regions.append(Region(*cells, int(squares[rows, 2].sum()), owners, needed))
+    if regions:
+        regions[0].starts_a_place = True
     for tile, last in {tile: region for region in regions for tile in region.owners}.items():
         last.finished.append(tile)
     for tile, last in {tile: region for region in regions for tile in region.needed}.items():

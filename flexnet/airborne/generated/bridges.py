@@ -7,6 +7,25 @@ from .relief import heading, log_uniform, ramp
 from .waters import flood
 
 
+def lay_deck(
+    pulses: Pulses, rows: np.ndarray, top: np.ndarray, edge: np.ndarray, inward: np.ndarray
+) -> None:
+    """Over these `rows`. Each pulse (N) lies `edge` from its side and `inward` from its end."""
+    random, clearance = pulses.random, top[rows] - pulses.surface[rows]
+    # Slanting pulses reach a little way under the deck.
+    is_under = (edge[rows] < random.uniform(0, 0.25) * clearance) & (clearance > 1)
+    under = rows[is_under & ~pulses.is_dark[rows] & (random.random(len(rows)) < 0.4)]
+    below = np.column_stack([pulses.xy[under] + 0.1, pulses.surface[under]])
+    pulses.extras.append(Patch.of(below, pulses.classes[under]))
+    pulses.cover(rows, top[rows], BRIDGE)
+    rows = rows[pulses.classes[rows] == BRIDGE]
+    pulses.is_dark[rows], pulses.is_borderline[rows] = False, inward[rows] < 0.5
+    rails = rows[(edge[rows] < 0.35) & (random.random(len(rows)) < random.uniform(0, 1))]
+    tops = pulses.surface[rails] + random.uniform(0.8, 1.3) * random.random(len(rails)) ** 0.3
+    pulses.extras.append(Patch.of(np.column_stack([pulses.xy[rails] + 0.05, tops]), BRIDGE))
+    pulses.extras[-1].candidates[:, OTHER] = True
+
+
 def add_bridge(pulses: Pulses, reach: float) -> None:
     """Over a road, on embankments; or at the land's own level, over a cutting or a river."""
     random = pulses.random
@@ -35,15 +54,4 @@ def add_bridge(pulses: Pulses, reach: float) -> None:
     arch = random.choice([0, random.uniform(0, 0.08)]) * span * ramp(1 - (1 - inward / span) ** 2)
     median = random.uniform(0.5, width / 3) if width > 7 and random.random() < 0.5 else 0  # twins
     edge = np.minimum(width - np.abs(across), np.abs(across) - median if median else np.inf)
-    rows = np.flatnonzero((edge > 0) & (inward > 0))
-    # Slanting pulses reach a little way under the deck.
-    under = rows[(edge[rows] < random.uniform(0, 0.25) * clearance) & ~pulses.is_dark[rows]]
-    under = under[(random.random(len(under)) < 0.4) & (road[under] > pulses.surface[under] + 1)]
-    below = np.column_stack([pulses.xy[under] + 0.1, pulses.surface[under]])
-    pulses.extras.append(Patch.of(below, pulses.classes[under]))
-    pulses.cover(rows, (road + arch)[rows], BRIDGE)
-    pulses.is_dark[pulses.classes == BRIDGE] = False
-    rails = rows[(edge[rows] < 0.35) & (random.random(len(rows)) < random.uniform(0, 1))]
-    tops = pulses.surface[rails] + random.uniform(0.8, 1.3) * random.random(len(rails)) ** 0.3
-    pulses.extras.append(Patch.of(np.column_stack([pulses.xy[rails] + 0.05, tops]), BRIDGE))
-    pulses.extras[-1].candidates[:, OTHER] = True
+    lay_deck(pulses, np.flatnonzero((edge > 0) & (inward > 0)), road + arch, edge, inward)

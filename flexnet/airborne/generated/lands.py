@@ -5,6 +5,7 @@ import numpy as np
 from . import plants, waters
 from .bridges import add_bridge
 from .crags import as_crags
+from .landscapes import landscape
 from .pulses import GROUND, Patch, Pulses, footprints
 from .relief import Random, Relief, Rocks, heading, log_uniform
 from .towns import Town
@@ -22,16 +23,6 @@ def _density(random: Random, sparse_share: float) -> float:
     if random.random() < sparse_share:
         return log_uniform(random, SPARSEST, 2)
     return log_uniform(random, 2, 70)
-
-
-def _add_scattered_plants(pulses: Pulses, relief: Relief, reach: float) -> None:
-    random = pulses.random
-    for cover, height in (((0.01, 0.4), (5, 20)), ((0.005, 0.15), (1.5, 5))):
-        plants.add_trees(
-            pulses, relief, reach, log_uniform(random, *cover), random.uniform(*height)
-        )
-    if random.random() < 0.4:
-        plants.add_undergrowth(pulses, random.uniform(0, 0.4))
 
 
 def _add_faces(pulses: Pulses, relief: Relief) -> None:
@@ -60,13 +51,7 @@ def forest(random: Random, count: int) -> Patch:
     pulses = Pulses(random, xy, relief(xy))
     if random.random() < 0.2:
         waters.add_lake(pulses)
-    plants.add_trees(
-        pulses, relief, reach, log_uniform(random, 0.15, 1.5), log_uniform(random, 5, 38)
-    )
-    if random.random() < 0.5:
-        plants.add_trees(pulses, relief, reach, log_uniform(random, 0.1, 1), random.uniform(2, 7))
-    if random.random() < 0.85:
-        plants.add_undergrowth(pulses, random.uniform(0.2, 1.1))
+    plants.add_forest(pulses, reach)
     return pulses.returns()
 
 
@@ -78,12 +63,12 @@ def town(random: Random, count: int) -> Patch:
         waters.add_canal(pulses, reach)
     elif random.random() < 0.08:
         waters.add_lake(pulses)
-    streets = Town(pulses, relief, reach)
+    streets = Town(pulses, reach)
     if random.random() < 0.45:
         streets.add_earthworks()
     streets.add_buildings()
     streets.add_clutter()
-    _add_scattered_plants(pulses, relief, reach)
+    plants.add_scattered_plants(pulses, reach)
     return pulses.returns()
 
 
@@ -93,11 +78,11 @@ def crossing(random: Random, count: int) -> Patch:
     relief = Relief(random, _slope(random, 0.65, 0.2), reach, breaks=0.1)
     pulses = Pulses(random, xy, relief(xy))
     add_bridge(pulses, reach)
-    streets = Town(pulses, relief, reach)
+    streets = Town(pulses, reach)
     if random.random() < 0.5:
         streets.add_buildings()
     streets.add_clutter()
-    _add_scattered_plants(pulses, relief, reach)
+    plants.add_scattered_plants(pulses, reach)
     return pulses.returns()
 
 
@@ -110,7 +95,7 @@ def open_land(random: Random, count: int) -> Patch:
         waters.add_lake(pulses)
     elif slope < 0.1 and random.random() < 0.5:
         waters.add_canal(pulses, reach)
-    _add_scattered_plants(pulses, relief, reach)
+    plants.add_scattered_plants(pulses, reach)
     return pulses.returns()
 
 
@@ -124,7 +109,7 @@ def rocks(random: Random, count: int) -> Patch:
     if random.random() < 0.6:
         _add_faces(pulses, relief)
     if random.random() < 0.5:
-        _add_scattered_plants(pulses, relief, reach)
+        plants.add_scattered_plants(pulses, reach)
     return as_crags(random, pulses.returns(), pulses.surface.min())
 
 
@@ -134,7 +119,7 @@ def mountains(random: Random, count: int) -> Patch:
     relief = Rocks(random, random.uniform(0.2, 0.9), reach, tors=int(random.integers(3, 14)))
     pulses = Pulses(random, xy, relief(xy))
     if random.random() < 0.3:
-        _add_scattered_plants(pulses, relief, reach)
+        plants.add_scattered_plants(pulses, reach)
     return pulses.returns()
 
 
@@ -145,22 +130,28 @@ def plain(random: Random, count: int) -> Patch:
     relief = Relief(random, log_uniform(random, 0.002, 0.03), reach, breaks=0.1)
     pulses = Pulses(random, xy, relief(xy))
     if has_hall:
-        Town(pulses, relief, reach).add_hall()
+        Town(pulses, reach).add_hall()
     elif random.random() < 0.4:
         waters.add_canal(pulses, reach)
     if random.random() < 0.5:
-        plants.add_trees(pulses, relief, reach, log_uniform(random, 0.003, 0.1), 12)
+        plants.add_trees(pulses, reach, log_uniform(random, 0.003, 0.1), 12)
     return pulses.returns()
 
 
+def lowland(random: Random, count: int) -> Patch:
+    """Fields, marshes, car parks, rivers and canals, as the map's network learns them."""
+    return landscape(random, footprints(random, _density(random, 0.5), count)[0])
+
+
 _SHARES = {
-    forest: 0.21,
-    town: 0.3,
-    crossing: 0.13,
-    open_land: 0.09,
-    rocks: 0.12,
+    forest: 0.2,
+    town: 0.28,
+    crossing: 0.09,
+    open_land: 0.08,
+    rocks: 0.11,
     mountains: 0.06,
-    plain: 0.09,
+    plain: 0.04,
+    lowland: 0.14,
 }
 
 

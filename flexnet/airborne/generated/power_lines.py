@@ -5,7 +5,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from .pulses import BUILDING, GROUND, OTHER, TOWER, WIRE, Patch, nearest
+from .pulses import BUILDING, GROUND, OTHER, TOWER, VEGETATION, WIRE, Patch, nearest
 from .relief import Random, heading, log_uniform
 
 Bar = tuple[list[float], list[float]]  # its two ends, as along, across and up from a support's foot
@@ -57,10 +57,10 @@ def _hangers(random: Random, is_high: bool) -> tuple[list[tuple[float, float]], 
         wires += [(0, height)] * (random.random() < 0.8)
         is_lattice = random.random() < 0.8
         return wires, _lattice(random, height, arms) if is_lattice else _pole(height, arms)
-    height, half = random.uniform(6, 16), log_uniform(random, 0.3, 3)
+    height, half = log_uniform(random, 6, 15), log_uniform(random, 0.3, 2.5)
     count = random.integers(1, 5)
     wires = [(y, height) for y in np.linspace(-half, half, count)]
-    wires += [(0, height - random.uniform(0.8, 2.5)) for _ in range(random.integers(3))]
+    wires += [(0, random.uniform(4.5, height - 0.6)) for _ in range(random.integers(4))]
     return wires, _pole(height, [(half, height)])
 
 
@@ -69,10 +69,13 @@ def with_power_line(random: Random, patch: Patch) -> Patch:
     ground = patch.xyz[patch.candidates[:, GROUND]]
     if len(ground) < 20:
         return patch
-    radii, is_high = np.hypot(*patch.xyz[:, :2].T), random.random() < 0.5
+    radii, is_high = np.hypot(*patch.xyz[:, :2].T), random.random() < 0.35
     reach, turn = float(np.quantile(radii, 0.995)), heading(random)
     span = random.uniform(120, 380) if is_high else random.uniform(22, 90)
     shift = random.normal(0, 0.6 * np.median(radii), 2) * random.choice([0.3, 1])
+    crowns = patch.xyz[patch.candidates[:, VEGETATION] & ~patch.candidates[:, GROUND], :2]
+    if len(crowns) and random.random() < 0.6:  # through a tree, or beside it
+        shift[1] = random.choice(crowns) @ turn[1] + random.normal(0, 3)
     shift[0] += span * random.random() * (random.random() < 0.4)  # else a support is near
     stations = shift[0] + span * np.arange(-math.ceil(reach / span) - 2, reach / span + 2)
     feet = np.column_stack([stations, np.full(len(stations), shift[1])])
@@ -100,13 +103,26 @@ def with_power_line(random: Random, patch: Patch) -> Patch:
     line = Patch.of(xyz, kinds, echoes)
     line.candidates[strung:, OTHER] = not is_high  # surveys disagree on poles
     odds = density[np.digitize(np.hypot(*xyz[:, :2].T), rings) - 1] / density.max()
-    return patch.joined(line.take((random.random(len(xyz)) < odds) & _is_visible(patch, line)))
+    if strung and random.random() < 0.6:
+        patch = _pruned(patch, line.xyz[:strung], log_uniform(random, 0.5, 2.5))
+    is_seen = _is_visible(patch, line, random.uniform(0.3, 0.9)) & (random.random(len(xyz)) < odds)
+    return patch.joined(line.take(is_seen))
 
 
-def _is_visible(patch: Patch, line: Patch) -> np.ndarray:
+def _pruned(patch: Patch, wires: np.ndarray, clearance: float) -> Patch:
+    """Without the branches within that `clearance` of the points (n, 3) on `wires`."""
+    is_plant = patch.candidates[:, VEGETATION] & ~patch.candidates[:, GROUND]
+    branches = patch.xyz[is_plant]
+    gaps = np.linalg.norm(wires[nearest(wires, branches, 1)[:, 0]] - branches, axis=1)
+    is_kept = ~is_plant
+    is_kept[is_plant] = gaps > clearance
+    return patch.take(is_kept)
+
+
+def _is_visible(patch: Patch, line: Patch, clearance: float) -> np.ndarray:
     """Not under the ground or a roof, and not in the thick of a crown."""
     hard = patch.xyz[patch.candidates[:, GROUND] | patch.candidates[:, BUILDING]]
     under = hard[nearest(hard[:, :2], line.xyz[:, :2], 1)[:, 0], 2]
     touched = patch.xyz[nearest(patch.xyz, line.xyz, 3)[:, -1]]
-    is_clear = (np.linalg.norm(touched - line.xyz, axis=1) > 0.9) | line.candidates[:, TOWER]
+    is_clear = np.linalg.norm(touched - line.xyz, axis=1) > clearance
     return is_clear & (line.xyz[:, 2] > under + np.where(line.candidates[:, WIRE], 2, 0.4))

@@ -1,5 +1,7 @@
 """Laser pulses over generated land, and what each of them meets on its way down."""
 
+import functools
+import itertools
 import math
 from typing import NamedTuple
 
@@ -14,6 +16,11 @@ CLASS_NAMES += ["water", "wire", "tower", "bridge deck"]
 OTHER, GROUND, VEGETATION, BUILDING, LOW_NOISE, HIGH_NOISE, WATER, WIRE, TOWER, BRIDGE = range(10)
 
 
+def count_true(flags: np.ndarray) -> np.ndarray:
+    """`flags.sum(1)` for a few columns, but several times as fast."""
+    return sum(flags.view(np.uint8).T, np.uint8(0))
+
+
 class Patch(NamedTuple):
     """A piece of a survey, in metres around its centre."""
 
@@ -25,13 +32,13 @@ class Patch(NamedTuple):
     def of(
         cls, xyz: np.ndarray, classes: np.ndarray | int, echoes: np.ndarray | None = None
     ) -> "Patch":
-        candidates = np.eye(len(CLASS_NAMES), dtype=bool)[np.broadcast_to(classes, len(xyz))]
+        candidates = np.eye(len(CLASS_NAMES), dtype=bool).take(np.full(len(xyz), classes), axis=0)
         echoes = np.zeros((len(xyz), 2), bool) if echoes is None else echoes
         return cls(xyz.astype(np.float32), candidates, echoes)
 
     def surely(self, kind: int) -> np.ndarray:
         """(N): the points that can be of this class only."""
-        return self.candidates[:, kind] & (self.candidates.sum(1) == 1)
+        return self.candidates[:, kind] & (count_true(self.candidates) == 1)
 
     def take(self, chosen: np.ndarray) -> "Patch":
         rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
@@ -47,18 +54,25 @@ def nearest(points: np.ndarray, places: np.ndarray, count: int | np.integer) -> 
     return ops.KnnIndex(known).query(asked, min(int(count), len(points)))[1].numpy()
 
 
-def _disc(random: Random, density: float, radius: float) -> np.ndarray:
-    """Scan lines, or no pattern at all."""
+def scan_pattern(random: Random, density: float, length: float, width: float) -> np.ndarray:
+    """Places (N, 2) in a rectangle around 0: in scan lines, or in no pattern at all."""
     if random.random() < 0.35:
-        xy = random.uniform(-radius, radius, (int(4 * radius**2 * density), 2))
-    else:
-        spacing, stretch = density**-0.5, log_uniform(random, 1, 2.2)
-        axes = (np.arange(-radius, radius, spacing * s) for s in (stretch, 1 / stretch))
-        x, y = np.meshgrid(*axes)
-        y += random.uniform(0, spacing, x.shape[1])
-        xy = np.stack([x.ravel(), y.ravel()], axis=1)
-        xy += random.normal(0, spacing * log_uniform(random, 0.02, 0.3), xy.shape)
-    return (xy[np.square(xy).sum(1) < radius**2] @ heading(random)).astype(np.float32)
+        xy = random.random((int(length * width * density), 2), np.float32) - 0.5
+        return xy * np.array([length, width], np.float32)
+    spacing, stretch = density**-0.5, log_uniform(random, 1, 2.2)
+    x, y = np.meshgrid(
+        np.arange(-length / 2, length / 2, spacing * stretch, np.float32),
+        np.arange(-width / 2, width / 2, spacing / stretch, np.float32),
+    )
+    y += spacing * random.random(x.shape[1], np.float32)
+    xy = np.stack([x.ravel(), y.ravel()], axis=1)
+    scatter = spacing * log_uniform(random, 0.02, 0.3)
+    return xy + scatter * random.standard_normal(xy.shape, np.float32)
+
+
+def _disc(random: Random, density: float, radius: float) -> np.ndarray:
+    xy = scan_pattern(random, density, 2 * radius, 2 * radius)
+    return xy.compress(np.hypot(*xy.T) < radius, axis=0) @ heading(random)
 
 
 def footprints(random: Random, density: float, count: int) -> tuple[np.ndarray, float]:
@@ -85,6 +99,7 @@ class Pulses:
         self.plants: list[tuple[np.ndarray, float]] = []
         self.is_followed = np.zeros(len(xy), bool)  # by a return among the extras
         self.is_dark = np.zeros(len(xy), bool)  # its surface sends nothing back
+        self.is_borderline = np.zeros(len(xy), bool)  # water or deck that may be called ground
         self.extras: list[Patch] = []
 
     def cover(self, rows: np.ndarray, heights: np.ndarray | float, kind: int) -> None:
@@ -93,9 +108,20 @@ class Pulses:
         higher = heights > self.surface[rows] + 0.1
         self.surface[rows[higher]], self.classes[rows[higher]] = heights[higher], kind
 
+    def set_ground(self, heights: np.ndarray) -> None:
+        """Reshapes the land to these `heights` (N), where nothing stands or lies on it yet."""
+        is_bare = self.classes == GROUND
+        np.copyto(self.ground, heights, where=is_bare)
+        np.copyto(self.surface, heights, where=is_bare)
+
+    @functools.cached_property
+    def _index(self) -> ops.KnnIndex:
+        return ops.KnnIndex(torch.from_numpy(self.xy))
+
     def nearest(self, xy: np.ndarray) -> np.ndarray:
         """(n, 4): the pulses around each place."""
-        return nearest(self.xy, xy, 4)
+        places = torch.tensor(xy, dtype=torch.float32)
+        return self._index.query(places, min(4, len(self.xy)))[1].numpy()
 
     def add_plants(self, heights: np.ndarray, stopping: float) -> None:
         """A return at each of `heights` (N), or none for NaN, which ends a share of its pulses."""
@@ -113,16 +139,18 @@ class Pulses:
         arrives = alive & ~self.is_dark & (self.surface < last - dead_zone)
         heights.append(np.where(arrives, self.surface, np.nan))
         hits = ~np.isnan(stacked := np.stack(heights))
-        order, total = hits.cumsum(0), hits.sum(0)
-        layer, pulse = np.nonzero(hits)
-        echoes = np.stack([order[layer, pulse] < total[pulse], order[layer, pulse] > 1], axis=1)
-        echoes[:, 0] |= self.is_followed[pulse]
-        xyz = np.column_stack([self.xy[pulse], stacked[layer, pulse]])
-        is_plant = layer < len(self.plants)
-        xyz[is_plant, :2] += random.normal(0, 0.12, (is_plant.sum(), 2))  # pulses are not upright
-        patch = Patch.of(xyz, np.where(is_plant, VEGETATION, self.classes[pulse]), echoes)
-        is_grass = (xyz[:, 2] - self.ground[pulse] < 0.2) & (self.classes[pulse] != WATER)
-        patch.candidates[is_grass, GROUND] = True
+        running = np.stack(list(itertools.accumulate(hits.view(np.uint8))))
+        found = np.flatnonzero(hits)  # those of the plants come first
+        pulse, order, on_plants = found % count, running.take(found), hits[:-1].sum()
+        is_followed = (order < running[-1].take(pulse)) | self.is_followed.take(pulse)
+        xyz = np.column_stack([self.xy.take(pulse, axis=0), stacked.take(found)])
+        # Pulses are not upright.
+        xyz[:on_plants, :2] += 0.12 * random.standard_normal((on_plants, 2), np.float32)
+        classes, is_borderline = self.classes.take(pulse), self.is_borderline.take(pulse)
+        is_grass = (xyz[:, 2] - self.ground.take(pulse) < 0.2) & (classes != WATER)
+        classes[:on_plants], is_borderline[:on_plants] = VEGETATION, False
+        patch = Patch.of(xyz, classes, np.stack([is_followed, order > 1], axis=1))
+        patch.candidates[:, GROUND] |= is_grass | is_borderline
         return patch.joined(*self.extras)
 
 

@@ -3,14 +3,14 @@
 import numpy as np
 
 from .pulses import BRIDGE, BUILDING, GROUND, OTHER, VEGETATION, WATER, Patch, Pulses
-from .relief import Relief, heading, log_uniform, ramp
+from .relief import heading, log_uniform, ramp
 
 
 class Town:
     """Rectangles on one grid of streets. Places are (u, v) along that grid."""
 
-    def __init__(self, pulses: Pulses, relief: Relief, reach: float) -> None:
-        self.pulses, self.relief, self.reach, self.random = pulses, relief, reach, pulses.random
+    def __init__(self, pulses: Pulses, reach: float) -> None:
+        self.pulses, self.reach, self.random = pulses, reach, pulses.random
         self.turn = heading(self.random)
         self.uv = pulses.xy @ self.turn
         self.order = np.argsort(self.uv[:, 0])
@@ -150,6 +150,8 @@ class Town:
             self._add_greenhouse(rows, roof + self.random.choice([0, 2, 4]) * ridges)
         else:
             self.pulses.cover(rows, roof, BUILDING)
+        if 0.24 <= finish < 0.28:  # slate or wet felt
+            self.pulses.is_dark[rows] = self.random.random(len(rows)) > self.random.uniform(0, 0.5)
         if self.walls and len(rows):
             self._add_walls(center, half, rows, base + height)
         return base

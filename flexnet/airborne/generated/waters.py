@@ -3,10 +3,12 @@
 import numpy as np
 
 from .pulses import GROUND, LOW_NOISE, WATER, Patch, Pulses
-from .relief import Waves, heading, log_uniform, ramp
+from .relief import Random, Waves, heading, log_uniform, ramp
+
+Level = float | np.ndarray  # one for all pulses, or one for each (N)
 
 
-def _add_bed(pulses: Pulses, rows: np.ndarray, level: float) -> None:
+def _add_bed(pulses: Pulses, rows: np.ndarray, level: np.ndarray) -> None:
     """A green laser also finds the ground under shallow water, and specks on the way there."""
     random, depth = pulses.random, level - pulses.ground[rows]
     seen = (random.random(len(rows)) < random.uniform(0.4, 1)) & (depth < random.uniform(1.5, 8))
@@ -22,25 +24,50 @@ def _add_bed(pulses: Pulses, rows: np.ndarray, level: float) -> None:
         pulses.is_followed[rows[chosen]] = True
 
 
-def flood(pulses: Pulses, level: float, within: np.ndarray | bool = True) -> None:
-    """Puts water on the bare ground below `level`."""
+def _odds_of_a_return(
+    random: Random, xy: np.ndarray, depth: np.ndarray, is_sheltered: bool
+) -> np.ndarray:
+    """(n). Calm water is a mirror, which sends a pulse back only from right under the aircraft."""
+    kind = random.random()
+    patches = Waves(random, log_uniform(random, 1, 30), 150, 8, random.uniform(0, 1))(xy)
+    if random.random() < (0.5 if is_sheltered else 0.12):
+        odds = log_uniform(random, 0.0002, 0.02) * (random.normal(0, 1) + patches)
+    elif kind < 0.32:  # under the flight line
+        aside = (xy @ heading(random)[0] + random.normal(0, 60)) / log_uniform(random, 10, 120)
+        odds = log_uniform(random, 0.3, 2.5) * np.exp(0.4 * patches - aside**2) + 0.002
+    elif kind < 0.88:  # from ripples, and from what floats there
+        odds = log_uniform(random, 0.03, 0.8) * (1 + random.uniform(0, 2) * patches)
+    else:
+        odds = random.uniform(0.6, 1.2) + random.uniform(0.1, 0.4) * patches
+    if random.random() < (0.1 if is_sheltered else 0.4):  # from the shallows
+        shallows = random.uniform(0.1, 0.9) * ramp(1 - depth / log_uniform(random, 0.1, 2))
+        odds = np.maximum(odds, shallows)
+    return ramp(odds)
+
+
+def flood(
+    pulses: Pulses, level: Level, within: np.ndarray | bool = True, is_sheltered: bool = False
+) -> None:
+    """Puts water on the bare ground below `level`. Between quays, it `is_sheltered` and calm."""
     random = pulses.random
     rows = np.flatnonzero((pulses.ground < level) & (pulses.classes == GROUND) & within)
+    level = np.broadcast_to(level, len(pulses.xy))[rows]
     xy, depth = pulses.xy[rows], level - pulses.ground[rows]
-    swell = log_uniform(random, 0.03, 0.2) if random.random() < 0.3 else random.uniform(0, 0.015)
-    pulses.surface[rows] = level + swell * Waves(random, 1, 25, 8, 0.5)(xy)
-    pulses.classes[rows], kind = WATER, random.random()
-    if kind < 0.12:
+    odds = _odds_of_a_return(random, xy, depth, is_sheltered)
+    is_open = len(rows) > 0.15 * len(pulses.xy) and not is_sheltered
+    is_coast = is_open and np.ptp(pulses.ground) > 15 and within is True
+    swell, longest = log_uniform(random, 0.001, 0.015), log_uniform(random, 6, 60)
+    if random.random() < (0.5 if is_coast else 0.2 * is_open):
+        swell, odds = log_uniform(random, 0.03, 0.3), odds.clip(0.05, 1) * random.uniform(0.2, 0.7)
+    waves = Waves(random, 1, longest, 8, random.uniform(0.5, 1.2))(xy)
+    # Faint echoes are timed less exactly.
+    scatter = log_uniform(random, 0.003, 0.05 if odds.sum() > 0.5 * len(odds) else 0.2)
+    pulses.surface[rows] = level + swell * waves + scatter * random.standard_normal(len(rows))
+    pulses.classes[rows], pulses.is_borderline[rows] = WATER, depth < 0.02 + swell
+    if random.random() < 0.04:
         _add_bed(pulses, rows, level)
-        return
-    if kind < 0.35:  # only from the shallows, and from what floats there
-        odds = random.uniform(0.1, 0.8) * ramp(1 - depth / log_uniform(random, 0.1, 2)) + 0.003
-    elif kind < 0.88:  # from ripples, and from under the flight line
-        patches = Waves(random, log_uniform(random, 1, 30), 150, 8, random.uniform(0, 1))(xy)
-        odds = ramp(log_uniform(random, 0.05, 1) * (1 + random.uniform(0, 2) * patches))
     else:
-        odds = np.full(len(rows), random.uniform(0.6, 1))
-    pulses.is_dark[rows] = random.random(len(rows)) > odds
+        pulses.is_dark[rows] = random.random(len(rows)) > odds
 
 
 def add_lake(pulses: Pulses) -> None:

@@ -14,7 +14,7 @@ from ...formats.clouds.classes import (
     VEGETATION_BY_HEIGHT,
     WATER,
 )
-from ...tasks.segmentation.stages import Prediction, Stage
+from ...tasks.segmentation.stages import BlockView, Prediction, Stage
 from .ground import GroundPieces
 from .missed import missed_ground
 from .pieces import Nodes
@@ -36,7 +36,8 @@ class SurfaceChecks(Stage):
 
     deck_probability: float = 0.2
 
-    def refine(self, spec: ScanSpec, xyz: np.ndarray, prediction: Prediction, _: object) -> None:
+    def refine(self, view: BlockView, prediction: Prediction) -> None:
+        spec, xyz = view.block.spec, view.xyz
         classes, confidence, probabilities = prediction
         assert probabilities is not None
         before = classes.copy()

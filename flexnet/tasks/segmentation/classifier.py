@@ -14,9 +14,10 @@ from ...batch.overlap import NetworkLock
 from ...data.clouds.spec import ScanSpec
 from ...data.clouds.strays import HIGH, LOW, find_strays
 from ...formats.clouds.classes import HIGH_NOISE, LOW_NOISE
+from ...inference.blocks import BlockPoints
 from ...inference.cell_neighborhood import ADJOINING, CellNeighborhood
 from ...inference.embeddings import as_tensors
-from .stages import Prediction, Stage
+from .stages import BlockView, Prediction, Stage
 
 
 def _rows(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
@@ -70,22 +71,26 @@ class Classifier:
         classes = np.arange(len(self.spec.classes), dtype=np.uint8)[self.allowed].take(places)
         return Prediction(classes, best, scores.cpu().numpy() if keeps_all else None)
 
-    def _refined(self, xyz: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _refined(
+        self, block: BlockPoints, xyz: np.ndarray, inputs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         predict = functools.partial(self._predict, xyz, inputs)
         prediction = predict(np.ones(len(xyz), bool))
         for stage in self.stages:
-            stage.refine(self.spec, xyz, prediction, predict)
+            stage.refine(BlockView(block, xyz, predict, self.device), prediction)
         return prediction.classes, prediction.confidence
 
-    def __call__(self, xyz: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, block: BlockPoints) -> tuple[np.ndarray, np.ndarray]:
         """Each point's class index and, if asked for, that class's probability.
 
         Stray points are kept from the network, which would take them for ground or treetops.
         """
+        xyz, inputs = block.xyz, block.features
         strays = find_strays(xyz, self.spec.voxel_size)
         classes, confidence = np.zeros(len(xyz), np.uint8), np.ones(len(xyz), np.float32)
         clean = strays == 0
-        classes[clean], confidence[clean] = self._refined(_rows(xyz, clean), _rows(inputs, clean))
+        refined = self._refined(block, _rows(xyz, clean), _rows(inputs, clean))
+        classes[clean], confidence[clean] = refined
         for kind, role in ((LOW, LOW_NOISE), (HIGH, HIGH_NOISE)):
             if (noise := self.spec.class_with(role)) is not None:
                 classes[strays == kind] = noise

@@ -52,6 +52,11 @@ class ScanLabeller(PointPredictor[SettingsT]):
             self.settings.kept_codes, replaced, 1 in spec.output_codes
         )
 
+    @property
+    def _margin(self) -> float:
+        reaches = (stage.reach / self.spec.voxel_size for stage in self.stages.values())
+        return max([super()._margin, *reaches])
+
     def classify(self, block: BlockPoints) -> tuple[np.ndarray, np.ndarray]:
         """Each point's class index (N), and its confidence (N) if that is asked for."""
         (blanks, category), spec = block.area.request, self.spec
@@ -59,7 +64,7 @@ class ScanLabeller(PointPredictor[SettingsT]):
         options = self.settings.votes, allowed, "confidence" in blanks, list(self.stages.values())
         with self.network() as network:
             classifier = Classifier(network, spec, self.device, self.lock, *options)
-            return classifier(block.xyz, block.features)
+            return classifier(block)
 
     def predict_block(self, block: BlockPoints) -> Outputs:
         classes, confidence = self.classify(block)
@@ -105,9 +110,9 @@ class ScanLabeller(PointPredictor[SettingsT]):
     def _job_descriptions(self) -> list[str]:
         """The stages count too. A job that format 3 could record may have such a record."""
         settings = self._output_settings()
-        stages = [(stage, stage.version) for stage in self.stages.values()]
+        stages = [(stage, stage.identity()) for stage in self.stages.values()]
         descriptions = [repr([settings | {"stages": stages}, self.spec, self.model])]
         is_as_then = settings["stages"] is None and settings["crs"] is None
-        if is_as_then and all(stage.version == 1 for stage in self.stages.values()):
+        if is_as_then and all(identity == 1 for _, identity in stages):
             descriptions.append(job_as_format_3(settings, self.spec, self.model))
         return descriptions

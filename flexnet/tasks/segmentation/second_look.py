@@ -1,6 +1,5 @@
 """The stage that labels the land around deep noise again, without that noise."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ from ...formats.clouds.classes import GROUND, LOW_NOISE
 from ...inference.cell_neighborhood import CellNeighborhood
 from ...survey.store import CELL_VOXELS
 from .heights import heights_above
-from .stages import Prediction, Stage
+from .stages import BlockView, Prediction, Stage
 
 # In ground cells around deep noise: what is labelled again, and the margin that is read with it.
 _RELABELLED_CELLS = 2.3
@@ -38,13 +37,8 @@ class SecondLook(Stage):
         heights = heights_above(ground, xyz[rows], 2 * spec.voxel_size)
         return rows[heights < -self.depth * spec.voxel_size]
 
-    def refine(
-        self,
-        spec: ScanSpec,
-        xyz: np.ndarray,
-        prediction: Prediction,
-        predict: Callable[[np.ndarray], Prediction],
-    ) -> None:
+    def refine(self, view: BlockView, prediction: Prediction) -> None:
+        spec, xyz = view.block.spec, view.xyz
         is_clean = np.ones(len(xyz), bool)  # not yet taken for noise
         relabelled = np.ones(len(xyz), bool)  # by the latest pass
         for _ in range(self.repeats):
@@ -57,7 +51,7 @@ class SecondLook(Stage):
             context = around.within(_RELABELLED_CELLS + _MARGIN_CELLS)
             context |= around.sample(_RELABELLED_CELLS + spec.context / CELL_VOXELS)
             context &= is_clean
-            _replace(prediction, relabelled, predict(context), relabelled[context])
+            _replace(prediction, relabelled, view.predict(context), relabelled[context])
 
 
 def _replace(old: Prediction, where: np.ndarray, new: Prediction, chosen: np.ndarray) -> None:

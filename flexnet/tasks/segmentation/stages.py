@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+import torch
 
 from ...data.clouds.spec import ScanSpec
 from ...errors import InputError, suggestion
+from ...inference.blocks import BlockPoints
 from ...store.instantiate import call, check_settings, named_part
 from ...store.names import STAGES
 from .settings import LabelSettings
@@ -21,22 +23,29 @@ class Prediction(NamedTuple):
     probabilities: np.ndarray | None  # (classes, N), if a stage needs them
 
 
+class BlockView(NamedTuple):
+    """What a stage is shown of a block."""
+
+    block: BlockPoints
+    xyz: np.ndarray  # (N, 3): its points and those of its margin, without the strays
+    predict: Callable[[np.ndarray], Prediction]  # runs the network again, on a mask (N) of them
+    device: torch.device
+
+
 @dataclass(frozen=True)
 class Stage:
     """Its fields are its settings. It overrides `refine`, `recode` or both."""
 
     version: ClassVar[int] = 1  # raise it when its results change, and outputs are made again
     needs_probabilities: ClassVar[bool] = False
+    reach: ClassVar[float] = 0  # how far around a block it reads the survey itself, in metres
 
-    def refine(
-        self,
-        spec: ScanSpec,
-        xyz: np.ndarray,
-        prediction: Prediction,
-        predict: Callable[[np.ndarray], Prediction],
-    ) -> None:
-        """Corrects the classes of a block's points (N, 3). `predict` runs the network again, on
-        the points in a mask (N)."""
+    def identity(self) -> object:
+        """What its results depend on, beside its settings."""
+        return self.version
+
+    def refine(self, view: BlockView, prediction: Prediction) -> None:
+        """Corrects the classes of a block's points."""
 
     def recode(
         self,
