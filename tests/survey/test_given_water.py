@@ -85,7 +85,9 @@ def test_a_rivers_breaklines_give_its_fall_and_only_the_surveyed_part_counts(tmp
     river = shapely.box(-20_000, 50, 20_000, 70)
     xy, z, _ = basin(0, river)
     sloping = shapely.transform(
-        shapely.force_3d(river), lambda p: p + np.outer(20 - p[:, 0] / 500, [0, 0, 1]), True
+        shapely.force_3d(river),
+        lambda p: p + np.outer(20 - p[:, 0] / 500, [0, 0, 1]),
+        include_z=True,
     )
     water = write_water(tmp_path / "river.gpkg", [sloping])
     folder = delivered(tmp_path, xy, z - xy[:, 0] / 500, 2, water=water)

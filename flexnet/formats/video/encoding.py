@@ -52,7 +52,7 @@ def encoder_for(source: Path, video: Any, container: str, name: str | None) -> A
     own = video.codec_context.codec.canonical_name
     chosen = name or ("libvpx-vp9" if container == "webm" else "libx264")
     if name is None and _fits(container, own):
-        is_rgb = own == "h264" and video.format.is_rgb
+        is_rgb = own == "h264" and video.codec_context.format.is_rgb
         chosen = "libx264rgb" if is_rgb else _ENCODERS.get(own, own)
     try:
         codec = av.Codec(chosen, "w")
@@ -94,7 +94,7 @@ def options_for(
     if name in _BY_QUANTISER:
         options = dict.fromkeys(["qmin", "qmax"], str(min(31, max(1, round(encoding.crf / 9)))))
     elif "crf" not in (option.name for option in codec.create().supported_options.private):
-        options = {"b": str(video.bit_rate or 20_000_000)}
+        options = {"b": str(video.codec_context.bit_rate or 20_000_000)}
     if name.startswith(("libx264", "libx265")):
         options["preset"] = encoding.preset
     if name == "libvpx":  # whose crf holds only below a bit rate

@@ -70,7 +70,7 @@ class Transcoder:
     def _open(self) -> Any:
         path, options = str(self.source.absolute()), dict(_ONLY_THIS_FILE)
         with self._reading():
-            return av.open(path, container_options=options, metadata_errors="replace")
+            return av.open(path, container_options=options)
 
     def __enter__(self) -> Self:
         with self._open() as probe, self._reading():
@@ -86,7 +86,8 @@ class Transcoder:
             unless_ready.enter_context(self.input)
             self._choose_encoder()
             unless_ready.pop_all()
-        self.video.thread_type, self.expected_frames = "AUTO", self.video.frames or None
+        self.video.codec_context.thread_type = "AUTO"
+        self.expected_frames = self.video.frames or None
         self.video.codec_context.options = {"err_detect": "explode"}  # it would paint over damage
         self.rate = self.video.guessed_rate or self.video.average_rate or Fraction(25)
         # An AVI has a frame, if only an empty one, for each unit of time.
@@ -209,6 +210,9 @@ class Transcoder:
 
     def _streams(self, output: Any) -> dict[int, Any]:
         output.metadata.update({k: v for k, v in self.input.metadata.items() if k not in _BRANDS})
+        if time := output.metadata.get("creation_time"):
+            # Where a clip states it twice, FFmpeg joins both with ";", and cannot parse that.
+            output.metadata["creation_time"] = time.split(";")[-1]
         output.set_chapters(self.input.chapters())
         streams = {}
         for own in self.input.streams:
@@ -241,7 +245,7 @@ class Transcoder:
     def pictures(self) -> Iterator[np.ndarray]:
         """Each frame's RGB signal, in a pass of its own."""
         with self._open() as clip, self._reading():
-            (video := clip.streams[self.video.index]).thread_type = "AUTO"
+            (video := clip.streams[self.video.index]).codec_context.thread_type = "AUTO"
             yield from map(self.converter.to_rgb, clip.decode(video))
 
     def _is_trimmed(self, packet: Any) -> bool:
@@ -286,8 +290,8 @@ class Transcoder:
 
         for item in self._packets_and_frames():
             if isinstance(item, av.Packet):
-                if item.stream.index in streams:
-                    item.stream = streams[item.stream.index]
+                if item.stream_index in streams:
+                    item.stream = streams[item.stream_index]
                     output.mux(item)
                 continue
             if item.is_corrupt or (item.width, item.height) != (encoder.width, encoder.height):

@@ -73,6 +73,13 @@ def test_the_codec_and_all_that_describes_it_stay(ffmpeg, clip, tmp_path, caplog
     assert errors.max() == 0 if name.endswith(".mkv") else errors.mean() < 1.5
 
 
+def test_a_title_that_is_not_utf_8_stays(clip, tmp_path):
+    data = clip("plain.mkv", "-metadata title=CafX").read_bytes()
+    (source := tmp_path / "latin.mkv").write_bytes(data.replace(b"CafX", b"Caf\xe9"))
+    PLAIN.predict_file(source, tmp_path / "out.mkv")
+    assert b"Caf\xe9" in (tmp_path / "out.mkv").read_bytes()
+
+
 def test_a_360_degree_clip_stays_one(clip, tmp_path):
     def box(name, body):
         return struct.pack(">I4s", 8 + len(body), name) + body
