@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,10 @@ from flexnet.data import Cloud
 
 from . import airborne_scores as scores
 from .airborne_hard import awkward, steadiness, surfaces
-from .airborne_lowland import cropping, flat_lands, lowland, wires
-from .airborne_sites import files, in_metres, labelled, smrf, table
-from .timing import machine
+from .airborne_lowland import cropping, false_share, flat_lands, lowland, wires
+from .airborne_rules import ablation
+from .airborne_sites import files, held_out_files, in_metres, labelled, smrf, table
+from .timing import machine, required_data
 
 _US_FOOT = 1200 / 3937
 
@@ -58,6 +60,16 @@ def accuracy(model: Any, folder: Path, peer: bool = True) -> None:
 def scores_alone(model: Any, folder: Path) -> None:
     accuracy(model, folder, peer=False)
     surfaces(model, folder, peer=False)
+
+
+def held_out(model: Any, folder: Path) -> None:
+    surfaces(model, folder, paths=held_out_files())
+    lowland(model, folder, held_out_files())
+    rows = {}
+    for path in sorted((required_data() / "lidarhd/test").glob("*.laz")):
+        truth, found = (cloud := in_metres(path)).classification, labelled(model, cloud).codes
+        rows[path.stem] = [scores.class_miou(truth, found), false_share(truth, found)]
+    table("lidarhd/test", ["mIoU", "False water and decks, %"], rows)
 
 
 def noise(model: Any, _folder: Path) -> None:
@@ -145,7 +157,7 @@ def patches(model: Any, folder: Path) -> None:
 
 def new_class(model: Any, folder: Path) -> None:
     """Three strips, 10 m wide, in which one class is painted with a code that the model lacks."""
-    sites = {path.stem: path for path in files("val", "hard")}
+    sites = {path.stem: path for path in files("val", "hard") + held_out_files()}
     rows, town = {}, in_metres(sites["au_fusa"])
     for name, code in {"nl_corridor_12AN2_20": 14, "us_ky_georgetown": 17}.items():
         cloud = in_metres(path := sites[name])
@@ -168,17 +180,20 @@ def new_class(model: Any, folder: Path) -> None:
 
 
 def main() -> None:
-    every = [accuracy, surfaces, lowland, cropping, flat_lands, wires, awkward, steadiness, noise]
-    every += [invariance, patches, new_class]
+    every: list[Callable[[Any, Path], None]] = [accuracy, surfaces, lowland, cropping, flat_lands]
+    every += [wires, awkward, steadiness, noise, invariance, ablation, patches, new_class, held_out]
     checks = {check.__name__: check for check in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="airborne")
+    parser.add_argument("--map", help="a run of experiment=airborne_map, for the stage map")
     parser.add_argument("--only", nargs="+", choices=[*checks, "scores"], default=list(checks))
     arguments = parser.parse_args()
+    stages = {"map": {"weights": arguments.map}} if arguments.map else None
+    model = flexnet.load(arguments.model, keep=[], stages=stages)
     print(machine())
     for name in arguments.only:
         with tempfile.TemporaryDirectory() as folder:
-            checks.get(name, scores_alone)(flexnet.load(arguments.model, keep=[]), Path(folder))
+            checks.get(name, scores_alone)(model, Path(folder))
 
 
 if __name__ == "__main__":

@@ -28,9 +28,9 @@ _HARD_PARTS = {
 }
 
 
-def surfaces(model: Any, folder: Path, peer: bool = True) -> None:
+def surfaces(model: Any, folder: Path, peer: bool = True, paths: list[Path] | None = None) -> None:
     errors, rare, has_peer = {}, {}, peer and bool(shutil.which("pdal"))
-    for path in (path for path in files("val", "terrain", "hard") if listed_codes(path)):
+    for path in filter(listed_codes, paths or files("val", "terrain", "hard")):
         cloud = in_metres(path)
         truth, found = cloud.classification, labelled(model, cloud).codes
         ours = scores.surface_error(cloud.xyz, truth, found)

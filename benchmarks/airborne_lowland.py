@@ -8,14 +8,9 @@ from scipy import ndimage
 from scipy.spatial import cKDTree
 
 from . import airborne_scores as scores
-from .airborne_sites import files, in_metres, labelled, table
-from .timing import required_data
+from .airborne_sites import files, in_metres, labelled, lowland_files, table
 
 _WATER, _WIRE, _TOWER, _DECK, _AHN_DECK = 9, 14, 15, 17, 26
-
-
-def _lowland_files() -> list[Path]:
-    return sorted((required_data() / "lowland").glob("*.laz"))
 
 
 def false_share(truth: np.ndarray, found: np.ndarray) -> float:
@@ -23,9 +18,9 @@ def false_share(truth: np.ndarray, found: np.ndarray) -> float:
     return 100 * float(np.mean(np.isin(found, (_WATER, _DECK)) & (truth >= 2) & (truth <= 6)))
 
 
-def lowland(model: Any, _folder: Path) -> None:
+def lowland(model: Any, _folder: Path, paths: list[Path] | None = None) -> None:
     rows = {}
-    for path in _lowland_files() + files("val", "terrain", "hard", "isprs"):
+    for path in paths or lowland_files() + files("val", "terrain", "hard", "isprs"):
         cloud = in_metres(path)
         truth = np.where(cloud.classification == _AHN_DECK, _DECK, cloud.classification)
         found = labelled(model, cloud).codes
@@ -41,7 +36,7 @@ def cropping(model: Any, _folder: Path) -> None:
     Water within 10 m of that point is compared.
     """
     rows, random = {}, np.random.default_rng(0)
-    for path in _lowland_files() + files("terrain", "hard"):
+    for path in lowland_files() + files("terrain", "hard"):
         cloud = in_metres(path)
         is_wet, stays = labelled(model, cloud).codes == _WATER, []
         for center in random.choice(cloud.xyz[is_wet, :2], 5) if is_wet.sum() >= 500 else ():
@@ -84,7 +79,7 @@ def flat_lands(model: Any, _folder: Path) -> None:
 
 
 def street_wires(xyz: np.ndarray, is_ground: np.ndarray, seed: int) -> np.ndarray:
-    """(n, 3): three lines across a site, with three wires each, 5 to 11 m up and in spans of 40 m."""
+    """(n, 3): three lines of three wires across a site, 5 to 11 m up, in spans of 40 m."""
     random, ground, parts = np.random.default_rng(seed), xyz[is_ground], []
     terrain = cKDTree(ground[:, :2])
     for anchor in random.choice(ground[:, :2], 3):

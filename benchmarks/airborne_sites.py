@@ -13,9 +13,21 @@ from flexnet.formats.clouds.reading import open_cloud
 
 from .timing import required_data
 
+# These choose nothing. Score them only once the weights and the settings are final.
+_HELD_OUT = "airborne/terrain/ca_topography.laz", "airborne/hard/us_ky_georgetown.laz"
+
+
+def held_out_files() -> list[Path]:
+    return [required_data() / name for name in _HELD_OUT]
+
 
 def files(*splits: str) -> list[Path]:
-    return [p for s in splits for p in sorted((required_data() / "airborne" / s).glob("*.laz"))]
+    found = (p for s in splits for p in sorted((required_data() / "airborne" / s).glob("*.laz")))
+    return [path for path in found if path not in held_out_files()]
+
+
+def lowland_files() -> list[Path]:
+    return sorted((required_data() / "lowland").glob("*.laz"))
 
 
 def in_metres(path: Path) -> Cloud:

@@ -10,8 +10,8 @@ data:
   batch_size: 6
 task:
   _target_: flexnet.airborne.MapTraining
-  lr: 0.003
+  lr: 0.004
   class_balance: 0.0
   lovasz: 0.0
 trainer:
-  max_epochs: 9
+  max_epochs: 27

@@ -10,10 +10,12 @@ from ..data.clouds import labels
 from ..data.clouds.crops import Crops
 from ..data.clouds.settings import ScanSettings
 from ..data.clouds.spec import ScanSpec
-from ..formats.clouds.classes import ASPRS_NAMES, Codes
+from ..formats.clouds.classes import ASPRS_NAMES, BRIDGE, WATER, Codes
 from .replay import WithReplay
 
 _UNCLASSIFIED, _OVERLAP = 1, 12
+_MAP_SETTINGS = {WATER: "water", BRIDGE: "decks"}
+_SHARE_IF_TAUGHT = 0.15  # the map does not learn, so it must not outvote what the user teaches
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +85,9 @@ class AirborneAdapter:
         if set(ready.class_names) <= set(codes):
             spec.stages = copy.deepcopy(ready.stages)
             spec.adapter, spec.is_airborne = ready.adapter, ready.is_airborne
+            for each in ready.classes if "map" in spec.stages else ():
+                if each.role in _MAP_SETTINGS and any(counts[code] for code in codes[each.name]):
+                    spec.stages["map"][_MAP_SETTINGS[each.role]] = _SHARE_IF_TAUGHT
         return codes
 
     def samples(self, crops: Crops) -> WithReplay:

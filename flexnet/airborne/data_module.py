@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data.clouds.crops import Crops
 from ..data.clouds.listing import Listed
 from ..data.clouds.module import CloudData
 from ..data.clouds.spec import ScanSpec
@@ -17,14 +18,14 @@ from .crops import AirborneCrops
 from .generated.pulses import CLASS_NAMES
 
 _ROLES = {"vegetation": VEGETATION_BY_HEIGHT, WATER: WATER, BUILDING: BUILDING, BRIDGE: BRIDGE}
-_STAGES = "second_look", "surfaces", "vegetation_tiers"
+_STAGES = "second_look", "map", "surfaces", "vegetation_tiers"
 _SHARES = [0.04, 0.5, 0.3, 0.12, 0.005, 0.005, 0.03, 0.006, 0.002, 0.006]  # in samples, roughly
 
 
 class AirborneSurveys(CloudData):
     """Real surveys, mixed with generated land. `temperature` calibrates the model's confidence."""
 
-    crops = AirborneCrops
+    crops: type[Crops] = AirborneCrops
 
     def __init__(self, temperature: float = 1.0, **settings: Any) -> None:
         super().__init__(**settings)

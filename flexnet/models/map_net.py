@@ -1,9 +1,10 @@
 """A network that sees land as a map, and so sees the gaps where no pulse came back."""
 
+import copy
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -21,7 +22,7 @@ STRIDE = 8  # the coarsest level's cell. Windows start at its multiples, so they
 _FINE_RINGS, _COARSE_RINGS, _WIDE_RINGS = (1, 3, 9), (1, 3), (2, 5, 10)
 _HEIGHTS = [LOWEST, FLOOR, HIGHEST]  # of a cell, that a point's own is compared with
 _PANEL = 320  # cells across, of the land that one window is for
-_POINTS_AT_ONCE = 16_384
+_POINTS_AT_ONCE = 4096
 
 CellsOf = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of a corner and a shape: see `summarise`
 
@@ -101,6 +102,14 @@ class MapNet(nn.Module, Rebuildable):
     def matrices_for_muon(self) -> list[Tensor]:
         return [p for name, p in self.named_parameters() if p.dim() > 1 and "head" not in name]
 
+    def folded(self) -> "MapNet":
+        """A copy for evaluation, whose batch norms are part of its convolutions."""
+        network = copy.deepcopy(self).eval()
+        for layer in [each for each in network.modules() if isinstance(each, nn.Sequential)]:
+            conv, norm = cast(tuple[nn.Conv2d, nn.BatchNorm2d], (layer[0], layer.pop(1)))
+            layer[0] = nn.utils.fuse_conv_bn_eval(conv, norm)
+        return network
+
     def vectors_of(self, cells: Tensor) -> Tensor:
         """(B, widths[0], W, H) for `cells` (B, STATISTICS, W, H). STRIDE divides W and H."""
         floor, coarse = cells[:, [FLOOR]], map_cells.coarse_floor(cells, 4)
@@ -141,9 +150,9 @@ class MapNet(nn.Module, Rebuildable):
             table = raster.permute(0, 2, 3, 1).flatten(0, 2)
             return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
-        heights = cells[window[:, None], :, x, y][..., _HEIGHTS]
-        counts = heights[..., 0].isfinite() & (inside == around).all(2)
-        weights = (1 - steps.abs()).prod(2) * counts
+        heights = at_rows(cells[:, _HEIGHTS])
+        along, across = ((1 - steps.abs()) * (inside == around)).unbind(2)
+        weights = along * across * ~heights[..., 0].isnan()
         weights /= weights.sum(1, keepdim=True).clamp(min=1e-6)
         hidden = self._hidden(at_rows(vectors), points[:, None, 2:] - heights, steps)
         return self.head((hidden * weights[..., None]).sum(1))
@@ -154,6 +163,8 @@ class MapNet(nn.Module, Rebuildable):
         for rows, first, last in _panels(places, np.arange(len(xyz))):
             low = (first - REACH) // STRIDE * STRIDE
             cells = cells_of(low, ((last + REACH) // STRIDE + 1) * STRIDE - low)
+            if not cells[COUNT].any():
+                continue
             used = [np.flatnonzero(cells[COUNT].any(1 - axis)) // STRIDE for axis in (0, 1)]
             start, end = (STRIDE * np.array([each[at] for each in used]) for at in (0, -1))
             cells = cells[None, :, start[0] : end[0] + STRIDE, start[1] : end[1] + STRIDE]

@@ -15,6 +15,7 @@ class ReadyModel:
 
 
 _HERE = Path(__file__).parent
+MAP_FILE = _HERE / "airborne_map.safetensors"  # the network of the stage "map"
 READY = {
     "airborne": ReadyModel(
         file=_HERE / "airborne.safetensors",

@@ -137,7 +137,7 @@ def _read_model_file(path: Path) -> dict[str, Any]:
     return content
 
 
-def _model_in(path: PathLike) -> Path:
+def model_in(path: PathLike) -> Path:
     """A run's folder stands for its best model."""
     if ready := ready_model(path):
         return ready.file
@@ -205,7 +205,7 @@ def load_checkpoint(path: PathLike, trust: bool = False, or_weights: bool = Fals
     With `trust`, its model and its data module may be classes from outside flexnet.
     With `or_weights`, the file may also be a plain state dict.
     """
-    path = _model_in(path)
+    path = model_in(path)
     content = _read(path)
     if or_weights and isinstance(content, dict) and "format_version" not in content:
         return Checkpoint(path, "", {}, {}, {}, _state_dict_in(path, content))

@@ -39,7 +39,7 @@ def _implied_by(roles: set[str | None]) -> Content:
     if {classes.GROUND, classes.LOW_NOISE} <= roles:
         stages["second_look"] = {"depth": 3.0, "repeats": 2}
     if classes.BRIDGE in roles:
-        stages["surfaces"] = {"deck_probability": 0.2}
+        stages |= {"map": {"ground": 0.0}, "surfaces": {}}  # the map replaces checks on water
     if is_airborne:
         stages["vegetation_tiers"] = {"heights": [0.5, 2.0]}
     adapter = "airborne" if is_airborne else None

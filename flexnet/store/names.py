@@ -20,6 +20,7 @@ STORED_NAMES = {*TARGETS.values(), *RENAMED}
 # What a scan model's file may list as its `stages`, and as its `adapter`.
 STAGES = {
     "second_look": "flexnet.tasks.segmentation.second_look:SecondLook",
+    "map": "flexnet.airborne.map.stage:MapStage",
     "surfaces": "flexnet.airborne.surfaces.stage:SurfaceChecks",
     "vegetation_tiers": "flexnet.airborne.vegetation_tiers:VegetationTiers",
 }

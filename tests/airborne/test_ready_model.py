@@ -243,7 +243,7 @@ def test_dry_land_gets_no_water(real_data, name):
     cloud = read_cloud(real_data / f"{name}.laz")
     returns = {name: cloud[name] for name in ("return_number", "number_of_returns")}
     codes = flexnet.load("airborne")(cloud.xyz, **returns).codes
-    assert surface_error(cloud.xyz, cloud.classification, codes) < 0.775  # Corsica's cliff stays
+    assert surface_error(cloud.xyz, cloud.classification, codes) < 0.45  # Corsica's cliff stays
     is_water = codes == 9
     assert np.mean(is_water & (cloud.classification != 9)) <= 0.001
     assert is_water.sum() >= 0.5 * (cloud.classification == 9).sum()

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 import flexnet
 from flexnet.airborne.surfaces.pieces import pieces_of
-from flexnet.airborne.surfaces.stage import check_surfaces
+from flexnet.airborne.surfaces.stage import SurfaceChecks
 
 OTHER, GROUND, VEGETATION, BUILDING, LOW_NOISE, WATER, BRIDGE = 0, 1, 2, 3, 4, 6, 9
 each_seed = pytest.mark.parametrize("seed", range(3))
@@ -21,7 +21,7 @@ def checked():
         scores, classes = np.zeros((len(xyz), 10), np.float32), classes.astype(np.uint8)
         scores[np.arange(len(xyz)), second] = 1 - confidence
         scores[np.arange(len(xyz)), classes] = confidence
-        check_surfaces(xyz + [7e5, 6e6, 300], scores, classes, spec, 0.2)
+        SurfaceChecks().check(xyz + [7e5, 6e6, 300], scores, classes, spec)
         return classes
 
     return check
@@ -116,6 +116,14 @@ def test_the_land_above_a_cliff_stays(checked):
     assert (checked(xyz, np.full(len(xyz), GROUND), confidence=0.97) == GROUND).all()
 
 
+@each_seed
+def test_ledges_on_a_cliffs_face_stay(checked, seed):
+    xyz = land(seed)
+    xyz[xyz[:, 0] > 0, 2] += 30
+    ledges = np.random.default_rng(seed).uniform([-0.5, -45, 4], [0, 45, 26], (40, 3))
+    assert (checked(np.vstack([xyz, ledges]), np.full(len(xyz) + 40, GROUND)) == GROUND).all()
+
+
 def test_the_middle_of_a_wide_roof_is_roof_and_a_courtyard_is_not(checked):
     xyz = land(0, 300, 0.5)
     inward = 110 - np.abs(xyz[:, :2]).max(1)
@@ -129,73 +137,6 @@ def test_the_only_ground_of_a_small_file_is_no_roof(checked):
     xyz = land(0, 20, 10)
     is_middle = np.abs(xyz[:, :2]).max(1) < 6
     assert (checked(xyz, np.where(is_middle, GROUND, BUILDING))[is_middle] == GROUND).all()
-
-
-def pond(seed, returns=0.2):
-    """Points, and how far each is from the middle. Within 20 m, a share of pulses `returns`."""
-    xyz = land(seed, density=6)
-    away = np.hypot(*xyz[:, :2].T)
-    xyz[:, 2] += (0.3 * (away - 20)).clip(0)
-    is_seen = (away >= 20) | (np.random.default_rng(seed + 1).random(len(xyz)) < returns)
-    return xyz[is_seen], away[is_seen]
-
-
-@each_seed
-def test_a_lake_stays_and_a_level_field_or_a_slope_is_no_water(checked, seed):
-    lake, away = pond(seed)
-    classes = np.where(away < 20, WATER, GROUND)
-    found = checked(lake, classes)
-    assert (found[away < 18] == WATER).all() and (found[away > 20] == GROUND).all()
-    assert (checked(lake * [1, 1, 0], classes) == GROUND).all()
-    lake[:, 2] += 0.03 * lake[:, 0]
-    assert (checked(lake, classes) == GROUND).all()
-
-
-@each_seed
-@pytest.mark.parametrize("returns", [1, 0.5])  # beside an overlap of flight lines, half
-def test_a_level_field_between_dykes_is_no_water(checked, seed, returns):
-    xyz, away = pond(seed, returns)
-    assert (checked(xyz, np.where(away < 20, WATER, GROUND), confidence=0.99) == GROUND).all()
-
-
-@pytest.mark.parametrize("confidence, expected", [(0.7, WATER), (0.98, GROUND)])
-def test_ground_at_a_lakes_level_joins_it_only_if_in_doubt(checked, confidence, expected):
-    xyz, away = pond(0)
-    xyz[:, 2] = (0.3 * (away - 20)).clip(0)
-    is_awash, classes = away < 4, np.where((away >= 4) & (away < 20), WATER, GROUND)
-    second = np.where(is_awash, WATER, VEGETATION)
-    found = checked(xyz, classes, np.where(is_awash, confidence, 0.9), second)
-    assert (found[is_awash] == expected).all() and (found[~is_awash & (away < 18)] == WATER).all()
-
-
-def test_a_sea_may_swell_where_paving_that_returns_every_pulse_may_not(checked):
-    xyz, random = land(0, density=4), np.random.default_rng(1)
-    xyz[:, 2] = 0.12 * np.sin(xyz[:, 1] / 4) + (xyz[:, 0] - 10).clip(0)
-    xyz[:, 2] += random.normal(0, 0.05, len(xyz))
-    classes = np.where(xyz[:, 0] < 10, WATER, GROUND)
-    assert np.mean(checked(xyz, classes) == WATER) < 0.05
-    returned = (classes == GROUND) | (random.random(len(xyz)) < 0.3)
-    xyz, classes = xyz[returned], classes[returned]
-    assert np.mean(checked(xyz, classes)[classes == WATER] == WATER) > 0.95
-
-
-@each_seed
-@pytest.mark.parametrize("dry", [0, 25])
-def test_wide_level_land_without_banks_is_no_water(checked, seed, dry):
-    xyz = land(seed, 200)
-    classes = np.where(np.hypot(*xyz[:, :2].T) < dry, GROUND, WATER)
-    assert (checked(xyz, classes, 0.99) == GROUND).all()
-
-
-@each_seed
-def test_paving_that_the_network_mostly_takes_for_ground_is_no_water(checked, seed):
-    xyz, away = pond(seed)
-    chance = np.random.default_rng(seed).random(len(xyz))
-    for share, expected in ((0.3, GROUND), (0.9, WATER)):
-        is_wet = (away < 20) & (chance < share)
-        assert (
-            checked(xyz, np.where(is_wet, WATER, GROUND))[is_wet & (away < 18)] == expected
-        ).all()
 
 
 @each_seed
@@ -237,20 +178,8 @@ def test_a_deck_must_meet_the_ground(checked):
     assert (checked(alone, classes)[classes == BRIDGE] == BUILDING).all()
 
 
-def test_a_close_call_between_building_and_deck_is_a_deck_if_it_meets_the_ground(checked):
-    xyz = land(0)
-    in_valley, on_road = np.abs(xyz[:, 0]) < 15, np.abs(xyz[:, 1]) < 4
-    spans = in_valley & on_road
-    classes, second = np.where(spans, BUILDING, GROUND), np.where(spans, BRIDGE, VEGETATION)
-    bridged = xyz - np.outer(in_valley & ~on_road, [0, 0, 6])
-    assert (checked(bridged, classes, 0.7, second)[spans] == BRIDGE).all()
-    assert (checked(bridged, classes, 0.95, second)[spans] == BUILDING).all()
-    alone = xyz + np.outer(spans, [0, 0, 6])
-    assert (checked(alone, classes, 0.7, second)[spans] == BUILDING).all()
-
-
 @pytest.mark.parametrize("kind", [GROUND, WATER, BUILDING, BRIDGE])
 @pytest.mark.parametrize("count", [1, 3, 500])
 def test_a_scan_of_one_class_is_checked_without_an_error(checked, kind, count):
     found = checked(land(0, 20)[:count], np.full(count, kind))
-    assert set(found) == {GROUND if kind == WATER else kind}
+    assert set(found) == {kind}

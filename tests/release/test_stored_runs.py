@@ -62,7 +62,7 @@ def test_a_stored_model_labels_as_it_did(release, tmp_path):
     ("model", "stages"),
     [
         (FORMAT_2 / "airborne", ["second_look", "vegetation_tiers"]),
-        (FORMAT_3 / "airborne", ["second_look", "surfaces", "vegetation_tiers"]),
+        (FORMAT_3 / "airborne", ["second_look", "map", "surfaces", "vegetation_tiers"]),
         (FORMAT_3 / "pointnet2", []),
     ],
     ids=["v0.2.0", "v0.3.0", "pointnet2"],

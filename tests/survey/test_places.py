@@ -144,9 +144,11 @@ def blocks_for(xyz, monkeypatch, **settings):
         return found[-1]
 
     monkeypatch.setattr(Block, "read", noting)
-    monkeypatch.setattr(
-        Classifier, "__call__", lambda _, p, f: (np.zeros(len(p), "u1"), np.ones(len(p), "f4"))
-    )
+
+    def anything(_, block):
+        return np.zeros(len(block.records), "u1"), np.ones(len(block.records), "f4")
+
+    monkeypatch.setattr(Classifier, "__call__", anything)
     flexnet.load("airborne", **settings)(xyz, units="m")
     rows = np.concatenate([records["row"][:own] for records, own in found])
     np.testing.assert_array_equal(np.sort(rows), np.arange(len(xyz)))

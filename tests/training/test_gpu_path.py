@@ -119,9 +119,9 @@ def test_prediction_retries_with_smaller_tiles(scan_model, monkeypatch, warnings
     expected = flexnet.load(scan_model)(cloud.xyz, rgb=cloud.rgb).codes
 
     def within(most):
-        def limited(self, xyz, inputs):
-            sizes.append(len(xyz))
-            return failing(OUT_OF_MEMORY)() if len(xyz) > most else classify(self, xyz, inputs)
+        def limited(self, block):
+            sizes.append(size := len(block.records))
+            return failing(OUT_OF_MEMORY)() if size > most else classify(self, block)
 
         monkeypatch.setattr(Classifier, "__call__", limited)
         return flexnet.load(scan_model, overlap=overlap)(cloud.xyz, rgb=cloud.rgb).codes

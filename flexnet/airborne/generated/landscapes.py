@@ -5,7 +5,7 @@ import numpy as np
 from . import farmland, plants
 from .bridges import add_bridge
 from .channels import Channel, add_basin
-from .pulses import BUILDING, GROUND, WATER, Patch, Pulses, scan_pattern
+from .pulses import BUILDING, GROUND, OTHER, WATER, Patch, Pulses, scan_pattern
 from .relief import Random, Relief, Rocks, Waves, heading, log_uniform
 from .towns import Town
 from .waters import add_lake
@@ -31,9 +31,9 @@ def wide_footprints(random: Random, side: float) -> np.ndarray:
     xy = scan_pattern(random, density, length, width) @ heading(random)
     xy = xy.compress(np.maximum(*np.abs(xy.T)) < side / 2, axis=0)
     odds = np.ones(len(xy), np.float32)
-    if random.random() < 0.4:  # one flight line there, and two or three here
+    if random.random() < 0.4:  # one flight line there, and up to five here
         across = xy @ heading(random)[0] + random.normal(0, width / 4)
-        odds[np.abs(across) > log_uniform(random, 8, 200)] = random.uniform(0.3, 0.6)
+        odds[np.abs(across) > log_uniform(random, 5, 200)] = random.uniform(0.2, 0.6)
     if random.random() < 0.3:  # the aircraft pitches
         along = np.outer(xy @ heading(random)[0], [1, 0.05])
         odds *= 0.8 + random.uniform(0.05, 0.25) * Waves(random, 3, 80, 6, 0.3)(along)
@@ -120,6 +120,21 @@ def landscape(random: Random, xy: np.ndarray) -> Patch:
         plants.add_forest(pulses, reach)
     elif random.random() < 0.6:
         plants.add_scattered_plants(pulses, reach)
+    return pulses.returns()
+
+
+def yard(random: Random, xy: np.ndarray) -> Patch:
+    """Rows of sheds, trains or solar panels. The level strips between them are no canals."""
+    reach = float(np.abs(xy).max())
+    pulses = Pulses(random, xy, Relief(random, log_uniform(random, 0.001, 0.02), reach, 0.1)(xy))
+    along, across = heading(random) @ xy.T
+    width, height = log_uniform(random, 2.5, 20), log_uniform(random, 1, 8)
+    row, place = np.divmod(across, width + log_uniform(random, 1.5, 10))
+    is_under = (place < width) & (np.abs(across) < log_uniform(random, 25, 150))
+    rows = np.flatnonzero(is_under & (np.abs(along + 20 * np.sin(row)) < random.uniform(30, 150)))
+    tops = pulses.ground[rows] + height + random.choice([0, 0.05, 0.3]) * place[rows]
+    pulses.cover(rows, tops, BUILDING if height > 2.5 and width > 4 else OTHER)
+    pulses.is_dark[rows] = random.random(len(rows)) < random.choice([0, random.random()])
     return pulses.returns()
 
 

@@ -18,7 +18,7 @@ OTHER, GROUND, VEGETATION, BUILDING, LOW_NOISE, HIGH_NOISE, WATER, WIRE, TOWER, 
 
 def count_true(flags: np.ndarray) -> np.ndarray:
     """`flags.sum(1)` for a few columns, but several times as fast."""
-    return sum(flags.view(np.uint8).T, np.uint8(0))
+    return functools.reduce(np.add, flags.view(np.uint8).T)
 
 
 class Patch(NamedTuple):
@@ -61,8 +61,8 @@ def scan_pattern(random: Random, density: float, length: float, width: float) ->
         return xy * np.array([length, width], np.float32)
     spacing, stretch = density**-0.5, log_uniform(random, 1, 2.2)
     x, y = np.meshgrid(
-        np.arange(-length / 2, length / 2, spacing * stretch, np.float32),
-        np.arange(-width / 2, width / 2, spacing / stretch, np.float32),
+        np.arange(-length / 2, length / 2, spacing * stretch, dtype=np.float32),
+        np.arange(-width / 2, width / 2, spacing / stretch, dtype=np.float32),
     )
     y += spacing * random.random(x.shape[1], np.float32)
     xy = np.stack([x.ravel(), y.ravel()], axis=1)

@@ -1,1 +1,1 @@
-"""The learnt stage that sees whole regions, and decides water, decks and the terrain's blunders."""
+"""The learnt stage that sees whole regions, and decides water, decks and doubtful ground."""

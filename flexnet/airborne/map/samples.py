@@ -13,13 +13,13 @@ from ...data.clouds.labels import IGNORED
 from ...models import map_cells
 from ...models.map_cells import CELL, COUNT, FLOOR, FLOOR_COUNT, FLOOR_SPREAD
 from ..generated.instruments import as_surveyed
-from ..generated.landscapes import carved, landscape, survey_outline, wide_footprints
+from ..generated.landscapes import carved, landscape, survey_outline, wide_footprints, yard
 from ..generated.pulses import BRIDGE, WATER, Patch
 from ..generated.relief import Random, heading, log_uniform
 
 WINDOW = 96  # cells
 _SIDE = WINDOW * CELL
-_REAL_SHARE, _CARVED_SHARE = 0.32, 0.4
+_REAL_SHARE, _CARVED_SHARE, _YARD_SHARE = 0.32, 0.4, 0.03
 _SCORED_POINTS = 2048
 # Making a piece of land takes longer than learning from it. So each is shown about `_VIEWS` times,
 # turned and mirrored, while it is among the `_POOL` newest.
@@ -52,7 +52,7 @@ def _land_of(random: Random, patch: Patch) -> Land | None:
     on_floor, above = (interest / flat[at].clip(1) ** 0.85 for at in (FLOOR_COUNT, COUNT))
     is_low = xyz[:, 2].take(rows) < flat[FLOOR].take(cell) + 0.3
     running = np.where(is_low, on_floor.take(cell), 0.4 * above.take(cell)).cumsum()
-    count = min(3 * _SCORED_POINTS, 3 * np.count_nonzero(flat[COUNT]))
+    count = min(3 * _SCORED_POINTS, 3 * int(np.count_nonzero(flat[COUNT])))
     draws = (np.arange(count) + random.random()) / count
     drawn = rows[np.searchsorted(running, draws * running[-1]).clip(max=len(rows) - 1)]
     return Land(cells, xyz[drawn], patch.candidates[drawn])
@@ -88,9 +88,8 @@ class MapWindows(Crops):
         random, land = np.random.default_rng([self.seed, number, 1]), None
         while land is None:
             is_real = random.random() < _REAL_SHARE
-            patch = (
-                self._real(random) if is_real else landscape(random, wide_footprints(random, _SIDE))
-            )
+            scene = yard if random.random() < _YARD_SHARE else landscape
+            patch = self._real(random) if is_real else scene(random, wide_footprints(random, _SIDE))
             if is_real and random.random() < _CARVED_SHARE:
                 patch = carved(random, patch)
             if len(patch.xyz) >= 300:
@@ -114,7 +113,7 @@ class MapWindows(Crops):
         stretch = log_uniform(random, 0.8, 1.25)
         cells[FLOOR_SPREAD:] *= stretch
         points[:, 2] *= stretch
-        for axis in np.flatnonzero(random.random(2) < 0.5):
+        for axis in np.flatnonzero(random.random(2) < 0.5).tolist():
             cells, points[:, axis] = np.flip(cells, 1 + axis), _SIDE - points[:, axis]
         if random.random() < 0.5:
             cells, points = cells.swapaxes(1, 2), points[:, [1, 0, 2]]

@@ -53,8 +53,8 @@ def cells_in(area: Area, bounds: np.ndarray, corner: np.ndarray, shape: np.ndarr
     for start in itertools.product(*map(range, low // _SHEET * _SHEET, high, [_SHEET] * 2)):
         if (sheet := _sheet(area, place := np.array(start))) is not None:
             first, last = np.maximum(place, low), np.minimum(place + _SHEET, high)
-            into, part = ((..., *map(slice, first - at, last - at)) for at in (corner, place))
-            cells[into] = sheet[part]
+            (x, y), (u, v) = (map(slice, first - at, last - at) for at in (corner, place))
+            cells[:, x, y] = sheet[:, u, v]
     for key in list(area.memo)[:-_MOST_SHEETS]:
         area.memo.pop(key, None)
     return cells

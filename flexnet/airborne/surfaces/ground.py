@@ -10,6 +10,14 @@ _PIECE_SIZES = 3000, 300, 30, 5, 0
 _MOUND_HEIGHT = 0.9  # above the terrain's plane, at the least
 _MOUND_SLOPE = 0.2  # and so much more for each metre from that terrain
 _CONFIDENT, _TINY = 0.93, 30  # a piece stays if the network is this sure of it, unless it is tiny
+_FACE_WIDTH, _FACE_HEIGHT = 3.0, 8.0
+
+
+def _is_on_a_face(terrain: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """(n): the `places` (n, 3) that lie under the brink of a cliff, and above its foot."""
+    table = around(terrain, places, 2 * _NEIGHBORS, _FACE_WIDTH)
+    heights = np.where(table >= 0, terrain[table, 2], places[:, 2:])
+    return (heights.max(1) > places[:, 2]) & (np.ptp(heights, axis=1) > _FACE_HEIGHT)
 
 
 class GroundPieces:
@@ -71,6 +79,7 @@ class GroundPieces:
         table = around(terrain, own, _NEIGHBORS)
         gap = gaps(terrain[table[:, 0]], own)
         is_high = -planes(terrain, table, own)[:, 0] > _MOUND_HEIGHT + _MOUND_SLOPE * gap
+        is_high &= ~_is_on_a_face(terrain, own)
         narrowest = np.full(len(self.sizes), np.inf)
         np.minimum.at(narrowest, piece, gap)
         is_border = gap < narrowest[piece] + 3

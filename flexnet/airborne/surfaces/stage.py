@@ -19,79 +19,64 @@ from .ground import GroundPieces
 from .missed import missed_ground
 from .pieces import Nodes
 from .undergrowth import undergrowth
-from .water import is_shore, water_among
 
 
 @dataclass(frozen=True)
 class SurfaceChecks(Stage):
-    """Corrects ground, water, roofs and bridge decks, a whole surface at a time.
+    """Corrects ground, roofs and bridge decks, a whole surface at a time.
 
-    Attributes:
-        deck_probability: enough for a supposed building to become a deck, if the terrain runs
-            onto it.
+    Each setting is a check that can be turned off. The ready model's card says what each finds.
     """
 
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
     needs_probabilities: ClassVar[bool] = True
 
-    deck_probability: float = 0.2
+    roofs: bool = True
+    decks: bool = True
+    mounds: bool = True
+    pits: bool = True
+    undergrowth: bool = True
+    missed_ground: bool = True
 
     def refine(self, view: BlockView, prediction: Prediction) -> None:
-        spec, xyz = view.block.spec, view.xyz
         classes, confidence, probabilities = prediction
         assert probabilities is not None
         before = classes.copy()
-        check_surfaces(xyz, probabilities.T, classes, spec, self.deck_probability)
+        self.check(view.xyz, probabilities.T, classes, view.block.spec)
         changed = np.flatnonzero(classes != before)
         confidence[changed] = probabilities[classes[changed], changed]
 
-
-def check_surfaces(
-    xyz: np.ndarray,
-    scores: np.ndarray,
-    classes: np.ndarray,
-    spec: ScanSpec,
-    deck_probability: float,
-) -> None:
-    """Corrects `classes` (N). `scores` (N, classes) are the probabilities of the points (N, 3)."""
-    ground, water, building, bridge = map(spec.class_with, (GROUND, WATER, BUILDING, BRIDGE))
-
-    def points_of(kind: int | None) -> tuple[np.ndarray, np.ndarray]:
-        rows = np.flatnonzero(classes == kind)
-        return rows, xyz.take(rows, axis=0)
-
-    (wet, points), banks = points_of(water), xyz[:0]
-    if len(wet):
-        dry, land = points_of(ground)
-        stays, joins, banks = water_among(points, land, scores[np.concatenate([wet, dry]), water])
-        classes[wet[~stays]], classes[dry[joins]] = ground, water
-    rows, points = points_of(ground)
-    if len(rows) == 0:
-        return
-    terrain, is_roof = GroundPieces(points), np.zeros(len(rows), bool)
-    if len(built := xyz.compress((classes == building) | (classes == bridge), axis=0)):
-        built = Nodes.of(built, 2.0, 1.5).xyz
-        is_roof = terrain.roofs(built)
-    is_close_call = (classes == building) & (scores[:, bridge] > deck_probability)
-    may_span = (classes == bridge) | is_close_call
-    if len(decks := np.flatnonzero(may_span)):
-        is_reached = terrain.is_reached(xyz[decks], is_roof)
-        classes[decks[is_reached]], classes[decks[~is_reached]] = bridge, building
-    is_mound = terrain.mounds(scores[rows, ground], is_roof)
-    if len(built) and (noise := spec.class_with(LOW_NOISE)) is not None:
-        classes[rows[terrain.pits(built, is_roof | is_mound)]] = noise
-    is_kept = (classes[rows] == ground) & ~is_mound & ~is_roof
-    node_confidence = terrain.nodes.means(np.where(is_kept, scores[rows, ground], np.nan))
-    is_cover = (classes == building) | (classes == spec.class_with(VEGETATION_BY_HEIGHT))
-    is_thicket = undergrowth(xyz, is_cover, terrain.nodes, node_confidence)
-    node_confidence[is_thicket] = np.nan
-    dropped = rows[is_mound | is_thicket[terrain.nodes.of_point]]
-    others = scores[dropped]
-    others[:, [ground, water, bridge]] = -1
-    classes[dropped], classes[rows[is_roof]] = others.argmax(1), building
-    odds = scores[:, ground].copy()
-    odds[rows] = 0  # what was dropped stays so
-    classes[missed_ground(xyz, odds, classes, spec, terrain.nodes.xyz, node_confidence)] = ground
-    if len(banks):  # last, or a cliff would seem to stand above the ground at its own foot
-        wet, points = points_of(water)
-        classes[wet[is_shore(points, banks)]] = ground
+    def check(
+        self, xyz: np.ndarray, scores: np.ndarray, classes: np.ndarray, spec: ScanSpec
+    ) -> None:
+        """Corrects `classes` (N) of points (N, 3), whose probabilities are `scores` (N, C)."""
+        ground, water, building, bridge = map(spec.class_with, (GROUND, WATER, BUILDING, BRIDGE))
+        if len(rows := np.flatnonzero(classes == ground)) == 0:
+            return
+        terrain, odds = GroundPieces(xyz.take(rows, axis=0)), scores[rows, ground]
+        is_roof = is_mound = np.zeros(len(rows), bool)
+        if len(built := xyz.compress((classes == building) | (classes == bridge), axis=0)):
+            built = Nodes.of(built, 2.0, 1.5).xyz
+        if self.roofs and len(built):
+            is_roof = terrain.roofs(built)
+        if self.decks and len(decks := np.flatnonzero(classes == bridge)):
+            classes[decks[~terrain.is_reached(xyz[decks], is_roof)]] = building
+        if self.mounds:
+            is_mound = terrain.mounds(odds, is_roof)
+        if self.pits and len(built) and (noise := spec.class_with(LOW_NOISE)) is not None:
+            classes[rows[terrain.pits(built, is_roof | is_mound)]] = noise
+        is_kept = (classes[rows] == ground) & ~is_mound & ~is_roof
+        node_confidence = terrain.nodes.means(np.where(is_kept, odds, np.nan))
+        if self.undergrowth:
+            is_cover = (classes == building) | (classes == spec.class_with(VEGETATION_BY_HEIGHT))
+            is_thicket = undergrowth(xyz, is_cover, terrain.nodes, node_confidence)
+            node_confidence[is_thicket] = np.nan
+            is_mound = is_mound | is_thicket[terrain.nodes.of_point]
+        others = scores[rows[is_mound]]
+        others[:, [kind for kind in (ground, water, bridge) if kind is not None]] = -1
+        classes[rows[is_mound]], classes[rows[is_roof]] = others.argmax(1), building
+        if self.missed_ground:
+            odds = scores[:, ground].copy()
+            odds[rows] = 0  # what was dropped stays so
+            nodes = terrain.nodes.xyz
+            classes[missed_ground(xyz, odds, classes, spec, nodes, node_confidence)] = ground

@@ -34,11 +34,11 @@ def test_only_the_land_around_deep_noise_is_labelled_again(monkeypatch):
         return look(self, points, inputs, chosen)
 
     monkeypatch.setattr(Classifier, "_predict", counted)
-    checked, check = [], stage.check_surfaces
+    checked, check = [], stage.SurfaceChecks.check
     monkeypatch.setattr(
-        stage,
-        "check_surfaces",
-        lambda xyz, *rest: (checked.append(len(xyz)), check(xyz, *rest)),
+        stage.SurfaceChecks,
+        "check",
+        lambda self, xyz, *rest: (checked.append(len(xyz)), check(self, xyz, *rest)),
     )
     codes = flexnet.load("airborne")(np.vstack([xyz, blotch])).codes
     assert len(shown) > 1 and max(shown[1:]) < 0.3 * shown[0]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import flexnet
-from flexnet.airborne.surfaces.stage import SurfaceChecks
+from flexnet.airborne.map.stage import MapStage
 from flexnet.data import read_cloud
 from flexnet.errors import InputError
 from flexnet.store.checkpoint import load_checkpoint
@@ -15,15 +15,15 @@ CONTROL = AWKWARD / "control_metres.las"
 
 def test_the_file_decides_the_stages_and_not_its_roles_or_its_path(tmp_path, monkeypatch):
     checked, xyz = [], read_cloud(CONTROL).xyz
-    monkeypatch.setattr(SurfaceChecks, "refine", lambda self, *_: checked.append(self))
+    monkeypatch.setattr(MapStage, "refine", lambda self, *_: checked.append(self))
     checkpoint = load_checkpoint("airborne")
     checkpoint.preprocessing["stages"] = {"vegetation_tiers": {"heights": [0, 99]}}
     checkpoint.save_model(tmp_path / "copy.safetensors")
     copy = flexnet.load(tmp_path / "copy.safetensors")
     assert set(copy(xyz).codes) & {4, 5} == {4} and not checked
     assert copy.preserved == flexnet.load("airborne").preserved
-    flexnet.load("airborne", stages={"surfaces": {"deck_probability": 0.9}})(xyz)
-    assert checked == [SurfaceChecks(0.9)]
+    flexnet.load("airborne", stages={"map": {"water": 0.1}})(xyz)
+    assert checked == [MapStage(water=0.1)]
 
 
 def test_stages_are_turned_off_and_make_outputs_stale(tmp_path):
@@ -51,6 +51,8 @@ def test_stages_are_turned_off_and_make_outputs_stale(tmp_path):
         ({"surface": False}, "Did you mean surfaces"),
         ({"surfaces": "no"}, "expected false or its settings"),
         ({"second_look": {"dept": 2}}, "Did you mean depth"),
+        ({"map": {"water": 80}}, "stages.map.water: expected a share from 0 to 1"),
+        ({"map": {"weights": "airborne"}}, "is not from experiment=airborne_map"),
     ],
 )
 def test_mistakes_in_stages(stages, message):

@@ -1,0 +1,39 @@
+"""What each of the ready model's stages and surface checks is worth: the scores without it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import airborne_scores as scores
+from .airborne_lowland import false_share
+from .airborne_sites import files, in_metres, labelled, listed_codes, lowland_files, table
+
+
+def _summary(model: Any, clouds: dict[Path, Any]) -> list[float]:
+    val, isprs, errors, false = [], [], [], []
+    for path, cloud in clouds.items():
+        truth, found, split = cloud.classification, labelled(model, cloud).codes, path.parent.name
+        if split == "isprs":
+            isprs.append(scores.total_error(truth, found))
+            continue
+        false.append(false_share(truth, found))
+        if split == "val":
+            val.append(scores.class_miou(truth, found))
+        if split != "lowland" and listed_codes(path):
+            errors.append(scores.surface_error(cloud.xyz, truth, found))
+    typical = np.exp(np.mean(np.log(errors)))
+    return [*map(float, (np.mean(val), np.mean(isprs), typical)), max(errors), max(false)]
+
+
+def ablation(model: Any, _folder: Path) -> None:
+    paths = files("val", "terrain", "hard", "isprs") + lowland_files()
+    clouds, rows = {path: in_metres(path) for path in paths}, {}
+    without: dict[str, Any] = {"Nothing": {}}
+    without |= {stage: {stage: False} for stage in ("second_look", "map", "surfaces")}
+    without |= {check: {"surfaces": {check: False}} for check in model.spec.stages["surfaces"]}
+    for name, changes in without.items():
+        stages = dict(model.settings.stages or {}) | changes
+        rows[name] = _summary(type(model)(model.model, model.spec, keep=[], stages=stages), clouds)
+    header = ["val mIoU", "isprs, %", "Surface error, m", "Worst", "Worst false water, %"]
+    table("Without", header, rows)
