@@ -11,6 +11,7 @@ from . import airborne_scores as scores
 from .airborne_sites import files, in_metres, labelled, lowland_files, table
 
 _WATER, _WIRE, _TOWER, _DECK, _AHN_DECK = 9, 14, 15, 17, 26
+_WOODED = "au_fusa", "ch_zurich", "de_5460_59370", "au_nsw_forest", "it_belluno", "us_ky_ridge"
 
 
 def false_share(truth: np.ndarray, found: np.ndarray) -> float:
@@ -98,7 +99,7 @@ def wires(model: Any, _folder: Path) -> None:
     """Generated wires in real sites, thinned to at most 6 points a square metre. Wires that lie
     outside a site, in a building or within 0.5 m of another point are left out."""
     rows = {}
-    for seed, path in enumerate(files("val", "terrain")):
+    for seed, path in enumerate(p for p in files("val", "terrain", "hard") if p.stem in _WOODED):
         cloud, random = in_metres(path), np.random.default_rng(seed)
         share = 6 * np.ptp(cloud.xyz[:, :2], axis=0).prod() / len(cloud.xyz)
         kept = random.random(len(cloud.xyz)) < share

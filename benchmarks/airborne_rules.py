@@ -9,21 +9,30 @@ from . import airborne_scores as scores
 from .airborne_lowland import false_share
 from .airborne_sites import files, in_metres, labelled, listed_codes, lowland_files, table
 
+_FORESTS = "au_nsw_forest", "us_california_steep", "us_ky_ridge"  # which have no lines
+
 
 def _summary(model: Any, clouds: dict[Path, Any]) -> list[float]:
-    val, isprs, errors, false = [], [], [], []
+    val, isprs, errors, false, wires = [], [], [], [], []
     for path, cloud in clouds.items():
         truth, found, split = cloud.classification, labelled(model, cloud).codes, path.parent.name
         if split == "isprs":
             isprs.append(scores.total_error(truth, found))
             continue
         false.append(false_share(truth, found))
+        if path.stem in _FORESTS:
+            wires.append(int(np.isin(found, (14, 15)).sum()))
         if split == "val":
             val.append(scores.class_miou(truth, found))
         if split != "lowland" and listed_codes(path):
             errors.append(scores.surface_error(cloud.xyz, truth, found))
     typical = np.exp(np.mean(np.log(errors)))
-    return [*map(float, (np.mean(val), np.mean(isprs), typical)), max(errors), max(false)]
+    return [
+        *map(float, (np.mean(val), np.mean(isprs), typical)),
+        max(errors),
+        max(false),
+        sum(wires),
+    ]
 
 
 def ablation(model: Any, _folder: Path) -> None:
@@ -36,4 +45,4 @@ def ablation(model: Any, _folder: Path) -> None:
         stages = dict(model.settings.stages or {}) | changes
         rows[name] = _summary(type(model)(model.model, model.spec, keep=[], stages=stages), clouds)
     header = ["val mIoU", "isprs, %", "Surface error, m", "Worst", "Worst false water, %"]
-    table("Without", header, rows)
+    table("Without", [*header, "Wires in forests"], rows)

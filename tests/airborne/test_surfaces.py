@@ -9,7 +9,7 @@ import flexnet
 from flexnet.airborne.surfaces.pieces import pieces_of
 from flexnet.airborne.surfaces.stage import SurfaceChecks
 
-OTHER, GROUND, VEGETATION, BUILDING, LOW_NOISE, WATER, BRIDGE = 0, 1, 2, 3, 4, 6, 9
+OTHER, GROUND, VEGETATION, BUILDING, LOW_NOISE, WATER, WIRE, BRIDGE = 0, 1, 2, 3, 4, 6, 7, 9
 each_seed = pytest.mark.parametrize("seed", range(3))
 
 
@@ -166,6 +166,14 @@ def test_a_close_call_is_ground_if_it_lies_on_sure_ground(checked, seed, slope):
     assert np.mean(found[kind == 0] == GROUND) > 0.99  # a slope seen from one side is damped
     np.testing.assert_array_equal(checked(xyz, classes, 0.7, second), classes)
     np.testing.assert_array_equal(checked(xyz, classes, 0.95, second), classes)
+
+
+def test_a_doubtful_wire_stays_only_near_a_sure_one(checked):
+    x = np.arange(60.0)
+    xyz, classes = np.column_stack([x, 0 * x, 0 * x + 8]), np.full(60, WIRE)
+    found = checked(xyz, classes, np.where(x < 20, 0.999, 0.7))
+    assert (found[x < 25] == WIRE).all() and (found[x > 35] == VEGETATION).all()
+    assert (checked(xyz, classes, 0.7) == VEGETATION).all()
 
 
 def test_a_deck_must_meet_the_ground(checked):

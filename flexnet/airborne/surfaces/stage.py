@@ -19,11 +19,12 @@ from .ground import GroundPieces
 from .missed import missed_ground
 from .pieces import Nodes
 from .undergrowth import undergrowth
+from .wires import drop_lone_wires
 
 
 @dataclass(frozen=True)
 class SurfaceChecks(Stage):
-    """Corrects ground, roofs and bridge decks, a whole surface at a time.
+    """Corrects ground, roofs, decks and wires, a whole surface at a time.
 
     Each setting is a check that can be turned off. The ready model's card says what each finds.
     """
@@ -31,6 +32,7 @@ class SurfaceChecks(Stage):
     version: ClassVar[int] = 3
     needs_probabilities: ClassVar[bool] = True
 
+    wires: bool = True
     roofs: bool = True
     decks: bool = True
     mounds: bool = True
@@ -51,6 +53,8 @@ class SurfaceChecks(Stage):
     ) -> None:
         """Corrects `classes` (N) of points (N, 3), whose probabilities are `scores` (N, C)."""
         ground, water, building, bridge = map(spec.class_with, (GROUND, WATER, BUILDING, BRIDGE))
+        if self.wires:
+            drop_lone_wires(xyz, scores, classes, spec)
         if len(rows := np.flatnonzero(classes == ground)) == 0:
             return
         terrain, odds = GroundPieces(xyz.take(rows, axis=0)), scores[rows, ground]
