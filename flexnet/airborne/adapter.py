@@ -12,10 +12,11 @@ from ..data.clouds.settings import ScanSettings
 from ..data.clouds.spec import ScanSpec
 from ..formats.clouds.classes import ASPRS_NAMES, BRIDGE, WATER, Codes
 from .replay import WithReplay
+from .surfaces.wires import LINE_CLASSES
 
 _UNCLASSIFIED, _OVERLAP = 1, 12
 _MAP_SETTINGS = {WATER: "water", BRIDGE: "decks"}
-_SHARE_IF_TAUGHT = 0.15  # the map does not learn, so it must not outvote what the user teaches
+_SHARE_IF_TAUGHT = 0.15
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,14 @@ def adapted_classes(
     return merged, sum(counts[code] for code in known) <= counts.total() / 2
 
 
+def _give_way(stages: dict[str, Any], name: str, role: str | None) -> None:
+    """Stages do not learn, so they must not outvote the network on a class that a user teaches."""
+    if role in _MAP_SETTINGS and "map" in stages:
+        stages["map"][_MAP_SETTINGS[role]] = _SHARE_IF_TAUGHT
+    if name in LINE_CLASSES and "surfaces" in stages:
+        stages["surfaces"]["wires"] = False
+
+
 class AirborneAdapter:
     """What `CloudData` asks of the `adapter` that a model file names."""
 
@@ -85,9 +94,9 @@ class AirborneAdapter:
         if set(ready.class_names) <= set(codes):
             spec.stages = copy.deepcopy(ready.stages)
             spec.adapter, spec.is_airborne = ready.adapter, ready.is_airborne
-            for each in ready.classes if "map" in spec.stages else ():
-                if each.role in _MAP_SETTINGS and any(counts[code] for code in codes[each.name]):
-                    spec.stages["map"][_MAP_SETTINGS[each.role]] = _SHARE_IF_TAUGHT
+            for each in ready.classes:
+                if any(counts[code] for code in codes[each.name]):
+                    _give_way(spec.stages, each.name, each.role)
         return codes
 
     def samples(self, crops: Crops) -> WithReplay:

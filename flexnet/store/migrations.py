@@ -39,7 +39,8 @@ def _implied_by(roles: set[str | None]) -> Content:
     if {classes.GROUND, classes.LOW_NOISE} <= roles:
         stages["second_look"] = {"depth": 3.0, "repeats": 2}
     if classes.BRIDGE in roles:
-        stages |= {"map": {"ground": 0.0}, "surfaces": {}}  # the map replaces checks on water
+        # The map replaces checks on water. The check on wires suits only later networks.
+        stages |= {"map": {"ground": 0.0}, "surfaces": {"wires": False}}
     if is_airborne:
         stages["vegetation_tiers"] = {"heights": [0.5, 2.0]}
     adapter = "airborne" if is_airborne else None

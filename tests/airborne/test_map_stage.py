@@ -104,16 +104,19 @@ def test_its_answer_does_not_depend_on_blocks_or_files(tmp_path, monkeypatch):
 
 def test_a_model_that_was_adapted_before_the_map_gets_it():
     older = flexnet.load(ROOT / "tests/release/v0.3.0/airborne.safetensors")
-    assert older.stages["map"] == MapStage(ground=0)
+    assert older.stages["map"] == MapStage(ground=0) and not older.stages["surfaces"].wires
 
 
-@pytest.mark.parametrize(("code", "changed"), [(9, "water"), (17, "decks"), (6, None)])
-def test_what_a_user_paints_outweighs_the_map(model, code, changed):
+@pytest.mark.parametrize(
+    ("code", "changed"), [(9, "water"), (17, "decks"), (14, "wires"), (6, None)]
+)
+def test_what_a_user_paints_outweighs_the_stages(model, code, changed):
     spec = ScanSpec(0.5, [])
     counts = Counter({0: 9000, 2: 500, code: 500})
     AirborneAdapter().adapt(spec, model.spec, counts, ScanSettings(), True)
     for name in ("water", "decks"):
         assert (spec.stages["map"][name] < getattr(MapStage, name)) == (name == changed)
+    assert spec.stages["surfaces"]["wires"] == (changed != "wires")
 
 
 def test_its_experiment_trains_weights_that_the_stage_takes(real_data, tmp_path):
