@@ -194,12 +194,21 @@ def test_damaged_files_are_named(tmp_path, suffix):
 def test_huge_files_are_refused_from_their_header(tmp_path):
     for kind, marker, skip, size in (("PNG", b"IHDR", 4, ">II"), ("JPEG", b"\xff\xc0", 5, ">HH")):
         PIL.Image.new("RGB", (8, 8)).save(buffer := io.BytesIO(), kind)
-        struct.pack_into(
-            size, buffer.getbuffer(), buffer.getvalue().index(marker) + skip, 20000, 20000
-        )
-        (tmp_path / "a").write_bytes(buffer.getvalue())
-        with pytest.raises(InputError, match="above the limit of 250 megapixels"):
-            read_image(tmp_path / "a")
+        at = buffer.getvalue().index(marker) + skip
+        for side in (20_000, 60_000):
+            struct.pack_into(size, buffer.getbuffer(), at, side, side)
+            (tmp_path / "a").write_bytes(buffer.getvalue())
+            with pytest.raises(InputError, match="above the limit of 250 megapixels"):
+                read_image(tmp_path / "a")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["a.jpg", "a.webp", "a.avif"])
+def test_pillows_own_limit_neither_applies_nor_changes(tmp_path, monkeypatch, name):
+    PIL.Image.new("RGB", (64, 512)).save(tmp_path / name)
+    monkeypatch.setattr(PIL.Image, "MAX_IMAGE_PIXELS", 8000)
+    assert read_image(tmp_path / name).data.shape == (512, 64, 3)
+    assert PIL.Image.MAX_IMAGE_PIXELS == 8000
 
 
 def test_what_would_be_lost_is_refused(tmp_path):

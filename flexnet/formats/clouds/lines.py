@@ -6,7 +6,7 @@ from typing import IO
 
 import numpy as np
 
-from ..._quiet import quiet
+from ..._shared import quiet
 from .chunks import Columns
 
 

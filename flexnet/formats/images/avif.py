@@ -24,7 +24,7 @@ def read(path: Path) -> Image:
     head = data[: max(data.find(b"mdat"), 0) or None]
     codes = re.search(rb"colrnclx(....)", head, re.DOTALL)
     coded = profile_of_codes(path, *struct.unpack(">HH", codes[1])) if codes else None
-    with AvifImageFile(path) as file:
+    with pillow.opened(path, AvifImageFile, path) as file:
         check_single(path, file.n_frames)
         image = pillow.decoded(path, file)
     flags = re.findall(rb"av1C..(.)", head, re.DOTALL)

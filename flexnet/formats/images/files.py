@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._files import PathLike, atomic, existing_file
-from ..._quiet import quiet
+from ..._shared import quiet
 from ...errors import InputError, refuse_loss
 from ..sidecars import write_sidecars
 from ..table import by_suffix, format_of, formats_of, handler_for

@@ -98,12 +98,16 @@ def split_channels(array: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     return np.ascontiguousarray(color), alpha
 
 
+def too_large(subject: str) -> InputError:
+    return InputError(
+        f"{subject} above the limit of {MAX_PIXELS // 10**6} megapixels. "
+        "Scale it down, or cut it into parts."
+    )
+
+
 def check_size(path: Path, width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
-        raise InputError(
-            f"{path} has {width} x {height} pixels, above the limit of {MAX_PIXELS // 10**6} "
-            "megapixels. Scale it down, or cut it into parts."
-        )
+        raise too_large(f"{path} has {width} x {height} pixels,")
 
 
 def check_single(path: Path, frames: int) -> None:

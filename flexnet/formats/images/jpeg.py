@@ -43,7 +43,7 @@ def _scans(data: bytes) -> tuple[int, bool]:
 
 def _decoded(path: Path, data: bytes) -> tuple[Image, bool]:
     """With whether it is progressive."""
-    with JpegImageFile(io.BytesIO(data)) as file:
+    with pillow.opened(path, JpegImageFile, io.BytesIO(data)) as file:
         image = pillow.decoded(path, file)
     return image, "progressive" in file.info
 

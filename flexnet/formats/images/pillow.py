@@ -1,19 +1,45 @@
 """What the formats that go through Pillow share."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import PIL.Image
 
+from ..._shared import SharedContext
 from ...errors import InputError
 from . import photoshop
 from .color import from_cmyk
 from .exif import PREFIX
-from .image import Image, bands, check_size, split_channels
+from .image import MAX_PIXELS, Image, bands, check_size, split_channels, too_large
+
+
+@contextlib.contextmanager
+def _raised_limit() -> Iterator[None]:
+    """Pillow's limit is global, and lower than ours. Its AVIF decoder allows only half of it."""
+    usual, PIL.Image.MAX_IMAGE_PIXELS = PIL.Image.MAX_IMAGE_PIXELS, 2 * MAX_PIXELS
+    try:
+        yield
+    finally:
+        PIL.Image.MAX_IMAGE_PIXELS = usual
+
+
+_our_limit = SharedContext(_raised_limit)
+
+
+@contextlib.contextmanager
+def opened(path: Path, plugin: Any, source: Any) -> Iterator[Any]:
+    """`source`, as the class `plugin` reads it."""
+    try:
+        with _our_limit, plugin(source) as file:
+            yield file
+    except PIL.Image.DecompressionBombError:
+        raise too_large(f"{path} is") from None
 
 
 def decoded(path: Path, file: Any) -> Image:
-    """`file` is a plugin's class, not Image.open, whose pixel limit is lower and global."""
     check_size(path, *file.size)
     array = np.empty((file.height, file.width, len(file.getbands())), np.uint8)
     for rows in bands(array):  # np.asarray of the whole would hold two more copies

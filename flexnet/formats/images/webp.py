@@ -13,7 +13,7 @@ from .image import Image, at_depth, check_single
 
 
 def read(path: Path) -> Image:
-    with WebPImageFile(path) as file:
+    with pillow.opened(path, WebPImageFile, path) as file:
         check_single(path, file.n_frames)
         image = pillow.decoded(path, file)
     data, at = path.read_bytes(), 12

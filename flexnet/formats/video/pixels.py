@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from av.video.reformatter import Interpolation, VideoReformatter
 
-from ..._quiet import quiet
+from ..._shared import quiet
 from ...errors import InputError
 from ...ops.yuv import Coding
 from ..images.color import profile_of_codes

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ..._files import PathLike, existing_file, refuse_overwrite, user_path, watching_for_change
-from ..._quiet import quiet
+from ..._shared import quiet
 from ...batch.runner import Runner, Summary
 from ...batch.worklist import FileRules
 from ...data.pairs.layouts import Pair
