@@ -1,5 +1,5 @@
 # @package _global_
-# One stage of the ready model's training; add init=airborne and a new seed to go on from it.
+# The ready model's point network. Its card has the whole recipe.
 # data.root is the folder that holds airborne/ and lidarhd/.
 defaults:
   - override /data: clouds
