@@ -42,7 +42,9 @@ assert not any(each.is_wrong or each.state.startswith('cannot') for each in stat
 ops() {
   local backend=cuda chosen=cuda
   [ "$device" = cpu ] && backend=simulator chosen="simulator and (pooling or layers or grids)"
-  FLEXNET_TEST_BACKENDS=$backend "$python" -m pytest -q --tb=short tests/ops -k "$chosen"
+  # The triangles have no CUDA kernel, and their tests need shapely, which a GPU's machine may lack.
+  FLEXNET_TEST_BACKENDS=$backend "$python" -m pytest -q --tb=short tests/ops -k "$chosen" \
+    --ignore=tests/ops/test_triangles.py
 }
 
 sanitizer() {
