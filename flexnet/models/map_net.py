@@ -23,6 +23,7 @@ _FINE_RINGS, _COARSE_RINGS, _WIDE_RINGS = (1, 3, 9), (1, 3), (2, 5, 10)
 _HEIGHTS = [LOWEST, FLOOR, HIGHEST]  # of a cell, that a point's own is compared with
 _PANEL = 320  # cells across, of the land that one window is for
 _POINTS_AT_ONCE = 4096
+_CORNERS = [[0, 0], [0, 1], [1, 0], [1, 1]]
 
 CellsOf = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of a corner and a shape: see `summarise`
 
@@ -53,6 +54,12 @@ def _rings(floor: Tensor, distances: Sequence[int]) -> list[Tensor]:
 
 def _joined(rasters: list[Tensor]) -> Tensor:
     return torch.cat(rasters, 1).contiguous(memory_format=torch.channels_last)
+
+
+def _at(rasters: Tensor, numbers: Tensor) -> Tensor:
+    """(..., C): the cells of `rasters` (B, C, W, H) with these `numbers` (...)."""
+    table = rasters.permute(0, 2, 3, 1).flatten(0, 2)
+    return table.index_select(0, numbers.flatten()).unflatten(0, numbers.shape)
 
 
 def _layer(inputs: int, outputs: int, size: int = 1, stride: int = 1) -> nn.Module:
@@ -137,24 +144,24 @@ class MapNet(nn.Module, Rebuildable):
         place = self.place(torch.cat([squashed(rises).nan_to_num_(), steps], -1))
         return self.hidden(place.add_(vectors).relu_()).relu_()
 
-    def logits_at(self, cells: Tensor, vectors: Tensor, points: Tensor, window: Tensor) -> Tensor:
-        """(N, classes). `points` (N, 3) count from the corner of each one's `window` (N)."""
+    def logits_at(
+        self, cells: Tensor, vectors: Tensor, points: Tensor, window: Tensor, blend: bool = True
+    ) -> Tensor:
+        """(N, classes). `points` (N, 3) count from the corner of each one's `window` (N).
+
+        Without `blend`, only a point's own cell is asked, for a quarter of the work.
+        """
         width, height = cells.shape[2:]
         places = points[:, None, :2] / CELL - 0.5
-        around = places.floor() + places.new_tensor([[0, 0], [0, 1], [1, 0], [1, 1]])
+        around = places.floor() + places.new_tensor(_CORNERS) if blend else (places + 0.5).floor()
         inside = around.clamp(min=0).minimum(places.new_tensor([width - 1, height - 1]))
         (x, y), steps = inside.long().unbind(2), places - around
         rows = (window[:, None] * width + x) * height + y
-
-        def at_rows(raster: Tensor) -> Tensor:
-            table = raster.permute(0, 2, 3, 1).flatten(0, 2)
-            return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
-
-        heights = at_rows(cells[:, _HEIGHTS])
+        heights = _at(cells, rows)[..., _HEIGHTS]
         along, across = ((1 - steps.abs()) * (inside == around)).unbind(2)
         weights = along * across * ~heights[..., 0].isnan()
         weights /= weights.sum(1, keepdim=True).clamp(min=1e-6)
-        hidden = self._hidden(at_rows(vectors), points[:, None, 2:] - heights, steps)
+        hidden = self._hidden(_at(vectors, rows), points[:, None, 2:] - heights, steps)
         return self.head((hidden * weights[..., None]).sum(1))
 
     def windows(self, xyz: np.ndarray, cells_of: CellsOf) -> Iterator[tuple[np.ndarray, Window]]:
@@ -169,22 +176,22 @@ class MapNet(nn.Module, Rebuildable):
             start, end = (STRIDE * np.array([each[at] for each in used]) for at in (0, -1))
             cells = cells[None, :, start[0] : end[0] + STRIDE, start[1] : end[1] + STRIDE]
             seen = torch.from_numpy(cells).to(self.head.weight.device)
-            yield rows, Window(low + start, seen, self.vectors_of(seen))
+            yield rows, Window(low + start, _joined([seen]), self.vectors_of(seen))
 
-    def logits_of_cells(self, window: Window, height: int) -> Tensor:
-        """(W, H, classes) for a point in the middle of each cell, at its FLOOR or its HIGHEST."""
-        cells = window.cells[0].permute(1, 2, 0)
-        rises = cells[..., [height]] - cells[..., _HEIGHTS]
-        vectors, steps = window.vectors[0].permute(1, 2, 0), torch.zeros_like(rises[..., :2])
-        return self.head(self._hidden(vectors, rises, steps))
+    def logits_of_cells(self, window: Window, numbers: Tensor, height: int) -> Tensor:
+        """(n, classes) for a point in the middle of each of n cells, at its FLOOR or HIGHEST."""
+        cells, vectors = (_at(raster, numbers) for raster in (window.cells, window.vectors))
+        rises = cells[:, [height]] - cells[:, _HEIGHTS]
+        return self.head(self._hidden(vectors, rises, torch.zeros_like(rises[:, :2])))
 
-    def logits_in(self, window: Window, xyz: np.ndarray) -> Tensor:
+    def logits_in(self, window: Window, xyz: np.ndarray, blend: bool = True) -> Tensor:
         """(N, classes) for points (N, 3) that it was made for."""
         points = torch.from_numpy(xyz - [*(CELL * window.corner), 0]).to(window.cells)
-        parts = points.split(_POINTS_AT_ONCE)
-        firsts = (part.new_zeros(len(part), dtype=torch.long) for part in parts)
-        seen = window.cells, window.vectors
-        return torch.cat([self.logits_at(*seen, *each) for each in zip(parts, firsts, strict=True)])
+        logits = []
+        for part in points.split(_POINTS_AT_ONCE):
+            first = part.new_zeros(len(part), dtype=torch.long)
+            logits.append(self.logits_at(window.cells, window.vectors, part, first, blend))
+        return torch.cat(logits)
 
     def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
         """(N, classes) for packed clouds, as a backbone takes them."""

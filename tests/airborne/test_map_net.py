@@ -1,5 +1,7 @@
 """The network that sees land as a map: its cells, and how far it sees."""
 
+import functools
+
 import numpy as np
 import pytest
 import torch
@@ -77,3 +79,12 @@ def test_folding_and_altitude_change_nothing():
     expected = logits(network, xyz)
     torch.testing.assert_close(logits(network.folded(), xyz), expected, rtol=0, atol=1e-4)
     torch.testing.assert_close(logits(network, xyz + [0, 0, 47]), expected, rtol=0, atol=0.02)
+
+
+def test_blending_changes_only_the_points_off_the_middle_of_their_cell():
+    network, xyz = untrained(0), rough_land(0, 60, 50)
+    ((rows, window),) = network.windows(xyz, functools.partial(map_cells.summarise, [xyz]))
+    middles = np.column_stack([xyz[:, :2] // 2 * 2 + 1, xyz[:, 2]])
+    for points, is_same in ((middles, True), (xyz, False)):
+        blended, own = (network.logits_in(window, points[rows], blend) for blend in (True, False))
+        assert torch.allclose(blended, own, atol=1e-4) == is_same

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from ..._files import sha256
 from ...errors import InputError
 from ...formats.clouds.classes import BRIDGE, BUILDING, GROUND, WATER
-from ...models.map_cells import CELL, FLOOR, HIGHEST, cell_numbers
+from ...models.map_cells import CELL, COUNT, FLOOR, HIGHEST, cell_numbers
 from ...models.map_net import REACH, MapNet, Window
 from ...pretrained import MAP_FILE
 from ...store.checkpoint import load_checkpoint, model_in
@@ -78,28 +78,33 @@ class MapStage(Stage):
         cells_of = functools.partial(cells_in, view.block.area, ends + [[-REACH], [REACH + 1]])
         for part, window in network.windows(xyz, cells_of):
             seen, points = rows.take(part), xyz.take(part, axis=0)
-            at, odds = _odds(network, window, points, in_doubt.take(seen), is_claimed.take(seen))
-            seen, doubted = seen[at], in_doubt[seen[at]]
-            settle_ground(prediction, spec, seen[doubted], self.ground, odds[doubted, 0])
-            settle(prediction, spec, seen, WATER, self.water, odds[:, 1])
-            settle(prediction, spec, seen, BRIDGE, self.decks, odds[:, 2])
+            # A point of a block's margin may lie beyond the window, in the cell after the last.
+            cell = cell_numbers(points, window.corner, window.cells.shape[2:])
+            at = np.flatnonzero(in_doubt.take(seen) & (cell < window.cells[0, 0].numel()))
+            odds = odds_of(network.logits_in(window, points.take(at, axis=0), blend=False)).cpu()
+            settle_ground(prediction, spec, seen[at], self.ground, odds[:, 0])
+            at, odds = _water_and_decks(network, window, points, cell, is_claimed.take(seen))
+            settle(prediction, spec, seen[at], WATER, self.water, odds[:, 1])
+            settle(prediction, spec, seen[at], BRIDGE, self.decks, odds[:, 2])
 
 
-def _odds(
-    network: MapNet, window: Window, xyz: np.ndarray, in_doubt: np.ndarray, is_claimed: np.ndarray
+def _water_and_decks(
+    network: MapNet, window: Window, xyz: np.ndarray, cell: np.ndarray, is_claimed: np.ndarray
 ) -> tuple[np.ndarray, Tensor]:
-    """Those of the points (N, 3) whose class the map may change, and its odds (n, 3) for them.
+    """Those of the points (N, 3) that may be either, and the map's odds (n, 3) for them.
 
-    A point that `is_claimed` as water or deck where neither is possible gets the odds of its cell.
+    A point that `is_claimed` as one where neither is possible gets the odds of its `cell` (N).
     """
-    low, high = (odds_of(network.logits_of_cells(window, height)) for height in (FLOOR, HIGHEST))
-    of_cells = (low.maximum(high) * window.cells[0, FLOOR, ..., None].isfinite()).cpu()
-    is_possible = F.max_pool2d(of_cells[None, ..., 1:].amax(3), 3, 1, 1).numpy() > _POSSIBLE
-    # A point of a block's margin may lie beyond the window, in the cell after the last.
-    cell = cell_numbers(xyz, window.corner, of_cells.shape[:2])
-    is_close = np.append(is_possible, False).take(cell) | (in_doubt & (cell < is_possible.size))
+    shape, size = window.cells.shape[2:], window.cells[0, 0].numel()
+    has_points = np.bincount(cell, minlength=size + 1)[:size].reshape(1, *shape) > 0
+    is_near = F.max_pool2d(torch.from_numpy(has_points).float(), 3, 1, 1) > 0
+    asked = (is_near & (window.cells[:, COUNT].cpu() > 0)).flatten().nonzero()[:, 0]
+    logits = functools.partial(network.logits_of_cells, window, asked.to(window.cells.device))
+    of_cells = torch.zeros(size + 1, 3)
+    of_cells[asked] = odds_of(logits(FLOOR)).maximum(odds_of(logits(HIGHEST))).cpu()
+    is_possible = F.max_pool2d(of_cells[:-1, 1:].amax(1).view(1, *shape), 3, 1, 1) > _POSSIBLE
+    is_close = np.append(is_possible.numpy(), False).take(cell)
     at = np.flatnonzero(is_close | is_claimed)
-    odds = F.pad(of_cells.flatten(0, 1), (0, 0, 0, 1))[cell[at]]
-    if is_close.any():
-        odds[is_close[at]] = odds_of(network.logits_in(window, xyz[is_close])).cpu()
+    odds = of_cells[cell[at]]
+    odds[is_close[at]] = odds_of(network.logits_in(window, xyz[is_close])).cpu()
     return at, odds
