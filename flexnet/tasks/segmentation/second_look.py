@@ -45,9 +45,11 @@ class SecondLook(Stage):
             noise = self._deep_noise(spec, xyz, prediction.classes)
             if len(noise := noise[relabelled[noise]]) == 0:
                 break
-            is_clean[noise] = False
             around = CellNeighborhood(xyz, noise, spec.voxel_size)
-            relabelled = is_clean & around.within(_RELABELLED_CELLS)
+            relabelled = around.within(_RELABELLED_CELLS)
+            # The shallower noise goes too. Left by itself, the rest of a blotch looks like ground.
+            is_clean &= ~relabelled | (prediction.classes != spec.class_with(LOW_NOISE))
+            relabelled &= is_clean
             context = around.within(_RELABELLED_CELLS + _MARGIN_CELLS)
             context |= around.sample(_RELABELLED_CELLS + spec.context / CELL_VOXELS)
             context &= is_clean

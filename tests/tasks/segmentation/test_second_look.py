@@ -5,6 +5,7 @@ from scipy.spatial import cKDTree
 
 import flexnet
 from flexnet.airborne.surfaces import stage
+from flexnet.data import read_cloud
 from flexnet.inference.cell_neighborhood import CellNeighborhood
 from flexnet.tasks.segmentation.classifier import Classifier
 from tests.survey.sites import village
@@ -45,3 +46,9 @@ def test_only_the_land_around_deep_noise_is_labelled_again(monkeypatch):
     assert checked == shown[:1]  # a lake or a roof is judged whole, and not by the part seen again
     is_above = (truth == 2) & (np.hypot(*(xyz - anchor)[:, :2].T) < 6)
     assert (codes[-250:] == 7).mean() > 0.95 and (codes[:-250][is_above] == 2).mean() > 0.97
+
+
+def test_the_rest_of_a_blotch_does_not_become_ground(real_data):
+    cloud = read_cloud(real_data / "awkward/low_blotches.laz")
+    codes = flexnet.load("airborne", keep=[])(cloud.xyz).codes
+    assert np.mean(codes[cloud["user_data"] == 7] == 7) > 0.98
