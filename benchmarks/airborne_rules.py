@@ -12,12 +12,23 @@ from .airborne_sites import files, in_metres, labelled, listed_codes, lowland_fi
 _FORESTS = "au_nsw_forest", "us_california_steep", "us_ky_ridge"  # which have no lines
 
 
+def _wide_roof(model: Any) -> float:
+    """How much is found, in percent, of a synthetic flat roof that is 240 m wide and 4 m high."""
+    random = np.random.default_rng(0)
+    xy = random.uniform(-150, 150, (270_000, 2))
+    is_roof = (np.abs(xy) < 120).all(1)
+    codes = model(np.column_stack([xy, random.normal(4 * is_roof, 0.02)])).codes
+    return float(100 * np.mean(codes[is_roof] == 6))
+
+
 def _summary(model: Any, clouds: dict[Path, Any]) -> list[float]:
     val, isprs, errors, false, wires = [], [], [], [], []
+    decks = 0
     for path, cloud in clouds.items():
         truth, found, split = cloud.classification, labelled(model, cloud).codes, path.parent.name
         if split == "isprs":
             isprs.append(scores.total_error(truth, found))
+            decks += int(np.sum(found == 17))
             continue
         false.append(false_share(truth, found))
         if path.stem in _FORESTS:
@@ -32,6 +43,8 @@ def _summary(model: Any, clouds: dict[Path, Any]) -> list[float]:
         max(errors),
         max(false),
         sum(wires),
+        decks,
+        _wide_roof(model),
     ]
 
 
@@ -45,4 +58,4 @@ def ablation(model: Any, _folder: Path) -> None:
         stages = dict(model.settings.stages or {}) | changes
         rows[name] = _summary(type(model)(model.model, model.spec, keep=[], stages=stages), clouds)
     header = ["val mIoU", "isprs, %", "Surface error, m", "Worst", "Worst false water, %"]
-    table("Without", [*header, "Wires in forests"], rows)
+    table("Without", [*header, "Wires in forests", "Decks in isprs", "Wide roof, %"], rows)
