@@ -11,6 +11,10 @@ overwrite: false # replace a file that this same command did not make
 trust: false # let the checkpoint name a model class from outside flexnet
 plugins: [] # modules of your own to import first, which register tasks or formats
 
+# For a point model's .onnx
+dtype: null # of its points: float32, or float64 for map coordinates
+stages: null # false writes the network alone, of a model that has stages
+
 # For a .cube
 input: null # the photo on which the LUT should come nearest to the model
 size: null # 33 points along each axis

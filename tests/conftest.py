@@ -191,6 +191,20 @@ def photo_run(shared, pairs):
     return shared("photo_run", lambda folder: _train(folder, *PHOTOS, f"data.root={pairs}"))
 
 
+@pytest.fixture(scope="session")
+def shapes(shared):
+    from tests.shapes import write_shapes
+
+    return shared("shapes", write_shapes)
+
+
+@pytest.fixture(scope="session")
+def shape_run(shared, shapes):
+    from tests.shapes import TRAINING
+
+    return shared("shape_run", lambda folder: _train(folder, *TRAINING, f"data.root={shapes}"))
+
+
 @pytest.fixture
 def scan_model(scan_run):
     return scan_run / "checkpoints/best.ckpt"

@@ -4,14 +4,15 @@ root: null
 splits: null # patterns under root, as in {train: [a/*.laz], test: [b.laz]}; else by folder name
 allow_overlap: false # let training see the ground of val and test, as for two dates of one site
 label_field: null
+label_type: class # or value, which task=regression sets: the field then holds a number to learn
 columns: null # of text files without a header, as in [id, x, y, z, label]
 classes: null # names, as in [ground, vegetation]; or with their codes, as in {ground: [2], vegetation: [3, 4, 5]}
 label_map: null # what each code means: a class, or any of several, as in {2: ground, 1: [car, vegetation]}
 output_codes: null # what a class is written as, as in {vegetation: 5}; else the first code that means it alone
 sources: null # several folders, each with its root, splits, label_field, label_map and weight
-ignore: null # codes that are neither learnt nor scored
+ignore: null # codes that are neither learnt nor scored; for values, the numbers that stand for none
 inputs: null # of color, intensity, returns, normals, and the name of any other field
-targets: null # numeric fields for a task of your own to learn; without label_field, no classes are read
+targets: null # numeric fields for regression or a task of your own; without label_field, no classes are read
 units: null # m, ft, us-ft, cm, mm or degrees, or two as in [us-ft, m]; else each file's CRS, else metres
 up_axis: null # z
 voxel_size: null # in metres

@@ -109,14 +109,9 @@ def _sort_out(paths: list[Path], rules: FileRules, worklist: Worklist) -> list[P
     return inputs
 
 
-def make_worklist(source: str, named: str, rules: FileRules, overwrite: bool) -> Worklist:
-    """For the output that is `named`. Subfolders are mirrored."""
-    path, output, worklist = user_path(source), user_path(named), Worklist([], user_path(named))
-    if path.is_file():
-        to_folder = output.is_dir() or not output.suffix or named.endswith(("/", os.sep))
-        job = Job(path, output / rules.output_name(path) if to_folder else output)
-        _refuse_clashes([job], [path])
-        return Worklist([job], job.target, is_single=True)
+def _listed(source: str, worklist: Worklist) -> list[Path]:
+    """The files of a folder or a pattern. Where they came from is entered in the worklist."""
+    path = user_path(source)
     if not (path.is_dir() or re.search(r"[*?[]", source)):
         raise InputError(f"{path} does not exist. Check input=.")
 
@@ -128,6 +123,45 @@ def make_worklist(source: str, named: str, rules: FileRules, overwrite: bool) ->
     else:
         base, paths = _matches(str(path))
     worklist.source, worklist.base, worklist.is_whole_folder = source, base, path.is_dir()
+    return paths
+
+
+def _has_no_inputs(worklist: Worklist, rules: FileRules) -> InputError:
+    first = f"{worklist.source} has no files for this model. It reads {', '.join(rules.suffixes)}."
+    return InputError("\n  ".join([first, *worklist.reasons(), *worklist.failed.values()]))
+
+
+def _is_a_folder(named: str) -> bool:
+    output = user_path(named)
+    return output.is_dir() or not output.suffix or named.endswith(("/", os.sep))
+
+
+def inputs_of_table(source: str, named: str, rules: FileRules) -> tuple[list[Path], Worklist]:
+    """For one CSV file that is made from all the inputs: those, and a worklist without jobs."""
+    path, table = user_path(source), user_path(named)
+    table = table / rules.output_name(path) if _is_a_folder(named) else table
+    if table.suffix.lower() != ".csv":
+        raise InputError(f"output: expected a name that ends in .csv, or a folder, got {named}.")
+    worklist = Worklist([], table, base=path.parent)
+    inputs = [path] if path.is_file() else _sort_out(_listed(source, worklist), rules, worklist)
+    if not inputs:
+        raise _has_no_inputs(worklist, rules)
+    if table.exists():
+        _refuse_clashes([Job(path, table)], inputs)
+        others = worklist.passed_over.items()
+        worklist.passed_over = {each: why for each, why in others if not each.samefile(table)}
+    return inputs, worklist
+
+
+def make_worklist(source: str, named: str, rules: FileRules, overwrite: bool) -> Worklist:
+    """For the output that is `named`. Subfolders are mirrored."""
+    path, output, worklist = user_path(source), user_path(named), Worklist([], user_path(named))
+    if path.is_file():
+        job = Job(path, output / rules.output_name(path) if _is_a_folder(named) else output)
+        _refuse_clashes([job], [path])
+        return Worklist([job], job.target, is_single=True)
+    paths = _listed(source, worklist)
+    base = worklist.base
     if output.is_file() or (output.suffix.lower() in rules.suffixes and not output.is_dir()):
         raise InputError(
             f"output: {output} names a file, but {source} needs a folder for its results."
@@ -152,8 +186,5 @@ def make_worklist(source: str, named: str, rules: FileRules, overwrite: bool) ->
     worklist.passed_over |= {p: _IN_OUTPUT for p in strangers if p.resolve() not in spared}
     _refuse_clashes(worklist.jobs, originals + strangers if overwrite else originals)
     if not worklist.jobs:
-        known, others = ", ".join(rules.suffixes), [*worklist.reasons(), *worklist.failed.values()]
-        raise InputError(
-            "\n  ".join([f"{source} has no files for this model. It reads {known}.", *others])
-        )
+        raise _has_no_inputs(worklist, rules)
     return worklist

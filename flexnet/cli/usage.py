@@ -15,6 +15,8 @@ USAGE = {
 Train a model. Without arguments: segmentation of built-in street scenes.
 
   flexnet-train task=segmentation data=clouds data.root=scans output_dir=run
+  flexnet-train task=classification data=shapes data.root=shapes output_dir=run
+  flexnet-train task=regression data.root=scans data.label_field=depth output_dir=run
   flexnet-train task=enhancement data=image_pairs data.root=pairs output_dir=run
   flexnet-train experiment=lidarhd data.root=datasets/lidarhd logger=wandb
   flexnet-train resume=run
@@ -33,10 +35,11 @@ Score a model, and write metrics.json, scores.csv and report.html.
 It scores the test split, also one that the run set aside, or else the whole folder.
 """,
     "predict": """
-Label scans or enhance photos and video. The input is a file, a folder or a quoted pattern.
+Run a model on scans, shapes, photos or video. The input is a file, a folder or a quoted pattern.
 
   flexnet-predict ckpt=airborne input=tiles output=classified products=delivery
   flexnet-predict ckpt=run input='tiles/*.laz' output=labelled confidence=true keep=[2,9]
+  flexnet-predict ckpt=run input=shapes output=classes.csv
   flexnet-predict ckpt=low_light input=photos output=enhanced strength=0.8 trainer=gpu
 
 ckpt= is a ready model, a run's folder, a model file or a checkpoint.
@@ -51,10 +54,10 @@ Make rasters, footprints, water, contours and a report, from classified points.
 A rerun makes only what is missing or out of date.
 """,
     "export": """
-Write a slim model file, or a photo model as ONNX, for the web, or as the nearest 3D LUT.
+Write a slim model file or an ONNX file; or a photo model for the web, or as the nearest 3D LUT.
 
   flexnet-export ckpt=run/checkpoints/last.ckpt output=model.safetensors
-  flexnet-export ckpt=run output=enhance.onnx
+  flexnet-export ckpt=run output=model.onnx
   flexnet-export ckpt=run output=web format=web
   flexnet-export ckpt=run output=look.cube input=frame.jpg size=33
 """,

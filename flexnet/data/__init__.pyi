@@ -13,4 +13,5 @@ from .pairs.darkened import DarkenedPhotos as DarkenedPhotos
 from .pairs.layouts import Pair as Pair
 from .pairs.module import ImagePairs as ImagePairs
 from .pairs.toned import TonedPhotos as TonedPhotos
+from .shapes.module import ShapeData as ShapeData
 from .steps import StepData as StepData

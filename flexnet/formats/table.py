@@ -13,7 +13,7 @@ class Format:
     """One row of the table.
 
     Args:
-        kind: "cloud", "image", "raw", "video", or your own word for your own task's files.
+        kind: "cloud", "mesh", "image", "raw", "video", or your own word for your task's files.
         suffixes: in lower case, with the dot.
         handler: for a cloud, a subclass of `CloudFile`. For an image, anything that has
             `read(path) -> Image` and `write(target, image, quality)`. Or its importable name.
@@ -34,7 +34,7 @@ class Format:
         """What to tell a user who lacks the package that it `needs`."""
         if self.needs is None or importlib.util.find_spec(self.needs):
             return None
-        what = "Video" if self.kind == "video" else f"A {self.name} file"
+        what = "Video" if self.kind == "video" else f"A file in the {self.name} format"
         return f"{what} needs an extra package. Run: pip install {self.needs}"
 
     def load(self) -> Any:
@@ -68,6 +68,8 @@ _FORMATS = [
     Format("E57", "cloud", (".e57",), f"{_CLOUDS}.e57:E57File"),
     Format("KITTI", "cloud", (".bin",), f"{_CLOUDS}.kitti:KittiScan"),
     Format("S3DIS", "cloud", (), f"{_CLOUDS}.s3dis:S3disRoom", folder="Annotations"),
+    Format("mesh", "mesh", (".off", ".obj", ".stl"), "flexnet.formats.meshes"),
+    Format("HDF5", "shape set", (".h5", ".hdf5"), "flexnet.formats.shape_sets", needs="h5py"),
     Format("JPEG", "image", (".jpg", ".jpeg", ".jpe", ".jfif"), f"{_IMAGES}.jpeg", rb"\xff\xd8"),
     Format("PNG", "image", (".png",), f"{_IMAGES}.png", rb"\x89PNG"),
     Format("TIFF", "image", (".tif", ".tiff"), f"{_IMAGES}.tiff", rb"II[*+]|MM\0[*+]"),

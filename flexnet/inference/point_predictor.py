@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -50,7 +50,7 @@ class PointPredictor(Predictor[ScanSpec, SettingsT]):
 
     spec_type, file_kind = ScanSpec, "cloud"
     settings_type = PointSettings
-    output_fields: ClassVar[Sequence[str]] = ()  # added to each point, as float32
+    output_fields: Sequence[str] = ()  # added to each point, as float32
 
     def __init__(self, model: nn.Module, spec: ScanSpec, **settings: Any) -> None:
         super().__init__(model, spec, **settings)

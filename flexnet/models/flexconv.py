@@ -10,8 +10,8 @@ from ..ops._internal import checks
 from ..ops.pooling import GEOMETRY_CHANNELS
 from .backbone import Backbone
 from .blocks import AddMlp, Dense, FlexBlock, Linear, MlpBlock
-from .folded import FoldedNet
-from .heads import PointHead
+from .folded import FoldedEncoder, FoldedNet
+from .heads import PointHead, ShapeHead
 from .pyramid import Level, Pyramid, build_pyramid
 from .terrain import CHANNELS_PER_CELL
 
@@ -20,7 +20,7 @@ class FlexConvNet(Backbone):
     """A U-shaped backbone of flex-convolutions, for packed clouds.
 
     Args:
-        num_classes: if given, it gets a `PointHead` with that many outputs.
+        num_classes: if given, it gets a `PointHead` with that many outputs, or a `ShapeHead`.
         voxel_size: the first level's voxel, in the unit of the points. Z is up.
         widths: the channels of each level.
         depths: each level's number of blocks on the way down.
@@ -100,7 +100,9 @@ class FlexConvNet(Backbone):
             self.voxel_head = Dense(widths[0], widths[0])
             self.point_head = Linear(in_channels + 3, widths[0], bias=False) if refine else None
         if num_classes:
-            self.set_head(PointHead(self.out_channels, num_classes))
+            self.set_head(
+                (ShapeHead if encoder_only else PointHead)(self.out_channels, num_classes)
+            )
 
     def pyramid(self, points: Tensor, offsets: Tensor | None = None) -> Pyramid:
         # Its sizes depend on the data, and it holds nothing for a compiler to fuse.
@@ -180,5 +182,8 @@ class FlexConvNet(Backbone):
     def folded(self) -> nn.Module:
         """The same function of the present weights, faster, for inference in full precision."""
         # A subclass may compute something else, which the folded network would leave out.
-        is_plain = type(self) is FlexConvNet and type(self.head) is PointHead
-        return FoldedNet(self) if is_plain else self
+        if type(self) is not FlexConvNet:
+            return self
+        if self.encoder_only:
+            return FoldedEncoder(self) if type(self.head) is ShapeHead else self
+        return FoldedNet(self) if type(self.head) is PointHead else self

@@ -13,18 +13,18 @@ from .blocks import Dense, FlexBlock
 from .pyramid import Level
 
 
-def _weights(layer: Any) -> Tensor:
+def affine_weights(layer: Any) -> Tensor:
     """(inputs + 1, outputs), with the bias last."""
     weight, bias = layer.folded() if isinstance(layer, Dense) else (layer.weight, layer.bias)
     return torch.cat([weight.T, weight.new_zeros(1, len(weight)) if bias is None else bias[None]])
 
 
 def _mlp(layer: Any) -> Stage:
-    return Stage(first=_weights(layer.first), second=_weights(layer.second))
+    return Stage(first=affine_weights(layer.first), second=affine_weights(layer.second))
 
 
 @dataclass
-class _Block:
+class FoldedBlock:
     """The stage before it makes its projection, as that stage's exit."""
 
     stage: Stage
@@ -33,7 +33,7 @@ class _Block:
     dense: tuple[Tensor, Tensor] | None = None  # a dense convolution's theta and bias
 
     @classmethod
-    def of(cls, block: Any) -> "_Block":
+    def of(cls, block: Any) -> "FoldedBlock":
         if not isinstance(block, FlexBlock):
             return cls(_mlp(block))
         scale, shift = block.norm.folded()
@@ -41,7 +41,7 @@ class _Block:
         if bias.dim() == 2:
             dense, theta, bias = (theta, bias), 0 * theta[:, 0], 0 * bias[0]
         mixing = torch.stack([*theta, bias, scale * block.max_branch, shift])
-        return cls(_mlp(block.mlp), _weights(block.project), mixing, dense)
+        return cls(_mlp(block.mlp), affine_weights(block.project), mixing, dense)
 
     def __call__(
         self, rows: Tensor, own: Tensor, level: Level, keep: bool
@@ -54,13 +54,16 @@ class _Block:
         return self.stage(rows, gathered, keep=keep)
 
 
-class _Chain:
+class Chain:
     """A level's layers on the way down or up: a first stage, its blocks, and a last linear map."""
 
-    def __init__(self, first: Stage, blocks: Any, last: nn.Module) -> None:
-        self.first, self.blocks = first, [_Block.of(block) for block in blocks]
+    def __init__(self, first: Stage, blocks: Any, last: nn.Module | None) -> None:
+        self.first, self.blocks = first, [FoldedBlock.of(block) for block in blocks]
         stages = [first, *(block.stage for block in self.blocks)]
-        exits = [*(block.projection for block in self.blocks), _weights(last)]
+        exits = [
+            *(block.projection for block in self.blocks),
+            None if last is None else affine_weights(last),
+        ]
         for stage, weights in zip(stages, exits, strict=True):
             stage.exit = weights
 
@@ -72,22 +75,57 @@ class _Chain:
         return rows, following
 
 
-class FoldedNet(nn.Module):
+class Folded(nn.Module):
     """Has a copy of a `FlexConvNet`'s weights. Fold again after that is trained or moved."""
+
+    def __init__(self, source: Any, last: nn.Module | None) -> None:
+        """`last` follows the coarsest level."""
+        super().__init__()
+        self.pyramid, self.inputs = source.pyramid, source.inputs
+        firsts = [_mlp(shape) for shape in source.shape]
+        firsts[0] = replace(firsts[0], entry=affine_weights(source.enter[0]))
+        self.down = list(map(Chain, firsts, source.blocks, [*source.enter[1:], last]))
+
+    def _descend(
+        self, levels: list[Level], inputs: Tensor, keep: bool
+    ) -> tuple[list[Tensor], Tensor]:
+        """Each level's rows, if it is to `keep` them, and what follows the coarsest."""
+        skip, rows = self.down[0](levels[0], keep, inputs=inputs, guide=levels[0].geometry)
+        skips = [skip]
+        for chain, level in zip(self.down[1:], levels[1:], strict=True):
+            pooled = Gathered(rows, level.parents.transpose())
+            skip, rows = chain(level, keep, gathered=pooled, guide=level.geometry)
+            skips.append(skip)
+            del pooled
+        return skips, rows
+
+
+class FoldedEncoder(Folded):
+    """For a network with a `ShapeHead`."""
 
     @torch.no_grad()
     def __init__(self, source: Any) -> None:
-        super().__init__()
-        self.pyramid, self.inputs = source.pyramid, source.inputs
-        # What follows each level: on the way up, and on the way down.
-        lifts = [source.voxel_head, *source.up]
-        drops = [*source.enter[1:], lifts[-1]]
-        firsts = [_mlp(shape) for shape in source.shape]
-        firsts[0] = replace(firsts[0], entry=_weights(source.enter[0]))
-        self.down = list(map(_Chain, firsts, source.blocks, drops))
-        self.up = [_Chain(Stage(), [b], lift) for b, lift in zip(source.merge, lifts, strict=False)]
-        entry = None if source.point_head is None else _weights(source.point_head)
-        self.head = Stage(entry, rectify=True, exit=_weights(source.head))
+        super().__init__(source, None)
+        self.head = source.head
+
+    @torch.no_grad()
+    def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
+        with checks.full_precision(points):
+            pyramid = self.pyramid(points, offsets)
+            rows = self._descend(pyramid.levels, self.inputs(features, pyramid)[0], False)[1]
+            return self.head(rows, pyramid.coarsest_offsets)
+
+
+class FoldedNet(Folded):
+    """For a network with a `PointHead`."""
+
+    @torch.no_grad()
+    def __init__(self, source: Any) -> None:
+        lifts = [source.voxel_head, *source.up]  # what follows each level on the way up
+        super().__init__(source, lifts[-1])
+        self.up = [Chain(Stage(), [b], lift) for b, lift in zip(source.merge, lifts, strict=False)]
+        entry = None if source.point_head is None else affine_weights(source.point_head)
+        self.head = Stage(entry, rectify=True, exit=affine_weights(source.head))
         self.vector_length, self.outputs = source.out_channels, source.head.out_features
 
     def forward(self, points: Tensor, features: Tensor, offsets: Tensor | None = None) -> Tensor:
@@ -108,14 +146,8 @@ class FoldedNet(nn.Module):
             pyramid = self.pyramid(points, offsets)
             levels, (inputs, own) = pyramid.levels, self.inputs(features, pyramid)
             del pyramid
-            skip, rows = self.down[0](levels[0], True, inputs=inputs, guide=levels[0].geometry)
-            skips = [skip]
-            del inputs, skip
-            for chain, level in zip(self.down[1:], levels[1:], strict=True):
-                pooled = Gathered(rows, level.parents.transpose())
-                skip, rows = chain(level, True, gathered=pooled, guide=level.geometry)
-                skips.append(skip)
-                del pooled, skip
+            skips, rows = self._descend(levels, inputs, True)
+            del inputs
             skips.pop()
             for chain in reversed(self.up):
                 lifted = Gathered(rows, levels.pop().parents)

@@ -12,7 +12,7 @@ from ..ops import cluster
 from ..ops._internal import checks
 from .backbone import Backbone
 from .blocks import Dense, Linear, Norm
-from .heads import PointHead
+from .heads import PointHead, ShapeHead
 from .pyramid import checked_points, heights_of
 
 
@@ -117,7 +117,9 @@ class PointNet2(Backbone):
             self.up = nn.ModuleList(map(FeaturePropagation, merged[1:], own, merged))
             self.last_mlp = _mlp(merged[0], merged[0])
         if num_classes:
-            self.set_head(PointHead(self.out_channels, num_classes))
+            self.set_head(
+                (ShapeHead if encoder_only else PointHead)(self.out_channels, num_classes)
+            )
 
     def _levels(
         self, points: Tensor, features: Tensor, offsets: Tensor | None

@@ -20,6 +20,14 @@ def error_colors(truth: np.ndarray, prediction: np.ndarray) -> np.ndarray:
     return np.stack([WRONG, RIGHT, UNKNOWN])[np.where(truth < 0, 2, truth == prediction)]
 
 
+def ramp_colors(values: np.ndarray, low: float, high: float, ramp: str = "viridis") -> np.ndarray:
+    """(N, 3) uint8, from one of Matplotlib's colour maps. NaN is grey."""
+    from matplotlib import colormaps
+
+    colors = colormaps[ramp]((values - low) / ((high - low) or 1), bytes=True)[:, :3]
+    return np.where(np.isnan(values)[:, None], UNKNOWN, colors)
+
+
 def render_points(xyz: np.ndarray, colors: np.ndarray, width: int = 720) -> np.ndarray:
     """A view from above one corner, with steps in depth shaded so that shapes stand out."""
     height = width * 2 // 3
@@ -41,6 +49,12 @@ def render_points(xyz: np.ndarray, colors: np.ndarray, width: int = 720) -> np.n
     around = [np.roll(depth, shift, axis) for shift in (-1, 1) for axis in (0, 1)]
     behind = sum(np.nan_to_num(other - depth).clip(0, 20) for other in around)
     return (canvas * np.exp(-behind / 70)[..., None]).astype(np.uint8)  # type: ignore[index]
+
+
+def for_dashboards(xyz: np.ndarray, colorings: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """See `Example.clouds`."""
+    xyz, step = (xyz - np.median(xyz, axis=0)).round(3), 1 + len(xyz) // 50_000
+    return {title: np.hstack([xyz, colors])[::step] for title, colors in colorings.items()}
 
 
 @dataclass
@@ -67,5 +81,4 @@ class ScanExample(Example):
         return {self.classes[at].name: colors[at] for at in shown} | {"wrong": WRONG}
 
     def clouds(self) -> dict[str, np.ndarray]:
-        xyz, step = (self.xyz - np.median(self.xyz, axis=0)).round(3), 1 + len(self.xyz) // 50_000
-        return {title: np.hstack([xyz, c])[::step] for title, c in self._colorings().items()}
+        return for_dashboards(self.xyz, self._colorings())

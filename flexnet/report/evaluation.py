@@ -18,13 +18,16 @@ SCORE_FORMATS: dict[str, tuple[str, str]] = {}
 def title_of(key: str) -> str:
     if key.startswith("val_"):
         return f"Validation {title_of(key.removeprefix('val_'))}"
+    kind, _, part = key.partition("/")  # as in rmse/depth
+    if part and kind in SCORE_FORMATS:
+        return f"{title_of(kind)} of {part}"
     return SCORE_FORMATS.get(key, (key.capitalize() if key.isalpha() else key,))[0]
 
 
 def formatted(key: str, value: Any) -> str:
     if value is None:
         return "absent"
-    known = SCORE_FORMATS.get(key.removeprefix("val_"))
+    known = SCORE_FORMATS.get(key.removeprefix("val_").partition("/")[0])
     return format(value, known[1]) if known else str(value)
 
 
@@ -41,6 +44,10 @@ class Example:
     name: str
     score: float
     _picture: np.ndarray | None = field(default=None, init=False, repr=False, compare=False)
+
+    def caption(self) -> str:
+        """What its heading says in place of its score."""
+        return ""
 
     def images(self) -> dict[str, np.ndarray]:
         """Pictures to show side by side, by title, as uint8 (H, W, 3)."""
@@ -73,6 +80,7 @@ class Evaluation:
     confusion: list[list[int]] = field(default_factory=list)  # truth by prediction
     rivals: dict[str, str] = field(default_factory=dict)  # the prefix of their scores, and a title
     title: str = "The model"  # beside those
+    unit: str = "points"  # what the confusion matrix counts
 
     @property
     def own_scores(self) -> dict[str, float]:
@@ -91,5 +99,10 @@ class Evaluation:
         return [row["class"] for row in self.classes]
 
 
-def worst(examples: list[Any]) -> list[Any]:
-    return sorted(examples, key=lambda example: (example.score, example.name))[:_EXAMPLES]
+def worst(examples: list[Any], count: int = _EXAMPLES, higher_is_worse: bool = False) -> list[Any]:
+    sign = -1 if higher_is_worse else 1
+    return sorted(examples, key=lambda example: (sign * example.score, example.name))[:count]
+
+
+def percent(part: Any, whole: Any) -> float | None:
+    return float(100 * part / whole) if whole else None

@@ -44,7 +44,7 @@ def write_results(
     write_json(folder / "metrics.json", evaluation.scores | extra | details)
     if evaluation.classes:
         print_table("Classes", *as_table(evaluation.classes))
-    scored = f"{evaluation.protocol['split']}, {len(evaluation.files)} files"
+    scored = f"{evaluation.protocol['split']}, {len(evaluation.files):,} files"
     rows = evaluation.comparison if evaluation.rivals else [evaluation.scores]
     print_table(f"Scores ({scored})", *as_table(rows))
     log.info(f"Report: {folder / 'report.html'}")

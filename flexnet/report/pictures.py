@@ -45,7 +45,7 @@ def panels(
 def example_picture(example: Example) -> np.ndarray:
     """Drawn once, and kept for the next report or dashboard that asks."""
     if example._picture is None:
-        images = {title.capitalize(): image for title, image in example.images().items()}
+        images = {key[:1].upper() + key[1:]: image for key, image in example.images().items()}
         example._picture = panels(images, example.legend())
     return example._picture
 

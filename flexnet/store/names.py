@@ -2,10 +2,11 @@
 
 _EXPORTS = {
     "models": "FlexConvNet MapNet PointNet2 PointHead ShapeHead HDRNet LowLightNet",
-    "data": "CloudData S3DIS ShapeNetPart StreetScenes ImagePairs DarkenedPhotos TonedPhotos",
+    "data": "CloudData S3DIS ShapeNetPart StreetScenes ShapeData "
+    "ImagePairs DarkenedPhotos TonedPhotos",
     "data.transforms": "Rotate Stretch Scale Hills Jitter Shift Thin DropInput Recolor",
     "airborne": "AirborneSurveys AirborneMaps MapTraining",
-    "tasks": "Segmentation Enhancement Checkpoints Progress",
+    "tasks": "Segmentation Classification Regression Enhancement Checkpoints Progress",
     "report": "CsvLogger TensorBoardLogger WandbLogger",
 }
 # By class name, the `_target_` that imports it. Its package exports it, wherever its file lies.

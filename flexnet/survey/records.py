@@ -16,7 +16,10 @@ from ..formats.clouds.text_layout import is_word
 MAX_POINTS = 2**32 - 1
 # Between the centimetres that files round to, so that rounding moves no point into another voxel.
 _FIXED_ORIGIN = np.full(3, 0.00531)
-_STEPS_PER_VOXEL = 4096
+ORIGIN_POINTS = 1000  # else the origin is the median of a scan's first so many
+STEPS_PER_VOXEL = 4096
+ROUNDING_SHIFT = 0.1237  # keeps a file's own round coordinates away from the points of rounding
+SAMPLED_VALUES = 20_000  # of an input in each chunk, for its scale
 
 
 class Reading(NamedTuple):
@@ -92,12 +95,11 @@ class PointReader:
     def _relative(self, xyz: np.ndarray) -> np.ndarray:
         """Snapped to a fine lattice, so that moving a whole scan changes no bit of the result."""
         if self.origin is None:
-            self.origin = np.median(xyz[:1000], axis=0)
-        step = self.spec.voxel_size / _STEPS_PER_VOXEL
-        # The odd shift keeps a file's own round coordinates away from the points of rounding.
+            self.origin = np.median(xyz[:ORIGIN_POINTS], axis=0)
+        step = self.spec.voxel_size / STEPS_PER_VOXEL
         xyz -= self.origin
         xyz /= step
-        xyz += 0.1237
+        xyz += ROUNDING_SHIFT
         np.floor(xyz, out=xyz).clip(-(2**45), 2**45, out=xyz)
         xyz += 0.5
         xyz *= step
@@ -123,7 +125,7 @@ class PointReader:
             first += field_count(kind)
 
     def _note(self, kind: str, raw: np.ndarray) -> None:
-        self.samples[kind].append(raw[:: 1 + len(raw) // 20_000].astype(np.float64))
+        self.samples[kind].append(raw[:: 1 + len(raw) // SAMPLED_VALUES].astype(np.float64))
         self.peaks[kind] = max(self.peaks[kind], float(np.nanmax(np.abs(raw), initial=0)))
         self.float_colors |= kind == "color" and raw.dtype.kind == "f"
 

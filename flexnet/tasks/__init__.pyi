@@ -1,8 +1,10 @@
+from .classification.module import Classification as Classification
 from .enhancement.module import Enhancement as Enhancement
 from .evaluation import evaluate as evaluate
 from .loading import Predictor as Predictor
 from .loading import export_model as export_model
 from .points import PointTask as PointTask
+from .regression.module import Regression as Regression
 from .segmentation.module import Segmentation as Segmentation
 from .table import TaskEntry as TaskEntry
 from .table import register_task as register_task

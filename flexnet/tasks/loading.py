@@ -31,7 +31,8 @@ def load(
         settings: those of flexnet-predict for this kind of model, such as `votes` or `strength`.
 
     Returns:
-        A `ScanLabeller`, a `PhotoEnhancer`, or the `Predictor` of your own task.
+        A `ScanLabeller`, `ShapeClassifier`, `ValuePredictor` or `PhotoEnhancer`, or the
+        `Predictor` of your own task.
     """
     checkpoint = model if isinstance(model, Checkpoint) else load_checkpoint(model, trust)
     kind: type[Predictor] = resolved(entry_of(checkpoint).predictor)
@@ -49,6 +50,7 @@ def export_model(
     """Write a model in the form that the suffix of `output` names, or as a folder in a `format`.
 
     A .cube takes `input`, a photo, and may take `size`, `strength`, `brightness` or `exposure`.
+    A point model's .onnx may take `dtype` and `stages`.
     `format="web"` is for an HDRNet. Without `overwrite`, it replaces only an earlier export of the
     same model.
     """

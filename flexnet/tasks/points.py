@@ -1,47 +1,16 @@
-"""The base of the tasks that learn from scans: a backbone, and the task's own head on it."""
+"""The base of the tasks that learn from scans: each gives an output for every point."""
 
-import logging
-from dataclasses import dataclass
-from typing import TypeVar
-
-import torch
 from torch import Tensor, nn
 
-from ..data.clouds.crops import pack
 from ..data.clouds.module import CloudData
 from ..data.clouds.spec import ScanSpec
-from ..errors import InputError
-from ..models import Backbone, PointHead, with_head
+from ..models import Backbone, PointHead
 from ..store.checkpoint import Checkpoint
-from ..store.instantiate import config_of, parameters_of
-from ..training.initial_weights import Weights, is_in_head, layers_of
-from ..training.optimizers import TaskSettings
-from ..training.task import Task
-
-log = logging.getLogger(__name__)
+from ..training.initial_weights import Weights, is_in_head
+from .backbones import BackboneTask, SettingsT
 
 
-@dataclass(frozen=True)
-class PointTaskSettings(TaskSettings):
-    """configs/task/segmentation.yaml explains each."""
-
-    freeze_backbone: bool = False
-    backbone_lr: float | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if (self.backbone_lr or 0) < 0:
-            raise InputError(f"task.backbone_lr: expected 0 or more, got {self.backbone_lr}.")
-
-
-SettingsT = TypeVar("SettingsT", bound=PointTaskSettings)
-
-
-def run_on(network: nn.Module, batch: dict[str, Tensor]) -> Tensor:
-    return network(batch["points"], batch["features"], batch["offsets"])
-
-
-class PointTask(Task[CloudData, SettingsT]):
+class PointTask(BackboneTask[CloudData, SettingsT]):
     """Trains a point network. A subclass sets `name` and writes `loss`.
 
     A batch has packed "points" (N, 3), "features" (N, C) and "offsets" (B + 1). It has "labels" (N)
@@ -49,32 +18,30 @@ class PointTask(Task[CloudData, SettingsT]):
     standardised, and NaN where a point has none.
     """
 
-    settings_type = PointTaskSettings
-    fixed_on_resume = (*Task.fixed_on_resume, "freeze_backbone", "backbone_lr")
-
     @classmethod
     def accepts(cls, data: object) -> bool:
         return isinstance(data, CloudData)
 
     @classmethod
     def can_start_from(cls, checkpoint: Checkpoint) -> bool:
-        return "voxel_size" in checkpoint.preprocessing
+        return "inputs" in checkpoint.preprocessing
 
     def make_head(self, inputs: int) -> nn.Module:
         """For vectors of that length. By default, one output for each class and each target."""
         return PointHead(inputs, self.data.spec.out_channels)
-
-    def outputs(self, batch: dict[str, Tensor]) -> Tensor:
-        """Those of the network that is being trained, in float32."""
-        return run_on(self.model, batch).float()
 
     def outputs_and_targets(self, batch: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """(n, C) and (n, T), for the points that have all of their targets."""
         is_known = batch["targets"].isfinite().all(1)
         return self.outputs(batch)[is_known], batch["targets"][is_known]
 
+    @staticmethod
+    def _can_learn_from(is_known: Tensor) -> bool:
+        """Given which of a batch's targets (N, T) are known."""
+        return bool(is_known.all(1).any())
+
     def training_step(self, batch: dict[str, Tensor], batch_idx: int) -> Tensor:
-        if "targets" in batch and not batch["targets"].isfinite().all(1).any():
+        if "targets" in batch and not self._can_learn_from(batch["targets"].isfinite()):
             return 0 * self.outputs(batch).sum()
         return super().training_step(batch, batch_idx)
 
@@ -83,77 +50,8 @@ class PointTask(Task[CloudData, SettingsT]):
             return "Some targets are NaN: leave those out, as outputs_and_targets does."
         return super()._remedy_for_bad_loss(batch)
 
-    def forward(self, batch: dict[str, Tensor]) -> Tensor:
-        """The averaged network's outputs."""
-        return run_on(self.average, batch)
-
     def batch_items(self, batch: dict[str, Tensor]) -> tuple[str, int]:
         return "points", len(batch["points"])
-
-    @torch.no_grad()
-    def _try_out(self, network: nn.Module) -> Tensor:
-        """Its outputs for one training sample, which change none of its statistics."""
-        device = next(network.parameters()).device
-        batch = {key: value.to(device) for key, value in pack([self.data.samples[0]]).items()}
-        modes = [(module, module.training) for module in network.modules()]
-        with torch.random.fork_rng(devices=[]):  # so that each trial gives the same
-            outputs = run_on(network.eval(), batch)
-        for module, was_training in modes:
-            module.training = was_training
-        if not (isinstance(outputs, Tensor) and outputs.shape[:-1] == (len(batch["points"]),)):
-            got = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
-            raise InputError(
-                f"model: {type(network).__name__} must return a vector for each point, as a tensor "
-                f"of shape ({len(batch['points'])}, C). It returned {got}."
-            )
-        return outputs
-
-    def fit_to_data(self) -> None:
-        """Puts the task's head on a backbone. A network with outputs of its own stays as it is."""
-        model, spec = self.model, self.data.spec
-        if any(map(nn.parameter.is_lazy, model.parameters())):  # as in PyG's layers of size -1
-            self._try_out(model)
-            self.set_model(model)
-        if isinstance(model, Backbone):
-            channels = model.out_channels
-        elif (spec.classes and "num_classes" in parameters_of(type(model))[0]) or (
-            channels := self._try_out(model).shape[1]
-        ) == len(spec.classes):
-            log.info(f"{type(model).__name__} returns a value for each class, so it gets no head.")
-            return
-        head = self.make_head(channels).to(next(model.parameters()))
-        if config_of(head).get("inputs") != channels:
-            raise InputError(
-                f"A checkpoint could not rebuild the head, a {type(head).__name__}. Derive it from "
-                "flexnet.models.Rebuildable, and call the length of its vectors `inputs`."
-            )
-        if not isinstance(model, Backbone) or config_of(model.head) != config_of(head):
-            self.set_model(with_head(model, head, channels))
-
-    def _backbone_parameters(self, setting: str) -> list[nn.Parameter]:
-        if not isinstance(self.model, Backbone):
-            raise InputError(
-                f"task.{setting} needs a backbone, but {type(self.model).__name__} has outputs of "
-                "its own. Have it return a vector for each point, and take no num_classes."
-            )
-        named = self.model.named_parameters()
-        return [value for name, value in named if not is_in_head(name)]
-
-    def setup(self, stage: str) -> None:
-        super().setup(stage)
-        if self.settings.freeze_backbone:
-            for parameter in self._backbone_parameters("freeze_backbone"):
-                parameter.requires_grad_(False)
-
-    def own_learning_rates(self) -> dict[nn.Parameter, float]:
-        if (rate := self.settings.backbone_lr) is None:
-            return {}
-        return dict.fromkeys(self._backbone_parameters("backbone_lr"), rate)
-
-    def on_train_epoch_start(self) -> None:
-        super().on_train_epoch_start()
-        if self.settings.freeze_backbone:  # its batch norms keep their statistics too
-            self.model.eval().get_submodule("head").train()
 
     def _adapted(self, weights: Weights, checkpoint: Checkpoint) -> Weights:
         """A head is for one task and its targets. A backbone may be given further inputs."""
@@ -165,17 +63,3 @@ class PointTask(Task[CloudData, SettingsT]):
         if isinstance(self.model, Backbone) and spec.in_channels > earlier.in_channels:
             weights = self.model.with_more_inputs(weights, earlier.in_channels)
         return weights
-
-    def start_fresh(self) -> None:
-        if self.settings.freeze_backbone:
-            raise InputError("task.freeze_backbone would keep the backbone random. Pass init= too.")
-
-    def start_from(self, checkpoint: Checkpoint) -> list[str]:
-        fresh = super().start_from(checkpoint)
-        untrained = [name for name in fresh if not is_in_head(name)]
-        if self.settings.freeze_backbone and untrained:
-            raise InputError(
-                f"task.freeze_backbone would keep these layers random, since {checkpoint.path} has "
-                f"no weights that fit them: {layers_of(untrained)}. Use task.backbone_lr instead."
-            )
-        return fresh

@@ -21,6 +21,41 @@ register_task(
             "recall": ("Recall, %", ".1f"),
             "points": ("Points", ","),
         },
+        exports={".onnx": "flexnet.export.scans:export_onnx"},
+    )
+)
+register_task(
+    TaskEntry(
+        name="classification",
+        predictor="flexnet.tasks.classification.classifier:ShapeClassifier",
+        settings="flexnet.tasks.classification.settings:ShapeSettings",
+        data_settings="flexnet.data.shapes.settings:ShapeDataSettings",
+        score="flexnet.tasks.classification.scores:score_shapes",
+        primary_metric="accuracy",
+        formats={
+            "mean_accuracy": ("Mean accuracy over classes, %", ".1f"),
+            "confidence": ("Confidence", ".3f"),
+            "shapes": ("Shapes", ","),
+        },
+        exports={".onnx": "flexnet.export.shapes:export_onnx"},
+    )
+)
+register_task(
+    TaskEntry(
+        name="regression",
+        predictor="flexnet.tasks.regression.predictor:ValuePredictor",
+        settings="flexnet.inference.settings:PointSettings",
+        data_settings="flexnet.data.clouds.settings:ScanSettings",
+        score="flexnet.tasks.regression.scores:score_values",
+        primary_metric="rmse",
+        mode="min",
+        formats={
+            "rmse": ("RMSE", ".4g"),
+            "mae": ("MAE", ".4g"),
+            "r2": ("R²", ".4f"),
+            "values": ("Values", ","),
+        },
+        exports={".onnx": "flexnet.export.scans:export_onnx"},
     )
 )
 register_task(

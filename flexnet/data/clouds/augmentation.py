@@ -27,6 +27,11 @@ class Augmentation:
     def none(cls) -> "Augmentation":
         return cls(rotate=False, scale=0, stretch=0, slope=0, thin=0, jitter=0, gain=0)
 
+    @classmethod
+    def for_values(cls) -> "Augmentation":
+        """Changes no length, slope or input, on which a target may depend."""
+        return cls(scale=0, stretch=0, slope=0, gain=0)
+
     @property
     def linear_maps(self) -> list[transforms.Transform]:
         rotation = transforms.Rotate(turn=self.rotate, mirror=self.rotate)

@@ -33,6 +33,11 @@ def spec_without_classes(
     if settings.has_classes:
         chosen = None if settings.label_field else defaults.varying_label(files)
         label_fields = [s.source.label_field(f, chosen) for s, f in zip(scans, files, strict=True)]
+    elif not settings.target_fields:
+        raise InputError(
+            "Name the field to learn, with data.label_field=NAME, or several with "
+            f"data.targets=[A,B]. {files[0].path} has: {', '.join(files[0].fields)}."
+        )
     inputs = _inputs(files, label_fields, settings, earlier)
     size = settings.voxel_size or (earlier and earlier.voxel_size)
     if not size:
@@ -40,7 +45,8 @@ def spec_without_classes(
         size = defaults.voxel_size([(file, scan.system(file)) for scan, file in sample])
     spec = ScanSpec(float(size), [], label_fields[0] or None, inputs, up_axis=settings.up)
     spec.metric, spec.inputs_optional = True, settings.input_dropout > 0
-    spec.targets = list(settings.targets or ())
+    spec.targets = settings.target_fields
+    spec.no_data = [] if settings.has_classes else list(settings.ignored_values or ())
     inherited = {name: copy.copy(getattr(earlier, name)) for name in _INHERITED if earlier}
     return replace(spec, **inherited)
 
@@ -48,7 +54,7 @@ def spec_without_classes(
 def _inputs(
     files: list[CloudFile], labels: list[str], settings: ScanSettings, earlier: ScanSpec | None
 ) -> list[str]:
-    asked_for, targets = list(settings.input_kinds or ()), settings.targets or ()
+    asked_for, targets = list(settings.input_kinds or ()), settings.target_fields
     if earlier:
         added = [kind for kind in asked_for if kind not in (*earlier.inputs, "returns")]
         added = added if earlier.is_airborne else []  # only the ready model can be given more
@@ -131,14 +137,16 @@ def note_measures(spec: ScanSpec, scans: list[Listed], scenes: list[Scene]) -> N
     for kind in set(spec.inputs) - {*fields.INPUT_KINDS, fields.ECHOES, *spec.field_scales}:
         scales = [scene.store.scales[kind] for scene in scenes if kind in scene.store.scales]
         spec.field_scales[kind] = np.median(scales or [[0, 1]], axis=0).tolist()
-    spec.target_scales = [_scale_of_target(name, scenes) for name in spec.targets]
+    spec.target_scales = [_scale_of_target(spec, at, scenes) for at in range(len(spec.targets))]
 
 
-def _scale_of_target(name: str, scenes: list[Scene]) -> list[float]:
-    if not (scales := [s.store.scales[name] for s in scenes if name in s.store.scales]):
+def _scale_of_target(spec: ScanSpec, at: int, scenes: list[Scene]) -> list[float]:
+    name, parts = spec.targets[at], [part for s in scenes for part in s.store.target_moments[at]]
+    if not parts:
         raise InputError(f"data.targets: no training point has a value of {name}.")
-    centers, spreads = np.transpose(scales)
-    center, spread = float(np.median(centers)), float(max(np.median(spreads), centers.std()))
+    counts, means, variances, _ = np.transpose(parts)
+    center = float(np.average(means, weights=counts))
+    spread = float(np.average(variances + (means - center) ** 2, weights=counts) ** 0.5) or 1.0
     if (step := float(np.spacing(np.float32(abs(center))))) > spread / 100:
         raise InputError(
             f"data.targets: {name} is about {center:.3g}, where float32 has steps of {step:g}, "

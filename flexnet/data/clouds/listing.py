@@ -1,6 +1,7 @@
 """Finds the scans of each split, in one folder or in several sources."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,12 +32,23 @@ class Source(NamedTuple):
             return unnamed[0]  # a text file without a header, such as x y z label
         return fields.label_field(file.path, file.fields, chosen)
 
+    def own_spec(self, spec: ScanSpec) -> ScanSpec:
+        """With what this source's files call the label's values, and what marks none there."""
+        settings = self.data.settings
+        if not settings.has_values:
+            return spec
+        own = [settings.label_field] if settings.label_field else []
+        if own and len(spec.targets) > 1 and own[0] not in spec.targets[:1]:
+            raise InputError(f"data.label_field names one field, but the model has {spec.targets}.")
+        targets, no_data = [*own, *spec.targets[len(own) :]], settings.ignored_values
+        return replace(spec, targets=targets, no_data=spec.no_data if no_data is None else no_data)
+
     def checked_label_field(self, file: CloudFile, spec: ScanSpec) -> str | None:
         """None for a model without classes. The file must have the model's targets too."""
         if missing := [name for name in spec.targets if not fields.find(file.fields, name)]:
             raise InputError(
                 f"{file.path} has no field {missing[0]}. It has: {', '.join(file.fields)}. "
-                "Check data.targets."
+                f"Check data.{'label_field' if self.data.settings.has_values else 'targets'}."
             )
         return (
             self.label_field(file, spec.label_field) if spec.label_field or spec.classes else None

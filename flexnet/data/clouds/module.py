@@ -29,10 +29,21 @@ from .listing import Listed, Listing, Source, files_in
 from .scene import Scene, unscored_codes
 from .settings import ScanSettings
 from .spec import ScanSpec
+from .store import LabelledStore
 
 _NO_LABEL = -1, 0, ASPRS_OVERLAP, 255  # the codes that commonly mean no class
+_NO_VALUE = -999, -9999, -99999, -999999, -32767, -32768
 
 log = logging.getLogger(__name__)
+
+
+def _refuse_markers(name: str, spec: ScanSpec, store: LabelledStore) -> None:
+    for target, parts in zip(spec.targets, store.target_moments, strict=True):
+        if (least := min((part[3] for part in parts), default=0)) in _NO_VALUE:
+            raise InputError(
+                f"{name} has {least:.0f} in {target}, which commonly stands for no value. "
+                f"Pass data.ignore=[{least:.0f}], or data.ignore=[] if it is one."
+            )
 
 
 class CloudData(StepData):
@@ -48,7 +59,7 @@ class CloudData(StepData):
     collate, fault_in = staticmethod(pack), staticmethod(fault_in)
     sizes, gpu_batch_size = ("batch_size", "crop_points"), 16
     fixed_on_resume = (
-        *("label_field", "classes", "label_map", "output_codes", "ignore"),
+        *("label_field", "label_type", "classes", "label_map", "output_codes", "ignore"),
         *("inputs", "targets", "up_axis", "voxel_size"),
     )
     crops = Crops
@@ -56,6 +67,8 @@ class CloudData(StepData):
     def __init__(self, root: str | None = None, **settings: Any) -> None:
         super().__init__(root, **settings)
         self.augmentation = augmentation_from(Augmentation, self.settings.augment)
+        if self.settings.has_values and self.settings.augment is None:
+            self.augmentation = Augmentation.for_values()
         self.categories: dict[str, dict[str, Any]] = {}
         self._suffixes: list[str] = []  # of the training files
 
@@ -94,12 +107,15 @@ class CloudData(StepData):
     def _scenes(self, scans: list[Listed], spec: ScanSpec, thin: bool) -> list[Scene]:
         files = [scan.open() for scan in scans]
         pairs = list(zip(scans, files, strict=True))
-        label_fields = [scan.source.checked_label_field(file, spec) for scan, file in pairs]
+        specs = {source: source.own_spec(spec) for source in {scan.source for scan in scans}}
+        label_fields = [s.source.checked_label_field(file, specs[s.source]) for s, file in pairs]
         folders = {entry["folder"]: name for name, entry in spec.categories.items()}
         reader, scenes = self.as_config() if self.reader else None, []
         for at, (scan, file) in enumerate(track(pairs, "Reading scans")):
-            system = scan.system(file, spec)
-            store = cached_store(file, spec, self.cache, label_fields[at], thin, system, reader)
+            system, own = scan.system(file, spec), specs[scan.source]
+            store = cached_store(file, own, self.cache, label_fields[at], thin, system, reader)
+            if self.settings.has_values and self.settings.ignore is None:
+                _refuse_markers(scan.name, own, store)
             scene = Scene(scan.name, store, category=folders.get(file.path.parent.name))
             scene.weight, scene.sha256 = scan.source.weight, fingerprint(file, self.cache)
             if store.rows:
@@ -158,7 +174,7 @@ class CloudData(StepData):
         train = self._labelled(train, scans, spec)
         self.held_out = {split: self._to_score(each, spec) for split, each in held_out.items()}
         given = [scene for scenes in self.held_out.values() for scene in scenes]
-        if not (self.resumed or spec.is_partly_labelled):
+        if spec.classes and not (self.resumed or spec.is_partly_labelled):
             self._refuse_unknown_codes(given, list(unscored_codes(train)))
         self._note_choices(scans[0], list(unscored_codes(train + given)))
         train = self._without_held_out(train, given)
@@ -181,6 +197,20 @@ class CloudData(StepData):
             ("Units", str(first.system(first.open(), spec)), "data.units=us-ft"),
             ("Voxel size", f"{spec.voxel_size:g}", "data.voxel_size=0.3"),
         ]
+        if self.settings.has_values:
+            scales = zip(spec.targets, spec.target_scales, strict=True)
+            targets = ", ".join(
+                f"{name} ({mean:.4g} ± {spread:.3g})" for name, (mean, spread) in scales
+            )
+            turned = "yes, so values must not depend on north" if self.augmentation.rotate else "no"
+            self.choices += [
+                ("Targets", targets, "data.targets=[A,B]"),
+                (
+                    "Turned",
+                    turned,
+                    f"data.augment.rotate={str(not self.augmentation.rotate).lower()}",
+                ),
+            ]
         if spec.classes:
             listed = ", ".join(f"{each.name} {each.codes}" for each in spec.classes)
             self.choices += [

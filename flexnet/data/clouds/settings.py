@@ -33,6 +33,7 @@ class ScanSettings(DataSettings):
     splits: Mapping[str, Sequence[str]] | None = None
     allow_overlap: bool = False
     label_field: str | None = None
+    label_type: str = "class"
     columns: Sequence[str] | None = None
     classes: Mapping[str, Any] | Sequence[str] | None = None
     label_map: Mapping[Any, Any] | None = None
@@ -40,7 +41,7 @@ class ScanSettings(DataSettings):
     sources: Mapping[str, Any] | None = None
     ignore: Sequence[int | str] | None = None
     inputs: Sequence[str] | None = None
-    targets: Sequence[str] | None = None
+    targets: str | Sequence[str] | None = None
     units: UnitsSetting = None
     up_axis: str | None = None
     voxel_size: float | None = None
@@ -56,6 +57,12 @@ class ScanSettings(DataSettings):
         at_least(1e-9, voxel_size=1 if self.voxel_size is None else self.voxel_size)
         check_units(self.units, "data.units")
         checked_axis(self.up_axis or "z", "data.up_axis")
+        if self.label_type not in ("class", "value"):
+            raise InputError(f"data.label_type: expected class or value, got {self.label_type!r}.")
+        if self.has_values and (self.classes or self.label_map):
+            raise InputError(
+                "data.classes and data.label_map do not apply to values. Leave them out."
+            )
         self.given_sources()  # so that a wrong one shows now
 
     @property
@@ -68,7 +75,28 @@ class ScanSettings(DataSettings):
         return None if given is None else list(map(code_of, given))
 
     @property
+    def ignored_values(self) -> list[float] | None:
+        """For targets, `ignore` lists the numbers that stand for no value."""
+        given = [self.ignore] if isinstance(self.ignore, int | str) else self.ignore
+        if any(isinstance(each, str) for each in given or ()):
+            raise InputError(f"data.ignore: expected numbers, as in [-9999], got {self.ignore}.")
+        return None if given is None else list(map(float, given))
+
+    @property
+    def has_values(self) -> bool:
+        """Whether the label field is a target, and holds no classes."""
+        return self.label_type == "value"
+
+    @property
+    def target_fields(self) -> list[str]:
+        label = [self.label_field] if self.has_values and self.label_field else []
+        targets = [self.targets] if isinstance(self.targets, str) else self.targets or ()
+        return list(dict.fromkeys([*label, *targets]))
+
+    @property
     def has_classes(self) -> bool:
+        if self.has_values:
+            return False
         return self.targets is None or bool(self.label_field or self.classes)
 
     @property

@@ -44,6 +44,7 @@ class ScanSpec:
     extents: list[float] = field(default_factory=list, compare=False)
     targets: list[str] = field(default_factory=list)  # the numeric fields that it learnt
     target_scales: list[list[float]] = field(default_factory=list, compare=False)  # centre, spread
+    no_data: list[float] = field(default_factory=list, compare=False)  # in targets, beside NaN
     # What follows the network, in order, each with its settings. store/names.py lists them.
     stages: dict[str, dict[str, Any]] = field(default_factory=dict, compare=False)
     name: str | None = field(default=None, compare=False)  # of a ready model
@@ -113,6 +114,11 @@ class ScanSpec:
     def targets_of(self, records: np.ndarray) -> np.ndarray:
         """(N, T) for the records of a labelled store, whose values end with the targets."""
         return records["values"][:, sum(map(field_count, self.inputs)) :].copy()
+
+    def blank_no_data(self, records: np.ndarray) -> None:
+        """Puts NaN in place of the targets that stand for no value, as the largest floats do."""
+        targets = records["values"][:, sum(map(field_count, self.inputs)) :]
+        targets[np.isin(targets, np.float32(self.no_data)) | (np.abs(targets) > 1e30)] = np.nan
 
     def standardised(self, targets: np.ndarray) -> np.ndarray:
         """(N, T) as a network learns them."""

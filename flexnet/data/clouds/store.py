@@ -36,6 +36,8 @@ class LabelledStore(Store):
         self.rows, self.points = summary["rows"], summary["points"]
         self.origin, self.cell_size = np.array(summary["origin"]), summary["cell_size"]
         self.scales, self.dtype = summary["scales"], record_type(summary["values"])
+        # For each target and each chunk of the file: the count, mean, variance and least value.
+        self.target_moments = summary.get("target_moments", [])
         self.words = {int(code): word for code, word in summary["words"].items()}
         self.code_counts = {int(code): count for code, count in summary["code_counts"].items()}
 
@@ -129,10 +131,16 @@ def build_store(
     reading = spec.reading._replace(inputs=[*spec.inputs, *spec.targets])
     reader = PointReader(file, reading, label, system)
     sorter = _TallyingSorter(spec.voxel_size, thin)
+    moments: list[list[list[float]]] = [[] for _ in spec.targets]
     with (folder / "points.bin").open("wb") as points:
         for chunk in reader:
+            spec.blank_no_data(chunk)
+            is_known = np.isfinite(targets := spec.targets_of(chunk))
+            for own, values, known in zip(moments, targets.T, is_known.T, strict=True):
+                if len(values := values[known].astype(np.float64)):
+                    own.append([len(values), values.mean(), values.var(), values.min()])
             if label is None:  # so that crops and splits follow the points that have targets
-                chunk["code"][~np.isfinite(spec.targets_of(chunk)).all(1)] = UNLABELLED
+                chunk["code"][~is_known.any(1)] = UNLABELLED
             points.write(sorter.sorted(chunk).view(np.uint8).data)
     (spans, order), tallies = sorter.finish(), np.concatenate(sorter.tallies)
     tallies["span"] = np.argsort(order)[tallies["span"]]
@@ -144,6 +152,7 @@ def build_store(
         "origin": [0, 0, 0] if reader.origin is None else reader.origin.tolist(),
         "words": reader.words,
         "scales": reader.scales(),
+        "target_moments": moments,
         "code_counts": count_codes(tallies),
         "cell_size": sorter.cell_size,
         "values": reader.dtype["values"].shape[0],

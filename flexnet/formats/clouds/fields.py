@@ -42,6 +42,13 @@ def field_count(kind: str) -> int:
     return _FIELD_COUNTS.get(kind, 1)
 
 
+def usual_names(kind: str) -> tuple[str, ...]:
+    """Of the fields that supply an input, in order."""
+    if kind in ("returns", ECHOES):
+        return "return_number", "number_of_returns"
+    return _INPUT_FIELDS.get(kind, [(kind,)])[0]
+
+
 def plain(name: str) -> str:
     """Without letter case, separators and CloudCompare's prefix."""
     return re.sub(r"[\W_]", "", name.lower().removeprefix("scalar_"))

@@ -15,7 +15,7 @@ from ...models.low_light import LowLightNet
 from ...models.protocols import Plan, Sliced
 from ...models.thumbnails import thumbnail_of
 from ...store.checkpoint import Checkpoint
-from .onnx_graphs import Builder, exported, picture_named
+from .onnx_graphs import BandBuilder, exported, picture_named
 
 
 def _cell_positions(count: int, first: Any, length: Any, cells: int) -> Tensor:
@@ -61,7 +61,7 @@ def _whole(model: Any, image: Tensor, *brightness: Tensor) -> Tensor:
     return model.render(image, None, _slice_apply, *plan)
 
 
-def _banded(build: Builder, model: HDRNet, told: list[str]) -> str:
+def _banded(build: BandBuilder, model: HDRNet, told: list[str]) -> str:
     """`HDRNet.render`, with no more than a few arrays of the photo's size."""
 
     def parts(image: Tensor, *brightness: Tensor) -> list[Tensor]:
@@ -119,7 +119,7 @@ def export_onnx(checkpoint: Checkpoint, path: PathLike) -> None:
     A model that takes a brightness has that as a second, optional input, of shape (1).
     """
     model: Any = checkpoint.expect("enhancement").build_model().eval()
-    build, told = Builder(), ["brightness"] if getattr(model, "takes_brightness", False) else []
+    build, told = BandBuilder(), ["brightness"] if getattr(model, "takes_brightness", False) else []
     if type(model) in (HDRNet, LowLightNet):
         result = _banded(build, model, told)
     else:
@@ -129,7 +129,8 @@ def export_onnx(checkpoint: Checkpoint, path: PathLike) -> None:
     for name in told:  # an input with a stored value may be left out
         inputs.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1]))
         build.weights.append(onnx.numpy_helper.from_array(np.zeros(1, np.float32), name))
-    graph = build.model(build.op("Clip", result, np.float32(0), np.float32(1)), inputs)
+    clipped = build.op("Clip", result, np.float32(0), np.float32(1))
+    graph = build.model(clipped, inputs, picture_named("output"))
     profile = checkpoint.preprocessing["icc_profile"]
     onnx.helper.set_model_props(
         graph, {"icc_profile": profile} if profile else {"color_space": "sRGB"}

@@ -10,7 +10,7 @@ from ...data.clouds.labels import IGNORED
 from ...models.protocols import Foldable
 from ...ops._internal.library import is_plain
 from ...ops._internal.searching import on_gpu_kernels
-from ..points import run_on
+from ..backbones import run_on
 
 
 def _descending(rows: Tensor) -> Tensor:

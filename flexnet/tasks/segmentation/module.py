@@ -20,7 +20,8 @@ from ...report.evaluation import Evaluation
 from ...store.checkpoint import Checkpoint
 from ...training.initial_weights import Weights
 from ...training.task_table import resolved
-from ..points import PointTask, PointTaskSettings
+from ..backbones import PointTaskSettings
+from ..points import PointTask
 from .class_matching import class_axes, matching_classes, with_matched_classes
 from .losses import Teacher, cross_entropy, lovasz_loss
 

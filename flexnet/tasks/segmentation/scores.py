@@ -1,6 +1,5 @@
 """Scores labelled scans, over every point that has a class."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,13 +12,12 @@ from ...data.clouds.scene import Scene, unscored_codes
 from ...data.clouds.spec import ScanSpec
 from ...errors import InputError
 from ...inference.blocks import Area, BlockPoints
+from ...inference.scoring import EXAMPLE_POINTS, blocks_to_score
 from ...report.clouds import ScanExample
-from ...report.evaluation import Evaluation, worst
+from ...report.evaluation import Evaluation, percent, worst
 from ...survey.blocks import Block
 from ...training import ranks
 from .labeller import ScanLabeller
-
-_EXAMPLE_POINTS = 120_000
 
 
 class _Scored(NamedTuple):
@@ -33,14 +31,10 @@ def confusion_matrix(truth: np.ndarray, prediction: np.ndarray, classes: int) ->
     return np.bincount(pairs, minlength=classes**2).reshape(classes, classes)
 
 
-def _percent(part: Any, whole: Any) -> float | None:
-    return float(100 * part / whole) if whole else None
-
-
 def class_ious(confusion: np.ndarray) -> list[float | None]:
     """In percent. None for a class that is in neither the truth nor the prediction."""
     hits = confusion.diagonal()
-    return list(map(_percent, hits, confusion.sum(0) + confusion.sum(1) - hits))
+    return list(map(percent, hits, confusion.sum(0) + confusion.sum(1) - hits))
 
 
 def summary(confusion: np.ndarray, parts: Sequence[int] | None = None) -> dict[str, Any]:
@@ -51,7 +45,7 @@ def summary(confusion: np.ndarray, parts: Sequence[int] | None = None) -> dict[s
     present = [iou for iou in ious if iou is not None]
     return {
         "miou": sum(present) / len(present) if present else None,
-        "accuracy": _percent(confusion.trace(), confusion.sum()),
+        "accuracy": percent(confusion.trace(), confusion.sum()),
     }
 
 
@@ -64,7 +58,7 @@ def _score_scene(
     def compare(block: BlockPoints) -> tuple[np.ndarray, list[np.ndarray]]:
         records, prediction = block.records[: block.own], labeller.classify(block)[0][: block.own]
         truth = scene.labels.truth(scene.codes(records), prediction)
-        step = 1 + block.own * len(blocks) // _EXAMPLE_POINTS
+        step = 1 + block.own * len(blocks) // EXAMPLE_POINTS
         sample = [each[::step].copy() for each in (records["xyz"], truth, prediction)]
         return confusion_matrix(truth, prediction, classes), sample
 
@@ -103,8 +97,8 @@ def _evaluation(spec: ScanSpec, scored: list[_Scored], examples: list[ScanExampl
             "class": name,
             "codes": " ".join(map(str, codes)),
             "iou": iou,
-            "precision": _percent(total[at, at], total[:, at].sum()),
-            "recall": _percent(total[at, at], total[at].sum()),
+            "precision": percent(total[at, at], total[:, at].sum()),
+            "recall": percent(total[at, at], total[at].sum()),
             "points": int(total[at].sum()),
         }
         for at, ((name, codes), iou) in enumerate(
@@ -118,14 +112,7 @@ def score_scans(
     labeller: ScanLabeller, scenes: list[Scene], most_points: int | None = None
 ) -> Evaluation:
     """Each rank scores its own scenes. With `most_points`, only an even sample of them."""
-    skip, own_points = 1, None
-    if most_points:
-        points = sum(scene.code_counts.total() for scene in scenes)
-        skip = math.ceil(max(points, 1) / most_points)
-        own_points = most_points // 4 if skip > 1 else None
-        scenes, skip = scenes[::skip], math.ceil(skip * len(scenes[::skip]) / len(scenes))
-    own = ranks.own_share(scenes)
-    work = [(each, labeller.blocks.plan(Area.of(each, {}), own_points)[::skip]) for each in own]
+    work = blocks_to_score(labeller.blocks, scenes, most_points)
     scored, examples = [], list[ScanExample]()
     with progress_bar("Scoring blocks", sum(len(blocks) for _, blocks in work)) as advance:
         for scene, blocks in work:

@@ -1,0 +1,1 @@
+"""ONNX files of standard operators: a graph builder, and the point models written in it."""

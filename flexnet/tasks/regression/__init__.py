@@ -1,0 +1,1 @@
+"""One or several numbers for each point."""

@@ -1,0 +1,109 @@
+"""Training, scoring and using a model of values."""
+
+import numpy as np
+import pytest
+
+import flexnet
+from flexnet.data import Cloud, CloudData, read_cloud, write_cloud
+from tests.commands import SCANS, metrics, run, street
+
+pytestmark = pytest.mark.usefixtures("undrawn")
+TRAINING = [*SCANS, "task=regression"]
+
+
+def with_values(seed, hidden=np.nan):
+    """The height in millimetres is known in the west, and a shade of the colour in the east."""
+    cloud = street(seed)
+    is_west = cloud.xyz[:, 0] < 20
+    height = np.where(is_west, 5000 + 1000 * cloud.xyz[:, 2], hidden)
+    shade = np.where(is_west, hidden, 3 * cloud.rgb[:, 1])
+    return Cloud(cloud.xyz, cloud.rgb, {"height": height, "shade": shade})
+
+
+def write_values(root, hidden=np.nan):
+    for seed, split in enumerate(["train", "train", "val", "test", "test"]):
+        write_cloud(root / split / f"{seed}.ply", with_values(seed, hidden))
+    return root
+
+
+@pytest.fixture(scope="module")
+def values(tmp_path_factory):
+    return write_values(tmp_path_factory.mktemp("values"))
+
+
+@pytest.fixture(scope="module")
+def value_run(values, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    given = f"data.root={values}", "data.targets=[height,shade]", "data.steps_per_epoch=100"
+    run("train", *TRAINING, *given, f"output_dir={folder}")
+    return folder
+
+
+def test_it_learns_targets_that_no_point_has_together(value_run):
+    scores = metrics(value_run)
+    assert scores["r2/height"] > 0.8 and scores["r2/shade"] > 0.8
+    assert (value_run / "pictures/worst_1.png").exists()
+
+
+def test_scores_are_numpys_from_the_written_files(value_run, values, tmp_path):
+    run("predict", f"ckpt={value_run}", f"input={values / 'test'}", f"output={tmp_path}")
+    clouds, scores = [read_cloud(path) for path in tmp_path.glob("*.ply")], metrics(value_run)
+    for name in ("height", "shade"):
+        truth, found = (np.concatenate([c[f] for c in clouds]) for f in (name, f"predicted_{name}"))
+        assert np.isfinite(found).all()
+        errors = (found - truth)[np.isfinite(truth)]
+        assert scores[f"rmse/{name}"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-4)
+        assert scores[f"mae/{name}"] == pytest.approx(np.abs(errors).mean(), rel=1e-4)
+        r2 = 1 - np.mean(errors**2) / np.nanvar(truth)
+        assert scores[f"r2/{name}"] == pytest.approx(r2, rel=1e-4)
+    assert scores["rmse"] == pytest.approx((scores["rmse/height"] + scores["rmse/shade"]) / 2)
+    answer = flexnet.load(value_run)(clouds[0].xyz, rgb=clouds[0].rgb)
+    np.testing.assert_allclose(answer["height"], clouds[0]["predicted_height"], rtol=1e-4)
+
+
+def test_the_label_field_is_the_target_and_may_have_another_name_later(values, tmp_path):
+    folder = tmp_path / "run"
+    run(
+        "train", *TRAINING, f"data.root={values}", "data.label_field=height", f"output_dir={folder}"
+    )
+    run("train", f"resume={folder}", "trainer.max_epochs=2")
+    for seed in (3, 4):
+        cloud = with_values(seed)
+        cloud.fields = {"height": cloud.shade, "level": cloud.height}
+        write_cloud(tmp_path / f"other/{seed}.ply", cloud)
+    given = f"data.root={tmp_path / 'other'}", "data.label_field=level"
+    run("evaluate", f"ckpt={folder}", *given, f"output_dir={tmp_path / 'eval'}")
+    assert metrics(tmp_path / "eval")["rmse"] == pytest.approx(metrics(folder)["rmse"])
+
+
+def test_a_marker_for_no_value_is_refused_until_it_is_explained(values, tmp_path):
+    given = *TRAINING, f"data.root={write_values(tmp_path, -9999)}", "data.label_field=height"
+    assert "data.ignore=[-9999]" in run("train", *given, f"output_dir={tmp_path}/a", status=1)
+    run("train", *given, "data.ignore=[-9999]", f"output_dir={tmp_path / 'marked'}")
+    run("train", *given, f"data.root={values}", f"output_dir={tmp_path / 'plain'}")
+    assert metrics(tmp_path / "marked")["rmse"] == metrics(tmp_path / "plain")["rmse"]
+
+
+def test_a_few_values_in_a_large_scan_give_their_scale(tmp_path):
+    cloud = street(0, density=30)
+    depth = np.full(len(cloud), np.nan)
+    depth[[1, 20_003, 40_001]] = 10, 20, 60
+    write_cloud(tmp_path / "a.ply", Cloud(cloud.xyz, None, {"depth": depth}))
+    data = CloudData(tmp_path, label_field="depth", label_type="value")
+    data.prepare()
+    np.testing.assert_allclose(data.spec.target_scales, [[30, np.nanstd(depth)]])
+    assert data.augmentation.scale == data.augmentation.stretch == 0
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ([], "Name the field to learn"),
+        (["data.label_field=depth"], "has no field depth"),
+        (["data.label_field=height", "data.inputs=[height]"], "would give data.targets away"),
+        (["data.label_field=height", "data.classes=[a,b]"], "do not apply to values"),
+    ],
+)
+def test_a_wrong_setting_is_named(given, message, values, tmp_path):
+    given = *TRAINING, f"data.root={values}", *given, f"output_dir={tmp_path}"
+    assert message in run("train", *given, status=1)
