@@ -38,6 +38,9 @@ nav:
       - A delivery: guides/delivery.md
       - Airborne surveys: guides/airborne.md
       - Your own scans: guides/scans.md
+      - Shapes: guides/shapes.md
+      - Values: guides/values.md
+      - Point models in ONNX: guides/onnx.md
       - Photos and video: guides/photos.md
       - From Python: guides/python.md
       - Other people's code: guides/other_code.md
@@ -59,6 +62,7 @@ nav:
           - datasets/airborne.md
           - datasets/lidarhd.md
           - datasets/oakland.md
+          - datasets/modelnet40.md
           - datasets/lol.md
           - datasets/s3dis.md
           - datasets/shapenetpart.md

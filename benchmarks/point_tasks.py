@@ -29,13 +29,12 @@ from flexnet.tasks import export_model
 
 from .timing import HEADER, Case, measure, required_data, row
 
-# For each class of objects: its codes in Oakland's finer labels, and the gap that parts two.
+# For each class of objects: its label in Oakland, and the gap that parts two of them.
 _OBJECTS = {
-    "facade": ([1400, 1401, 1402], 1.0),
-    "pole": ([1101, 1102, 1103, 1104], 0.6),
-    "vegetation": ([1300, 1302, 1303, 1305, 1306], 0.5),
-    "vehicle": ([1501], 0.5),
-    "wire": ([1110, 1111], 1.0),
+    "vegetation": (1, 0.7),
+    "facade": (2, 1.5),
+    "vehicle": (3, 0.6),
+    "pole or wire": (4, 1.0),
 }
 
 
@@ -104,11 +103,11 @@ def speed(work: Path) -> None:
 
 
 def _write_objects(root: Path) -> None:
-    """Pieces of one class that lie apart. Oakland's own splits lie in different streets."""
+    """Pieces of one class that lie apart. Those of Oakland's val and test scans are the test."""
     for path in sorted(required_data().glob("oakland/*/*.ply")):
         scan, split = read_cloud(path), "train" if path.parent.name == "train" else "test"
-        for name, (codes, gap) in _OBJECTS.items():
-            xyz = scan.xyz[np.isin(scan.oakland_label, codes)]
+        for name, (label, gap) in _OBJECTS.items():
+            xyz = scan.xyz[scan.label == label]
             pairs = cKDTree(xyz).query_pairs(gap, output_type="ndarray").T
             graph = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(xyz),) * 2)
             pieces = connected_components(graph, directed=False)[1]
@@ -167,7 +166,7 @@ def _scans_in_onnx(run: Path) -> None:
         for count in (1000, 50_000):
             rows = np.sort(np.abs(xyz[:, :2]).max(1).argsort()[:count])
             fields = {name: scan[name][rows] for name in facts["features"]}
-            given = {"points": xyz[rows], "features": np.float32([*fields.values()]).T}
+            given = {"points": xyz[rows], "features": np.array([*fields.values()], np.float32).T}
             began, (outputs,) = time.perf_counter(), session.run(None, given)
             took, answer = time.perf_counter() - began, model(xyz[rows], **fields)
             if "codes" in facts:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from flexnet.data import read_image, write_cloud, write_image
+from flexnet.data import Cloud, read_image, write_cloud, write_image
 from flexnet.formats import table
 from flexnet.training.task_table import TASKS
 from tests.commands import ROOT, run, street
@@ -47,7 +47,7 @@ def run_line(line, request):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_links_and_examples(page, scans, pairs, tmp_path, monkeypatch, request):
+def test_links_and_examples(page, scans, shapes, pairs, tmp_path, monkeypatch, request):
     text, names = page.read_text(), {}
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
@@ -59,7 +59,9 @@ def test_links_and_examples(page, scans, pairs, tmp_path, monkeypatch, request):
     request.addfinalizer(lambda: (TASKS.pop("colors", None), sys.modules.pop("colors", None)))
     for name, source in {"scans": scans, "pairs": pairs, "photos": pairs / "test/input"}.items():
         shutil.copytree(source, name)
+    shutil.copytree(shapes, "shapes")
     site = street(7)
+    write_cloud("soundings/1.ply", Cloud(site.xyz, None, {"depth": 9 - site.xyz[:, 2]}))
     site.fields = {"classification": site.label}
     write_cloud("site.laz", site)
     Path("tiles").mkdir()

@@ -8,7 +8,7 @@ units: null # m, ft, us-ft, cm, mm or degrees; else each file's CRS, else metres
 up_axis: null # z, and y in HDF5 files
 points: null # the most that the network sees of a shape: 1024
 voxel_size: null # as a share of a shape's size: 0.045
-use_size: null # whether the network is told a shape's size; by default, if the classes differ in it
+use_size: null # whether the network is told a shape's size; by default, on a map, or if the classes differ in it
 augment: # or false, to have only those in transforms
   turn: null # about the vertical: any, quarter or none; quarter if the shapes lie along the axes
   mirror: true

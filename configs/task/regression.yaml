@@ -20,4 +20,5 @@ task:
   freeze_backbone: false # train the head alone, as after init=
   backbone_lr: null # a learning rate of the backbone's own; else lr
   loss: mse # huber or l1, for values with outliers; or a _target_ for loss(outputs, targets)
+  batch_statistics: 0.5 # the share of the run after which batch norms keep their statistics
   val_points: 1000000 # between epochs, validation scores a sample of about this size

@@ -17,12 +17,12 @@ _FAR = 1e9
 
 class Groups(NamedTuple):
     of_row: Value  # (N)
-    count: Value  # (1)
+    total: Value  # (1)
 
     def reduced(self, values: Value, how: str, start: float = 0) -> Value:
-        """(count, C) from `values` (N, C), by "add" or "max"."""
+        """(total, C) from `values` (N, C), by "add" or "max"."""
         shape = values.op("Shape", dtype=np.int64)
-        blank = values.like(start).op("Expand", joined([self.count, shape.part([1])], 0))
+        blank = values.like(start).op("Expand", joined([self.total, shape.part([1])], 0))
         rows = self.of_row.unsqueeze(1).op("Expand", shape)
         return blank.op("ScatterElements", rows, values, reduction=how)
 
@@ -74,7 +74,7 @@ def _maxima_around(cells: Value, values: Value) -> Value:
     """Of `values` (M, 1), in the 3 x 3 block around each of the distinct `cells` (M, 2)."""
     steps = sorted(itertools.product((-1, 0, 1), repeat=2), key=any)  # its own cell comes first
     groups = _groups(joined([cells + step for step in steps], 0), 2)
-    table = Groups(groups.of_row.part([0], cells.length()), groups.count).maxima(values)
+    table = Groups(groups.of_row.part([0], cells.length()), groups.total).maxima(values)
     return table.take(groups.of_row).reshape(9, -1, 1).reduce("Max", 0, keep=False)
 
 

@@ -42,8 +42,8 @@ def _relative(points: Value, voxel_size: float) -> Value:
 
 def _standardised(raw: Value, kind: str, spec: ScanSpec, peak: Value) -> Value:
     if kind in spec.field_scales:
-        center, spread = spec.field_scales[kind]
-        return (raw - center) / spread
+        center, scale = spec.field_scales[kind]
+        return (raw - center) / scale
     if kind == "normals":
         return raw.take(UP_AXES[spec.up_axis], 1)
     if kind == "color":

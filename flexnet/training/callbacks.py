@@ -80,8 +80,8 @@ class Checkpoints(_WatchesValidation, CheckpointCallback):
     def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
         folder = Path(trainer.default_root_dir) / "checkpoints"
         sign = 1 if task.entry.mode == "max" else -1
-        if self.score is not None and sign * self.score >= self.best:
-            self.best = sign * self.score
+        if self.score is not None and sign * self.score >= self.best - task.margin(self.score):
+            self.best = max(self.best, sign * self.score)
             trainer.save_checkpoint(folder / "best.ckpt", weights_only=False)
         for dashboard in task.dashboards:
             dashboard.flush()

@@ -118,6 +118,10 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
         """Scores `average`. Before the `final` time, it may leave out what is slow."""
         return resolved(self.entry.score)(self.predictor(), items)
 
+    def margin(self, score: float) -> float:
+        """How far an epoch's validation `score` may fall short of the best, and it still wins."""
+        return 0.0
+
     # Training
 
     def own_learning_rates(self) -> dict[nn.Parameter, float]:

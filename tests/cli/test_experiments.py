@@ -194,3 +194,11 @@ def test_dales(tmp_path):
         "ground": 30,
         "buildings": 30,
     }
+
+
+@pytest.mark.parametrize("name", ["modelnet40", "modelnet40_short"])
+def test_modelnet40(shapes, tmp_path, name):
+    given = f"data.root={shapes}", f"output_dir={tmp_path}"
+    run("train", f"experiment={name}", *SHORT, *given)
+    assert [row["shapes"] for row in metrics(tmp_path)["classes"]] == [5, 5, 5]
+    assert flexnet.load(tmp_path).spec.sizes == []

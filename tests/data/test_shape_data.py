@@ -196,11 +196,19 @@ def test_one_variant_of_scanobjectnn_must_be_chosen(tmp_path):
     [
         (lambda xyz, _: xyz + PLACE, True, "any"),
         (lambda xyz, _: xyz, True, "quarter"),
+        (lambda xyz, _: xyz / xyz.max() * (1.3 if xyz.max() > 5 else 1), True, "quarter"),
         (lambda xyz, _: xyz / np.linalg.norm(xyz, axis=1).max(), False, "quarter"),
         (lambda xyz, random: xyz * 1000 ** random.random() / xyz.max(), False, "quarter"),
         (lambda xyz, random: xyz @ np.linalg.qr(random.normal(size=(3, 3)))[0], True, "any"),
     ],
-    ids=["on a map", "CAD in metres", "in the unit sphere", "in any unit", "turned"],
+    ids=[
+        "on a map",
+        "CAD in metres",
+        "near in size",
+        "in the unit sphere",
+        "in any unit",
+        "turned",
+    ],
 )
 def test_it_finds_whether_size_and_heading_count(change, uses_size, turn, tmp_path):
     random = np.random.default_rng(0)

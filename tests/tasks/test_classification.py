@@ -12,6 +12,8 @@ import flexnet
 from flexnet.data.shapes.spec import pack_shapes
 from flexnet.errors import InputError
 from flexnet.models import Rebuildable
+from flexnet.report import Evaluation
+from flexnet.tasks import Classification
 from flexnet.tasks.classification.module import temperature_for
 from tests.commands import last_checkpoint, metrics, run, run_installed
 from tests.shapes import KINDS, PLACE, TRAINING, generated, write_shape
@@ -124,6 +126,16 @@ def test_a_resumed_run_ends_as_an_unbroken_one(shapes, tmp_path):
     run("train", f"resume={tmp_path / 'parts'}", "trainer.max_epochs=2")
     whole, parts = (last_checkpoint(tmp_path / name)["weights"] for name in ("whole", "parts"))
     torch.testing.assert_close(whole, parts, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("scores", "best"), [([100, 66.7, 66.7], 2), ([100, 66.7, 0], 1)])
+def test_a_later_epoch_wins_unless_it_is_clearly_worse(scores, best, shapes, tmp_path, monkeypatch):
+    def evaluate(task, items, final):
+        return Evaluation({"accuracy": scores[min(task.current_epoch, 2)]}, [{"file": "a"}])
+
+    monkeypatch.setattr(Classification, "evaluate", evaluate)
+    train(shapes, tmp_path, "trainer.max_epochs=3")
+    assert torch.load(tmp_path / "checkpoints/best.ckpt")["epoch"] == best
 
 
 def test_fine_tuning_keeps_the_backbone_and_starts_a_new_head(shape_run, shapes, tmp_path):

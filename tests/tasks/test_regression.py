@@ -107,3 +107,16 @@ def test_a_few_values_in_a_large_scan_give_their_scale(tmp_path):
 def test_a_wrong_setting_is_named(given, message, values, tmp_path):
     given = *TRAINING, f"data.root={values}", *given, f"output_dir={tmp_path}"
     assert message in run("train", *given, status=1)
+
+
+def test_a_level_that_whole_crops_share_is_learnt(tmp_path):
+    for seed, lift in enumerate([*range(0, 70, 7), 30]):
+        xyz = street(seed, density=1).xyz + [100 * seed, 0, lift]
+        cloud = Cloud(xyz, None, {"depth": 90 - xyz[:, 2]})
+        write_cloud(tmp_path / f"{'val' if lift == 30 else 'train'}/{seed}.ply", cloud)
+    given = f"data.root={tmp_path}", "data.label_field=depth", "data.steps_per_epoch=200"
+    given += "data.inputs=[z]", "data.input_dropout=0"
+    run("train", *TRAINING, *given, f"output_dir={tmp_path / 'run'}")
+    model, xyz = flexnet.load(tmp_path / "run"), street(99, density=1).xyz
+    for lift in (10, 50):
+        assert np.abs(model(xyz + [0, 0, lift])["depth"] - (90 - lift - xyz[:, 2])).mean() < 5

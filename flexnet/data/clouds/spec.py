@@ -118,7 +118,9 @@ class ScanSpec:
     def blank_no_data(self, records: np.ndarray) -> None:
         """Puts NaN in place of the targets that stand for no value, as the largest floats do."""
         targets = records["values"][:, sum(map(field_count, self.inputs)) :]
-        targets[np.isin(targets, np.float32(self.no_data)) | (np.abs(targets) > 1e30)] = np.nan
+        targets[np.isin(targets, np.array(self.no_data, np.float32)) | (np.abs(targets) > 1e30)] = (
+            np.nan
+        )
 
     def standardised(self, targets: np.ndarray) -> np.ndarray:
         """(N, T) as a network learns them."""

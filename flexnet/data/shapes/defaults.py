@@ -5,7 +5,8 @@ import numpy as np
 from .reading import Shape
 from .spec import centered_with_size
 
-_TELLING_SHARE = 0.3  # of the variance in log size that the classes explain
+_TELLING_SHARE = 0.15  # of the variance in log size that the classes explain
+_SAME_SIZE = 0.04  # the standard deviation of its logarithm
 _ALIGNED = 0.6  # 1 if every shape's long side follows x or y, and 0 for random headings
 _FAR = 50  # so many times its size from the origin, an object stands where it was scanned
 _MEASURED = 2000
@@ -20,13 +21,23 @@ def are_on_a_map(shapes: list[Shape], sizes: np.ndarray) -> bool:
     return bool(np.median(distances / sizes) > _FAR)
 
 
-def size_tells_classes(shapes: list[Shape], sizes: np.ndarray) -> bool:
+def _were_normalized(shapes: list[Shape]) -> bool:
+    """Whether all were scaled to fill one sphere or one box."""
+    measures = []
+    for shape in shapes[:: 1 + len(shapes) // _MEASURED]:
+        axes = np.ascontiguousarray(shape.points.T)
+        low, high = axes.min(1, keepdims=True), axes.max(1, keepdims=True)
+        radii = [np.linalg.norm(axes - center, axis=0).max() for center in (0, (low + high) / 2)]
+        measures.append([*radii, (high - low).max(), np.linalg.norm(high - low)])
+    return bool(np.log(measures).std(0).min() < _SAME_SIZE)
+
+
+def size_counts(shapes: list[Shape], sizes: np.ndarray) -> bool:
     """Not so for models in arbitrary units, nor for shapes that were scaled to one size."""
-    radii = [
-        np.linalg.norm(each.points, axis=1).max() for each in shapes[:: 1 + len(shapes) // 500]
-    ]
-    if np.log(radii).std() < 0.25 and np.ptp(np.log(sizes)) < 2 and not are_on_a_map(shapes, sizes):
-        return False  # what is left of their sizes says only what their forms do
+    if are_on_a_map(shapes, sizes):
+        return True
+    if _were_normalized(shapes):  # their sizes then say only what their forms do
+        return False
     logs, labels = np.log(sizes), np.array([shape.label for shape in shapes])
     counts = np.bincount(labels)
     within = np.square(logs - (np.bincount(labels, logs) / counts.clip(1))[labels]).sum()

@@ -136,7 +136,7 @@ class ShapeData(StepData):
         """What follows from the shapes themselves: whether size counts, and how they may turn."""
         spec, use_size, sizes = self.spec, self.settings.use_size, defaults.sizes_of(train)
         if use_size is None:
-            use_size = defaults.size_tells_classes(train, sizes) if is_new else bool(spec.sizes)
+            use_size = defaults.size_counts(train, sizes) if is_new else bool(spec.sizes)
         spec.sizes = [float(sizes.min()), float(sizes.max())] if use_size else []
         if self.augmentation.turn is None:
             is_cad = defaults.follow_the_axes(train) and not defaults.are_on_a_map(train, sizes)

@@ -76,6 +76,10 @@ class Classification(BackboneTask[ShapeData, ClassificationSettings]):
             return self.criterion(logits, labels)
         return F.cross_entropy(logits, labels, label_smoothing=self.settings.label_smoothing)
 
+    def margin(self, score: float) -> float:
+        """Two standard errors. An early epoch that leads by less was probably lucky."""
+        return 2 * math.sqrt(score * (100 - score) / len(self.data.held_out["val"]))
+
     def _adapted(self, weights: Weights, checkpoint: Checkpoint) -> Weights:
         """A head is for one list of classes."""
         if checkpoint.preprocessing.get("class_names") in (None, self.data.spec.class_names):

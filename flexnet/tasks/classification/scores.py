@@ -1,6 +1,7 @@
 """Scores shapes that have a class."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,11 @@ def score_shapes(classifier: ShapeClassifier, shapes: list[Shape]) -> Evaluation
     for at, shape in enumerate(shapes):
         answer, truth = answers[at], names[shape.label]
         confusion[shape.label, answer.index] += 1
-        row = {"truth": truth, "prediction": answer.name, "confidence": answer.confidence}
+        row: dict[str, Any] = {
+            "truth": truth,
+            "prediction": answer.name,
+            "confidence": answer.confidence,
+        }
         files.append({"file": shape.name} | row)
         score = float(answer.probabilities[shape.label])
         examples.append(ShapeExample(shape.name, score, xyz=shape.points, **row))

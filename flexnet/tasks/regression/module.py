@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ...data.clouds.scene import Scene
@@ -15,7 +15,11 @@ from ...training.task_table import resolved
 from ..backbones import PointTaskSettings
 from ..points import PointTask
 
-_LOSSES = {"mse": F.mse_loss, "huber": F.huber_loss, "l1": F.l1_loss}
+_LOSSES: dict[str, Callable[..., Tensor]] = {
+    "mse": F.mse_loss,
+    "huber": F.huber_loss,
+    "l1": F.l1_loss,
+}
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class RegressionSettings(PointTaskSettings):
     """configs/task/regression.yaml explains each."""
 
     loss: str | Callable[[Tensor, Tensor], Tensor] = "mse"
+    batch_statistics: float = 0.5
     val_points: int = 1_000_000
 
     def __post_init__(self) -> None:
@@ -50,6 +55,14 @@ class Regression(PointTask[RegressionSettings]):
         if self.data.spec.classes:
             raise InputError("Regression learns values, not classes. Pass data.label_type=value.")
         super().fit_to_data()
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        super().on_train_batch_start(batch, batch_idx)
+        # Normalised by its own statistics, a batch loses the level that its few crops share.
+        if self.global_step >= self.settings.batch_statistics * self.total_steps:
+            for module in self.model.modules():
+                if isinstance(module, nn.BatchNorm1d | nn.SyncBatchNorm):
+                    module.eval()
 
     @staticmethod
     def _can_learn_from(is_known: Tensor) -> bool:
