@@ -67,7 +67,7 @@ Show a scan in Open3D, or draw it to a PNG, which needs no display.
   flexnet-view input=labelled.ply
   flexnet-view input=labelled.laz color=error truth=original.laz output=errors.png
 
-  color=  prediction, truth, error, confidence, rgb or height
+  color=  prediction, truth, error, confidence, rgb, height, or a numeric field
   ckpt=   takes class names and merged classes from a checkpoint
 """,
     "info": """

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 
 from .._files import write_bytes
 from ..batch.ledger import guarded
@@ -52,12 +51,11 @@ def _field(file: CloudFile, name: str, remedy: str) -> str:
 
 
 def _ramp(values: np.ndarray, low: float, high: float) -> tuple[np.ndarray, Legend]:
-    ramp = colormaps["viridis"]
-    legend = {
-        f"{low + at * (high - low):.4g}": np.array(ramp(at, bytes=True)[:3])
-        for at in (0.0, 0.5, 1.0)
-    }
-    return ramp((values - low) / ((high - low) or 1), bytes=True)[:, :3], legend
+    marks = np.linspace(low, high, 3)
+    legend = dict(
+        zip((f"{at:.4g}" for at in marks), pictures.ramp_colors(marks, low, high), strict=True)
+    )
+    return pictures.ramp_colors(values, low, high), legend
 
 
 def _by_class(file: CloudFile, color: str, config: Config) -> tuple[np.ndarray, np.ndarray, Legend]:
@@ -103,10 +101,16 @@ def _by_class(file: CloudFile, color: str, config: Config) -> tuple[np.ndarray, 
 def colored_points(
     file: CloudFile, color: str, config: Config
 ) -> tuple[np.ndarray, np.ndarray, Legend]:
-    if color == "height":
-        xyz, _ = _sample(file, [], config["max_points"])
-        heights = xyz[np.isfinite(xyz[:, 2]), 2]
-        return xyz, *_ramp(xyz[:, 2], *np.percentile(heights if len(heights) else [0], [1, 99]))
+    if color == "height" or color not in _COLORS:
+        name = "z" if color == "height" else fields.find(file.fields, color)
+        if name is None:
+            remedy = suggestion(color, [*_COLORS, *file.fields])
+            raise InputError(f"color={color} does not exist. {remedy}")
+        xyz, (values,) = _sample(file, [name], config["max_points"])
+        if values.ndim != 1 or values.dtype.kind not in "iuf":
+            raise InputError(f"{file.path}: {name} is not one number per point. Check color=.")
+        known = values[np.isfinite(values)]
+        return xyz, *_ramp(values, *np.percentile(known if len(known) else [0], [1, 99]))
     if color == "confidence":
         name = _field(file, "confidence", "Label it with flexnet-predict confidence=true.")
         xyz, (values,) = _sample(file, [name], config["max_points"])
@@ -123,6 +127,8 @@ def colored_points(
 
 
 def _default_color(file: CloudFile) -> str:
+    if values := [name for name in file.fields if "predicted_" in name]:
+        return values[-1]
     if fields.find(file.fields, file.traits.prediction_field):
         return "prediction"
     try:
@@ -161,9 +167,7 @@ def _show(title: str, xyz: np.ndarray, colors: np.ndarray) -> None:
 def view(config: Config) -> None:
     """What flexnet-view does. configs/view.yaml explains the keys."""
     file, output = open_cloud(config["input"]), config["output"]
-    color = config["color"] or _default_color(file)
-    if color not in _COLORS:
-        raise InputError(f"color={color} does not exist. {suggestion(color, _COLORS)}")
+    color = str(config["color"] or "") or _default_color(file)
     if output and Path(output).suffix.lower() != ".png":
         raise InputError(f"output: expected a name that ends in .png, got {output}.")
     if not isinstance(config["max_points"], int) or config["max_points"] < 1:

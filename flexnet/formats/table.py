@@ -68,7 +68,7 @@ _FORMATS = [
     Format("E57", "cloud", (".e57",), f"{_CLOUDS}.e57:E57File"),
     Format("KITTI", "cloud", (".bin",), f"{_CLOUDS}.kitti:KittiScan"),
     Format("S3DIS", "cloud", (), f"{_CLOUDS}.s3dis:S3disRoom", folder="Annotations"),
-    Format("mesh", "mesh", (".off", ".obj", ".stl"), "flexnet.formats.meshes"),
+    Format("mesh", "mesh", (".off", ".obj", ".stl"), "flexnet.formats.meshes.reading"),
     Format("HDF5", "shape set", (".h5", ".hdf5"), "flexnet.formats.shape_sets", needs="h5py"),
     Format("JPEG", "image", (".jpg", ".jpeg", ".jpe", ".jfif"), f"{_IMAGES}.jpeg", rb"\xff\xd8"),
     Format("PNG", "image", (".png",), f"{_IMAGES}.png", rb"\x89PNG"),

@@ -111,7 +111,8 @@ class PointReader:
             for at, name in enumerate(names if names and names[0] in columns else ()):
                 raw = columns[name]
                 if raw.ndim != 1 or raw.dtype.kind not in "iuf":
-                    raise InputError(f"{self.file.path}: {name} is not one number per point.")
+                    cause = f"{name} is not one number per point"
+                    raise InputError(f"{self.file.path}: {cause}. Name a numeric field.")
                 records["values"][:, first + at] = raw = raw[seen]
                 if kind == fields.ECHOES and len(raw):
                     self.echo_values |= {(name, raw.min()), (name, raw.max())}

@@ -68,7 +68,7 @@ def export_model(
     export = resolved(exports[kind])
     taken, open_ended = parameters_of(export)
     if not open_ended and (unused := sorted(settings.keys() - taken)):
-        what = f"a {kind} file" if kind.startswith(".") else f"format={kind}"
+        what = f"this model's {kind} file" if kind.startswith(".") else f"format={kind}"
         raise InputError(f"{unused[0]} does not apply to {what}. Leave it out.")
     if kind.startswith("."):
         with guarded(checkpoint.path, output, overwrite):

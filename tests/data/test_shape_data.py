@@ -17,6 +17,16 @@ from flexnet.errors import InputError
 from tests.shapes import KINDS, PLACE, generated, write_shape, write_shapes
 
 SQUARES = "0 0 0\n3 0 0\n3 1 0\n0 1 0\n0 0 5\n1 0 5\n1 1 5\n0 1 5\n4 0 1 2 3\n4 4 5 6 7\n"
+FACET = (
+    "facet normal 0 0 1\nouter loop\nvertex 0 0 0\nvertex 1 0 0\nvertex 0 1 0\nendloop\nendfacet\n"
+)
+PLY_HEADER = "ply\nformat {} 1.0\nelement vertex {}\n"
+PLY_HEADER += "".join(f"property float {axis}\n" for axis in "xyz")
+PLY_HEADER += "element face {}\nproperty list uchar int vertex_indices\nend_header\n"
+RELATIVE_OBJ = (
+    "o a\nv 0 0 0\nv 3 0 0\nv 3 1 0\nv 0 1 0\nvn 0 0 1\n  f\t-4//1 -3//1 -2//1 -1//1 # low\n"
+)
+RELATIVE_OBJ += "o b\nv 0 0 5\nv 1 0 5\nv 1 1 5\nv 0 1 5\nf -4 -3 \\\n -2 -1\n"
 
 
 def prepared(root, **settings):
@@ -41,6 +51,8 @@ def read(path, **settings):
         ("{kind}/{split}/{seed}.ply", {"train": 33, "val": 3, "test": 15}),
         ("{split}/{kind}/deeper/{seed}.laz", {"train": 33, "val": 3, "test": 15}),
         ("{kind}/{seed}.xyz", {"train": 39, "val": 6, "test": 6}),
+        ("{kind}/scans/{split}/{seed}.ply", {"train": 33, "val": 3, "test": 15}),
+        ("{split}_set/{kind}/{seed}.ply", {"train": 33, "val": 3, "test": 15}),
         ("Training/{kind}/{seed}.pcd", {"train": 39, "val": 6, "test": 6}),
     ],
 )
@@ -84,7 +96,14 @@ def test_copies_of_held_out_shapes_are_not_trained_on(tmp_path):
             "flat.off .* no area",
         ),
         ("tree/train/cut.off", f"OFF\n8 3 0\n{SQUARES}", "cut.off .* counts 11"),
-        ("tree/train/bad.obj", "v 0 0 0\nv 1 0 0\nf 1 2 9\n", "bad.obj cannot be read"),
+        ("tree/train/bad.obj", "v 0 0 0\nv 1 0 0\nf 1 2 9\n", "bad.obj is damaged: a face names"),
+        (
+            "tree/train/cut.stl",
+            f"solid a\n{FACET}endsolid a\nsolid b\n{FACET}",
+            "cut.stl .* ends before",
+        ),
+        ("tree/train/cut.ply", PLY_HEADER.format("ascii", 8, 3) + SQUARES, "cut.ply is damaged"),
+        ("car/train/1.glb", "glTF", "1.glb is in a format"),
         ("tree/train/dot.xyz", "1 2 3\n1 2 3\n", "dot.xyz .* one place"),
         ("boat/test/1.off", f"OFF\n8 2 0\n{SQUARES}", "class boat, which no training"),
         ("stray.off", f"OFF\n8 2 0\n{SQUARES}", "stray.off is in no class's folder"),
@@ -110,22 +129,42 @@ def test_a_root_above_the_classes_is_refused(tmp_path):
         f"OFF8 2 0\n{SQUARES}".encode(),
         f"OFF\n# caf\xe9\n8 2 0\n\n{SQUARES}".replace("\n", "\r\n").encode("latin-1"),
         f"OFF 8 2 0\n{SQUARES}".encode("utf-16"),
+        (PLY_HEADER.format("ascii", 8, 2) + SQUARES).encode(),
+        RELATIVE_OBJ.encode(),
         "obj",
         "stl",
+        "stl_ascii",
         "ply",
     ],
 )
 def test_meshes_are_sampled_evenly_by_area(saved, tmp_path):
     (path := tmp_path / "squares.off").write_text(f"OFF\n8 2 0\n{SQUARES}")
     if isinstance(saved, str):
-        trimesh.load_mesh(path).export(path := path.with_suffix(f".{saved}"))
+        trimesh.load_mesh(path).export(path := path.with_suffix(f".{saved[:3]}"), saved)
     else:
+        path = path.with_suffix({b"p": ".ply", b"o": ".obj"}.get(saved[:1], ".off"))
         path.write_bytes(saved)
     xyz = read(path)
     is_low = xyz[:, 2] < 1
     assert len(xyz) == 4000 and is_low.mean() == pytest.approx(0.75, abs=0.03)
     assert kstest(xyz[is_low, 0], "uniform", (0, 3)).pvalue > 0.001
     np.testing.assert_array_equal(xyz, read(path))
+
+
+@pytest.mark.parametrize("suffix", [".off", ".ply"])
+def test_faces_of_any_size_and_form_are_filled_and_no_more(suffix, tmp_path):
+    corners = [(0, 0), (3, 0), (3, 3), (2, 3), (2, 1), (1, 1), (1, 3), (0, 3), (5, 0), (5, 1)]
+    vertices, faces = np.float32([(x, 7, z) for x, z in corners]), [range(8), (1, 8, 9)]
+    if suffix == ".off":
+        rows = [*vertices, *((len(face), *face) for face in faces)]
+        data = "\n".join(["OFF 10 2 0", *(" ".join(map(str, row)) for row in rows)]).encode()
+    else:
+        data = PLY_HEADER.format("binary_little_endian", 10, 2).encode() + vertices.tobytes()
+        data += b"".join(bytes([len(face)]) + np.int32(face).tobytes() for face in faces)
+    (path := tmp_path / f"u{suffix}").write_bytes(data)
+    x, y, z = read(path).T
+    assert np.allclose(y, 7) and not ((x > 1.001) & (x < 1.999) & (z > 1.001)).any()
+    assert np.mean(x > 3) == pytest.approx(1 / 8, abs=0.02)
 
 
 def test_a_cached_shape_is_the_same_until_its_file_changes(tmp_path):

@@ -6,9 +6,11 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from pytorch_lightning import Trainer
 from scipy.special import softmax
 
 import flexnet
+from flexnet.data import ShapeData
 from flexnet.data.shapes.spec import pack_shapes
 from flexnet.errors import InputError
 from flexnet.models import Rebuildable
@@ -145,6 +147,13 @@ def test_fine_tuning_keeps_the_backbone_and_starts_a_new_head(shape_run, shapes,
     old, new = (last_checkpoint(folder)["weights"] for folder in (shape_run, tmp_path / "run"))
     torch.testing.assert_close(old["enter.1.linear.weight"], new["enter.1.linear.weight"])
     assert "Pass task=classification" in run("train", f"init={shape_run}", status=1)
+
+
+def test_a_plain_trainer_predicts(shape_run, shapes):
+    task = Classification.load_from_checkpoint(shape_run / "checkpoints/last.ckpt")
+    trainer = Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
+    (answers,) = trainer.predict(task, datamodule=ShapeData(shapes))
+    assert [answer.name for answer in answers] == [kind for kind in KINDS for _ in range(5)]
 
 
 class PerPoint(torch.nn.Module, Rebuildable):

@@ -1,10 +1,16 @@
 """Training, scoring and using a model of values."""
 
+import json
+
+import laspy
 import numpy as np
 import pytest
 
 import flexnet
+from flexnet.cli import viewer
 from flexnet.data import Cloud, CloudData, read_cloud, write_cloud
+from flexnet.errors import InputError
+from flexnet.formats.clouds.reading import open_cloud
 from tests.commands import SCANS, metrics, run, street
 
 pytestmark = pytest.mark.usefixtures("undrawn")
@@ -84,13 +90,40 @@ def test_a_marker_for_no_value_is_refused_until_it_is_explained(values, tmp_path
     assert metrics(tmp_path / "marked")["rmse"] == metrics(tmp_path / "plain")["rmse"]
 
 
+def prepared(root, **settings):
+    data = CloudData(root, label_field="depth", label_type="value", **settings)
+    data.prepare()
+    return data
+
+
+@pytest.mark.parametrize("markers", [[-9999.9], [65535], [-327.68], [-32768, -9999], [-(2**31)]])
+def test_every_marker_is_found(markers, tmp_path):
+    xyz, random, known = street(0).xyz, np.random.default_rng(0), []
+    depth = np.where(xyz[:, 0] < 8, random.choice(markers, len(xyz)), random.normal(5, 1, len(xyz)))
+    write_cloud(tmp_path / "a.ply", Cloud(xyz, None, {"depth": depth}))
+    for _ in markers:
+        with pytest.raises(InputError, match="no value") as error:
+            prepared(tmp_path, ignore=known or None)
+        known = json.loads(str(error.value).split("=")[1].partition(", or")[0])
+    np.testing.assert_allclose(prepared(tmp_path, ignore=known).spec.target_scales, [[5, 1]], 0.05)
+    assert prepared(tmp_path, ignore=[]).spec.target_scales[0][1] > 50
+
+
+def test_the_marker_that_a_las_file_declares_is_no_value(tmp_path):
+    scan = laspy.create(point_format=6)
+    scan.add_extra_dim(laspy.ExtraBytesParams("depth", "i2", "", [1], [0.01], [-5]))
+    scan.xyz = xyz = street(0).xyz
+    scan.points.array["depth"] = np.where(xyz[:, 0] < 8, -5, np.arange(len(xyz)) % 201)
+    scan.write(tmp_path / "a.las")
+    assert prepared(tmp_path).spec.target_scales[0][0] == pytest.approx(2, abs=0.02)
+
+
 def test_a_few_values_in_a_large_scan_give_their_scale(tmp_path):
     cloud = street(0, density=30)
     depth = np.full(len(cloud), np.nan)
     depth[[1, 20_003, 40_001]] = 10, 20, 60
     write_cloud(tmp_path / "a.ply", Cloud(cloud.xyz, None, {"depth": depth}))
-    data = CloudData(tmp_path, label_field="depth", label_type="value")
-    data.prepare()
+    data = prepared(tmp_path)
     np.testing.assert_allclose(data.spec.target_scales, [[30, np.nanstd(depth)]])
     assert data.augmentation.scale == data.augmentation.stretch == 0
 
@@ -120,3 +153,12 @@ def test_a_level_that_whole_crops_share_is_learnt(tmp_path):
     model, xyz = flexnet.load(tmp_path / "run"), street(99, density=1).xyz
     for lift in (10, 50):
         assert np.abs(model(xyz + [0, 0, lift])["depth"] - (90 - lift - xyz[:, 2])).mean() < 5
+
+
+def test_the_viewer_shows_predicted_values(tmp_path):
+    xyz = np.random.default_rng(0).random((50, 3))
+    fields = {"predicted_depth": np.arange(50.0), "label": np.ones(50)}
+    write_cloud(tmp_path / "a.laz", Cloud(xyz, None, fields))
+    file = open_cloud(tmp_path / "a.laz")
+    _, colors, legend = viewer.colored_points(file, viewer._default_color(file), {"max_points": 99})
+    assert list(legend) == ["0.49", "24.5", "48.51"] and len(np.unique(colors, axis=0)) == 50

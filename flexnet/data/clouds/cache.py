@@ -54,7 +54,7 @@ def cached_store(
     source = [fingerprint(file, cache), names, stored_name(type(file)), file.fields, reader]
     settings = [_LAYOUT_VERSION, spec.voxel_size, spec.inputs, spec.fixed_grid, label, thin]
     settings += [system.units, system.up_axis, system.stretched_crs]
-    settings += [spec.targets, spec.no_data] if spec.targets else []
+    settings += [spec.no_data, spec.targets] if spec.targets else []
     key = hashlib.sha256(json.dumps([source, settings]).encode()).hexdigest()[:32]
     folder, partial = cache / "scans" / key, cache / "scans" / f"{key}.partial"
     if found := _intact(folder):

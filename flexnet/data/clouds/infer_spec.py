@@ -144,7 +144,7 @@ def _scale_of_target(spec: ScanSpec, at: int, scenes: list[Scene]) -> list[float
     name, parts = spec.targets[at], [part for s in scenes for part in s.store.target_moments[at]]
     if not parts:
         raise InputError(f"data.targets: no training point has a value of {name}.")
-    counts, means, variances, _ = np.transpose(parts)
+    counts, means, variances = np.transpose(parts)
     center = float(np.average(means, weights=counts))
     spread = float(np.average(variances + (means - center) ** 2, weights=counts) ** 0.5) or 1.0
     if (step := float(np.spacing(np.float32(abs(center))))) > spread / 100:

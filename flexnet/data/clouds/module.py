@@ -32,18 +32,18 @@ from .spec import ScanSpec
 from .store import LabelledStore
 
 _NO_LABEL = -1, 0, ASPRS_OVERLAP, 255  # the codes that commonly mean no class
-_NO_VALUE = -999, -9999, -99999, -999999, -32767, -32768
 
 log = logging.getLogger(__name__)
 
 
 def _refuse_markers(name: str, spec: ScanSpec, store: LabelledStore) -> None:
-    for target, parts in zip(spec.targets, store.target_moments, strict=True):
-        if (least := min((part[3] for part in parts), default=0)) in _NO_VALUE:
-            raise InputError(
-                f"{name} has {least:.0f} in {target}, which commonly stands for no value. "
-                f"Pass data.ignore=[{least:.0f}], or data.ignore=[] if it is one."
-            )
+    if store.markers:
+        target, marker = min(store.markers.items())
+        listed = ",".join(f"{each:.10g}" for each in [*spec.no_data, marker])
+        raise InputError(
+            f"{name} has {marker:.10g} in {target}, which seems to stand for no value. "
+            f"Pass data.ignore=[{listed}], or data.ignore=[] if every number is a value."
+        )
 
 
 class CloudData(StepData):
@@ -114,7 +114,7 @@ class CloudData(StepData):
         for at, (scan, file) in enumerate(track(pairs, "Reading scans")):
             system, own = scan.system(file, spec), specs[scan.source]
             store = cached_store(file, own, self.cache, label_fields[at], thin, system, reader)
-            if self.settings.has_values and self.settings.ignore is None:
+            if self.settings.has_values and self.settings.ignored_values != []:
                 _refuse_markers(scan.name, own, store)
             scene = Scene(scan.name, store, category=folders.get(file.path.parent.name))
             scene.weight, scene.sha256 = scan.source.weight, fingerprint(file, self.cache)

@@ -39,7 +39,7 @@ class ScanSettings(DataSettings):
     label_map: Mapping[Any, Any] | None = None
     output_codes: Mapping[str, int] | None = None
     sources: Mapping[str, Any] | None = None
-    ignore: Sequence[int | str] | None = None
+    ignore: Sequence[float | str] | None = None
     inputs: Sequence[str] | None = None
     targets: str | Sequence[str] | None = None
     units: UnitsSetting = None
@@ -72,12 +72,12 @@ class ScanSettings(DataSettings):
     @property
     def ignored_codes(self) -> list[int] | None:
         given = [self.ignore] if isinstance(self.ignore, int | str) else self.ignore
-        return None if given is None else list(map(code_of, given))
+        return None if given is None else [code_of(str(each)) for each in given]
 
     @property
     def ignored_values(self) -> list[float] | None:
         """For targets, `ignore` lists the numbers that stand for no value."""
-        given = [self.ignore] if isinstance(self.ignore, int | str) else self.ignore
+        given = [self.ignore] if isinstance(self.ignore, int | float | str) else self.ignore
         if any(isinstance(each, str) for each in given or ()):
             raise InputError(f"data.ignore: expected numbers, as in [-9999], got {self.ignore}.")
         return None if given is None else list(map(float, given))

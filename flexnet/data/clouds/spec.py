@@ -115,12 +115,13 @@ class ScanSpec:
         """(N, T) for the records of a labelled store, whose values end with the targets."""
         return records["values"][:, sum(map(field_count, self.inputs)) :].copy()
 
-    def blank_no_data(self, records: np.ndarray) -> None:
-        """Puts NaN in place of the targets that stand for no value, as the largest floats do."""
+    def blank_no_data(self, records: np.ndarray, declared: list[float]) -> None:
+        """Puts NaN in place of the targets that stand for no value, as the largest floats do, and
+        the one number for each target that its file has `declared` so."""
         targets = records["values"][:, sum(map(field_count, self.inputs)) :]
-        targets[np.isin(targets, np.array(self.no_data, np.float32)) | (np.abs(targets) > 1e30)] = (
-            np.nan
-        )
+        with np.errstate(over="ignore"):
+            given, own = (np.array(each, np.float32) for each in (self.no_data, declared))
+        targets[np.isin(targets, given) | (targets == own) | (np.abs(targets) > 1e30)] = np.nan
 
     def standardised(self, targets: np.ndarray) -> np.ndarray:
         """(N, T) as a network learns them."""

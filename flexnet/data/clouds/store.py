@@ -12,10 +12,11 @@ from ... import ops
 from ..._files import write_json
 from ...formats.clouds.base import CloudFile
 from ...formats.clouds.coordinates import CoordinateSystem
-from ...formats.clouds.fields import UNLABELLED
+from ...formats.clouds.fields import UNLABELLED, find
 from ...survey.blocks import Limits, plan_blocks
 from ...survey.records import PointReader, points_of, record_type, take_records
 from ...survey.store import CELL_VOXELS, Sorter, Store, stable_order, stretches_of
+from .markers import likely_marker
 from .spec import ScanSpec
 from .strays import find_strays
 
@@ -36,8 +37,9 @@ class LabelledStore(Store):
         self.rows, self.points = summary["rows"], summary["points"]
         self.origin, self.cell_size = np.array(summary["origin"]), summary["cell_size"]
         self.scales, self.dtype = summary["scales"], record_type(summary["values"])
-        # For each target and each chunk of the file: the count, mean, variance and least value.
+        # For each target and each chunk of the file: the count, mean and variance.
         self.target_moments = summary.get("target_moments", [])
+        self.markers: dict[str, float] = summary.get("markers", {})  # see markers.py
         self.words = {int(code): word for code, word in summary["words"].items()}
         self.code_counts = {int(code): count for code, count in summary["code_counts"].items()}
 
@@ -132,13 +134,17 @@ def build_store(
     reader = PointReader(file, reading, label, system)
     sorter = _TallyingSorter(spec.voxel_size, thin)
     moments: list[list[list[float]]] = [[] for _ in spec.targets]
+    markers: dict[str, float] = {}
+    declared = [file.no_data(find(file.fields, name) or name) for name in spec.targets]
     with (folder / "points.bin").open("wb") as points:
         for chunk in reader:
-            spec.blank_no_data(chunk)
+            spec.blank_no_data(chunk, declared)
             is_known = np.isfinite(targets := spec.targets_of(chunk))
-            for own, values, known in zip(moments, targets.T, is_known.T, strict=True):
-                if len(values := values[known].astype(np.float64)):
-                    own.append([len(values), values.mean(), values.var(), values.min()])
+            for at, name in enumerate(spec.targets):
+                if len(values := targets[is_known[:, at], at]):
+                    moments[at].append([len(values), values.mean(0, float), values.var(0, float)])
+                    if (marker := likely_marker(values)) is not None:
+                        markers[name] = marker
             if label is None:  # so that crops and splits follow the points that have targets
                 chunk["code"][~is_known.any(1)] = UNLABELLED
             points.write(sorter.sorted(chunk).view(np.uint8).data)
@@ -153,6 +159,7 @@ def build_store(
         "words": reader.words,
         "scales": reader.scales(),
         "target_moments": moments,
+        "markers": markers,
         "code_counts": count_codes(tallies),
         "cell_size": sorter.cell_size,
         "values": reader.dtype["values"].shape[0],

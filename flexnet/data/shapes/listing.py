@@ -13,6 +13,20 @@ from ..splits import Entry
 from .reading import Shape, ShapeReader, is_shape_set, shape_suffixes
 
 _SPLITS = {name: split for split, names in SPLIT_FOLDERS.items() for name in names}
+_SPLITS |= {"dev": "val", "eval": "test", "evaluation": "test", "holdout": "test"}
+_UNREAD = {
+    ".3ds",
+    ".3mf",
+    ".dae",
+    ".fbx",
+    ".glb",
+    ".gltf",
+    ".npy",
+    ".npz",
+    ".step",
+    ".stp",
+    ".usdz",
+}
 _LAYOUT = "Give each class a folder, as in CLASS/a.ply, CLASS/train/a.ply or train/CLASS/a.ply."
 
 
@@ -31,22 +45,26 @@ class ListedShape(NamedTuple):
         return {"file": self.name, "sha256": self.sha256}
 
 
+def _split_named(folder: str) -> str | None:
+    """As in train, Training or train_set."""
+    return _SPLITS.get(re.sub(r"[ _-]?(set|data|split)$", "", folder.lower()))
+
+
 def _has_splits_on_top(folders: list[tuple[str, ...]]) -> bool:
     """A lone folder named train, beside other classes, is a class too."""
-    tops = {_SPLITS.get(parts[0].lower()) for parts in folders if len(parts) > 1}
-    return bool(tops & {"val", "test"}) or tops == {"train"} == {
-        _SPLITS.get(parts[0].lower()) for parts in folders if parts
-    }
+    nested = {_split_named(parts[0]) for parts in folders if len(parts) > 1}
+    every = {_split_named(parts[0]) for parts in folders if parts}
+    return bool(nested & {"val", "test"}) or nested == every == {"train"}
 
 
 def _split_and_class(path: Path, folders: tuple[str, ...], splits_on_top: bool) -> tuple[str, str]:
     if len(folders) < 1 + splits_on_top:
         raise InputError(f"{path} is in no class's folder. {_LAYOUT}")
     if not splits_on_top:
-        return _SPLITS.get("".join(folders[1:2]).lower(), "all"), folders[0]
-    if folders[0].lower() not in _SPLITS:
+        return next(filter(None, map(_split_named, folders[1:])), "all"), folders[0]
+    if (split := _split_named(folders[0])) is None:
         raise InputError(f"{path} is beside the folders of the splits. Move it into one of them.")
-    return _SPLITS[folders[0].lower()], folders[1]
+    return split, folders[1]
 
 
 def _shapes_in_set(path: Path, name: str) -> tuple[str, list[ListedShape]]:
@@ -74,14 +92,21 @@ def _refuse_variants(root: Path, paths: list[Path]) -> None:
 
 
 def _paths(root: Path, pattern: str | None, reader: ShapeReader) -> list[Path]:
-    paths = [root] if root.is_file() else files_below(root, shape_suffixes())
+    paths = [root] if root.is_file() else files_below(root, {*shape_suffixes(), *_UNREAD})
     if pattern:
         if Path(pattern).is_absolute():
             raise InputError(
                 f"data.files: expected a pattern relative to data.root, got {pattern}."
             )
         paths = sorted({*paths} & {*root.glob(pattern)})
-    if not (paths := list(filter(reader.holds_shapes, paths))):
+    shapes = list(filter(reader.holds_shapes, paths))
+    names = {path.with_suffix("") for path in shapes}
+    if lost := [p for p in paths if p.suffix.lower() in _UNREAD and p.with_suffix("") not in names]:
+        raise InputError(
+            f"{lost[0]} is in a format that flexnet does not read. Convert it to PLY or OBJ, or "
+            "choose the other files, as in data.files='**/*.ply'."
+        )
+    if not (paths := shapes):
         wanted = f"match {pattern}" if pattern else f"end in {', '.join(shape_suffixes())}"
         raise InputError(f"{root} has no shapes. Their names must {wanted}.")
     return paths

@@ -22,7 +22,7 @@ from ...formats.clouds.coordinates import (
     seems_in_degrees,
 )
 from ...formats.clouds.reading import is_scan, open_cloud
-from ...formats.meshes import surface_points
+from ...formats.meshes.sampling import surface_points
 from ...formats.shape_sets import ShapeSet
 from ...formats.sidecars import sidecar_contents
 from ...formats.table import by_suffix, format_of
@@ -30,7 +30,7 @@ from ...survey.records import is_withheld
 from .spec import spread_rows
 
 _CACHED_FROM = 100_000  # bytes. A smaller file is read as fast as its copy would be.
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 
 
 class Shape(NamedTuple):

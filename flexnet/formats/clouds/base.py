@@ -71,6 +71,10 @@ class CloudFile(abc.ABC):
         """None if the file does not say."""
         return units_of_wkt(self.crs) if self.crs else None
 
+    def no_data(self, field: str) -> float:
+        """The number that stands for no value in that field. NaN if the file names none."""
+        return np.nan
+
     def write_with(self, target: IO[bytes], added: Columns, suffix: str) -> None:
         """Copy the file in its own format, with the `added` fields set for every point."""
         raise NotImplementedError

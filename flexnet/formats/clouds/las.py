@@ -129,6 +129,15 @@ class LasFile(CloudFile):
     def units(self) -> Units | None:
         return super().units() or (units_of_geokeys(self._geokeys) if self._geokeys else None)
 
+    def no_data(self, field: str) -> float:
+        for record in self.header.vlrs.get("ExtraBytesVlr"):
+            for extra in record.extra_bytes_structs:
+                if extra.format_name() == field and extra.no_data is not None:
+                    scale = 1 if extra.scale is None else extra.scale[0]
+                    offset = 0 if extra.offset is None else extra.offset[0]
+                    return float(extra.no_data[0] * scale + offset)
+        return math.nan
+
     @property
     def las_origin(self) -> LasOrigin:  # type: ignore[override]
         header = self.layout.parsed()

@@ -1,4 +1,4 @@
-"""PLY. Only the vertices are parsed: faces and all else are copied byte for byte."""
+"""PLY. A copy parses only the vertices: faces and all else stay byte for byte."""
 
 import shutil
 from collections.abc import Iterator
@@ -27,6 +27,7 @@ from .new_cloud import NewCloud
 from .ply_header import CRS_COMMENT, GPS_TIME_COMMENT, TYPE_NAMES, Element, read_header
 
 Record = list[bytes]  # one piece per property
+_CORNERS = {"vertex_indices", "vertex_index"}
 
 
 def _binary_record(file: IO[bytes], element: Element) -> Record:
@@ -164,6 +165,36 @@ class PlyFile(CloudFile):
         if self.ascii:
             return [_ascii_record(line, element) for line in lines.take_lines(file, count)]
         return [_binary_record(file, element) for _ in range(count)]
+
+    def faces(self) -> np.ndarray | list[list[int]]:
+        """The rows of each face's vertices: as (F, 3), where that is quick, and else as lists."""
+        with parsing(self.path), self.path.open("rb") as file:
+            for element in read_header(file).elements:
+                names = [item.name.lower() for item in element.properties]
+                if element.name.lower() == "face" and (found := _CORNERS.intersection(names)):
+                    return self._lists(file, element, names.index(found.pop()))
+                if element.name.lower() == "tristrips" and element.count:
+                    raise InputError(f"{self.path} has triangle strips. Export it with faces.")
+                self._skip(file, element)
+        return []
+
+    def _lists(self, file: IO[bytes], element: Element, at: int) -> np.ndarray | list[list[int]]:
+        item, start = element.properties[at], file.tell()
+        assert item.length_dtype is not None
+        if not self.ascii and len(element.properties) == 1:
+            record = np.dtype([("length", item.length_dtype), ("corners", item.dtype, 3)])
+            records = np.fromfile(file, record, element.count)
+            if len(records) == element.count and (records["length"] == 3).all():
+                return records["corners"].astype(np.int64)
+            file.seek(start)
+        pieces = [record[at] for record in self._records(file, element, element.count)]
+        if not self.ascii:
+            skipped = item.length_dtype.itemsize
+            return [np.frombuffer(piece, item.dtype, offset=skipped).tolist() for piece in pieces]
+        rows = [list(map(int, piece.split())) for piece in pieces]
+        if any(row[0] != len(row) - 1 for row in rows):
+            raise ValueError("a face has fewer vertices than it says")
+        return [row[1:] for row in rows]
 
     def _scalars(self, file: IO[bytes], count: int) -> list[bytes]:
         scalar = [item.length_dtype is None for item in self.vertices.properties]

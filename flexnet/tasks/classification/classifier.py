@@ -34,7 +34,7 @@ _POINTS_AT_ONCE = 32_768
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass
 class ShapeClass:
     """The answer for one shape. `probabilities` are in the order of `spec.class_names`."""
 
