@@ -37,7 +37,7 @@ def _implied_by(roles: set[str | None]) -> Content:
     is_airborne = classes.VEGETATION_BY_HEIGHT in roles
     stages: Content = {}
     if {classes.GROUND, classes.LOW_NOISE} <= roles:
-        stages["second_look"] = {"depth": 3.0, "repeats": 2}
+        stages["second_look"] = {"depth": 3.0, "repeats": 2, "hides_all_noise": False}
     if classes.BRIDGE in roles:
         # The map replaces checks on water. The check on wires suits only later networks.
         stages |= {"map": {"ground": 0.0}, "surfaces": {"wires": False}}

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-_NEVER_VALUES = np.float32([-999, -9999, -9999.9, -99999, -999999, -32767, -32768, -(2**31)])
-_SELDOM_VALUES = np.float32([9999, 99999, 32767, 65535, 2**31, 2**32])
+_NEVER_VALUES = np.array([-999, -9999, -9999.9, -99999, -999999, -32767, -32768, -(2**31)], "f4")
+_SELDOM_VALUES = np.array([9999, 99999, 32767, 65535, 2**31, 2**32], "f4")
 _APART = 10  # so many times the range of all other values
 
 

@@ -23,10 +23,13 @@ class SecondLook(Stage):
     Attributes:
         depth: how far below the ground such noise lies, in voxels.
         repeats: the most times that the network is run again.
+        hides_all_noise: hide the shallower noise nearby too. Left by itself, the rest of a blotch
+            may look like ground.
     """
 
     depth: float = 3.0
     repeats: int = 2
+    hides_all_noise: bool = True
 
     def _deep_noise(self, spec: ScanSpec, xyz: np.ndarray, classes: np.ndarray) -> np.ndarray:
         """The rows of the points that were taken for noise, and lie well under the ground."""
@@ -47,8 +50,9 @@ class SecondLook(Stage):
                 break
             around = CellNeighborhood(xyz, noise, spec.voxel_size)
             relabelled = around.within(_RELABELLED_CELLS)
-            # The shallower noise goes too. Left by itself, the rest of a blotch looks like ground.
-            is_clean &= ~relabelled | (prediction.classes != spec.class_with(LOW_NOISE))
+            is_clean[noise] = False
+            if self.hides_all_noise:
+                is_clean &= ~relabelled | (prediction.classes != spec.class_with(LOW_NOISE))
             relabelled &= is_clean
             context = around.within(_RELABELLED_CELLS + _MARGIN_CELLS)
             context |= around.sample(_RELABELLED_CELLS + spec.context / CELL_VOXELS)
