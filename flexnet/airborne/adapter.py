@@ -10,12 +10,11 @@ from ..data.clouds import labels
 from ..data.clouds.crops import Crops
 from ..data.clouds.settings import ScanSettings
 from ..data.clouds.spec import ScanSpec
-from ..formats.clouds.classes import ASPRS_NAMES, BRIDGE, WATER, Codes
+from ..formats.clouds.classes import ASPRS_NAMES, BRIDGE, Codes
 from .replay import WithReplay
 from .surfaces.wires import LINE_CLASSES
 
 _UNCLASSIFIED, _OVERLAP = 1, 12
-_MAP_SETTINGS = {WATER: "water", BRIDGE: "decks"}
 _SHARE_IF_TAUGHT = 0.15
 
 log = logging.getLogger(__name__)
@@ -65,9 +64,12 @@ def adapted_classes(
 
 
 def _give_way(stages: dict[str, Any], name: str, role: str | None) -> None:
-    """Stages do not learn, so they must not outvote the network on a class that a user teaches."""
-    if role in _MAP_SETTINGS and "map" in stages:
-        stages["map"][_MAP_SETTINGS[role]] = _SHARE_IF_TAUGHT
+    """Stages do not learn, so they must not outvote the network on a class that a user teaches.
+
+    Not so for water: without the map's full say, the network takes flat land nearby for it.
+    """
+    if role == BRIDGE and "map" in stages:
+        stages["map"]["decks"] = _SHARE_IF_TAUGHT
     if name in LINE_CLASSES and "surfaces" in stages:
         stages["surfaces"]["wires"] = False
 

@@ -107,9 +107,7 @@ def test_a_model_that_was_adapted_before_the_map_gets_it():
     assert older.stages["map"] == MapStage(ground=0) and not older.stages["surfaces"].wires
 
 
-@pytest.mark.parametrize(
-    ("code", "changed"), [(9, "water"), (17, "decks"), (14, "wires"), (6, None)]
-)
+@pytest.mark.parametrize(("code", "changed"), [(9, None), (17, "decks"), (14, "wires"), (6, None)])
 def test_what_a_user_paints_outweighs_the_stages(model, code, changed):
     spec = ScanSpec(0.5, [])
     counts = Counter({0: 9000, 2: 500, code: 500})
