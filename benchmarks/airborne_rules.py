@@ -23,12 +23,10 @@ def _wide_roof(model: Any) -> float:
 
 def _summary(model: Any, clouds: dict[Path, Any]) -> list[float]:
     val, isprs, errors, false, wires = [], [], [], [], []
-    decks = 0
     for path, cloud in clouds.items():
         truth, found, split = cloud.classification, labelled(model, cloud).codes, path.parent.name
         if split == "isprs":
             isprs.append(scores.total_error(truth, found))
-            decks += int(np.sum(found == 17))
             continue
         false.append(false_share(truth, found))
         if path.stem in _FORESTS:
@@ -43,7 +41,6 @@ def _summary(model: Any, clouds: dict[Path, Any]) -> list[float]:
         max(errors),
         max(false),
         sum(wires),
-        decks,
         _wide_roof(model),
     ]
 
@@ -58,4 +55,4 @@ def ablation(model: Any, _folder: Path) -> None:
         stages = dict(model.settings.stages or {}) | changes
         rows[name] = _summary(type(model)(model.model, model.spec, keep=[], stages=stages), clouds)
     header = ["val mIoU", "isprs, %", "Surface error, m", "Worst", "Worst false water, %"]
-    table("Without", [*header, "Wires in forests", "Decks in isprs", "Wide roof, %"], rows)
+    table("Without", [*header, "Wires in forests", "Wide roof, %"], rows)

@@ -176,16 +176,6 @@ def test_a_doubtful_wire_stays_only_near_a_sure_one(checked):
     assert (checked(xyz, classes, 0.7) == VEGETATION).all()
 
 
-def test_a_deck_must_meet_the_ground(checked):
-    xyz = land(0)
-    in_valley, on_road = np.abs(xyz[:, 0]) < 15, np.abs(xyz[:, 1]) < 4
-    classes = np.where(in_valley & on_road, BRIDGE, GROUND)
-    bridged = xyz - np.outer(in_valley & ~on_road, [0, 0, 6])
-    np.testing.assert_array_equal(checked(bridged, classes, confidence=0.99), classes)
-    alone = xyz + np.outer(classes == BRIDGE, [0, 0, 6])
-    assert (checked(alone, classes)[classes == BRIDGE] == BUILDING).all()
-
-
 @pytest.mark.parametrize("kind", [GROUND, WATER, BUILDING, BRIDGE])
 @pytest.mark.parametrize("count", [1, 3, 500])
 def test_a_scan_of_one_class_is_checked_without_an_error(checked, kind, count):

@@ -78,7 +78,7 @@ def test_the_wrong_kind_of_file(photo_model, scan_model, photos, scans, tmp_path
             "predict", f"ckpt={model}", f"input={source}", f"output={tmp_path / target}", status=1
         )
     assert "one for enhancement" in run(
-        "export", f"ckpt={scan_model}", f"output={tmp_path}/a.onnx", status=1
+        "export", f"ckpt={scan_model}", f"output={tmp_path}/a.cube", status=1
     )
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .pieces import Nodes, around, around_each, gaps, means_by, pieces_of, planes, smooth_pieces
+from .pieces import Nodes, around, gaps, means_by, planes, smooth_pieces
 
 _NEIGHBORS = 9
 # In nodes. A piece is held against the larger ones that have passed. The largest pass unchecked.
@@ -101,13 +101,3 @@ class GroundPieces:
         is_covered = around(buildings, own, 1, 3.0)[:, 0] >= 0
         is_pit = self._shares(rows, is_deep & is_covered, rows >= 0) > 0.9
         return is_pit[self.piece][self.nodes.of_point] & ~is_gone
-
-    def is_reached(self, decks: np.ndarray, is_gone: np.ndarray) -> np.ndarray:
-        """(n): whether each point of `decks` (n, 3) is on a piece that meets the ground level."""
-        nodes = Nodes.of(decks, 2.0, 1.5)
-        table = around_each(nodes.xyz, _NEIGHBORS, 6.0)
-        piece = pieces_of(table, np.abs(nodes.xyz[table, 2] - nodes.xyz[:, 2:]) < 2)
-        heights = np.where(self.nodes.means(is_gone) > 0, np.inf, self.nodes.xyz[:, 2])
-        near = around(self.nodes.xyz, nodes.xyz, _NEIGHBORS, 4.0)
-        meets = (near >= 0) & (np.abs(heights[near] - nodes.xyz[:, 2:]) < 0.6)
-        return (np.bincount(piece, meets.any(1)) > 0)[piece][nodes.of_point]

@@ -24,7 +24,7 @@ from .wires import drop_lone_wires
 
 @dataclass(frozen=True)
 class SurfaceChecks(Stage):
-    """Corrects ground, roofs, decks and wires, a whole surface at a time.
+    """Corrects ground, roofs and wires, a whole surface at a time.
 
     Each setting is a check that can be turned off. The ready model's card says what each finds.
     """
@@ -34,7 +34,6 @@ class SurfaceChecks(Stage):
 
     wires: bool = True
     roofs: bool = True
-    decks: bool = True
     mounds: bool = True
     pits: bool = True
     undergrowth: bool = True
@@ -63,8 +62,6 @@ class SurfaceChecks(Stage):
             built = Nodes.of(built, 2.0, 1.5).xyz
         if self.roofs and len(built):
             is_roof = terrain.roofs(built)
-        if self.decks and len(decks := np.flatnonzero(classes == bridge)):
-            classes[decks[~terrain.is_reached(xyz[decks], is_roof)]] = building
         if self.mounds:
             is_mound = terrain.mounds(odds, is_roof)
         if self.pits and len(built) and (noise := spec.class_with(LOW_NOISE)) is not None:
