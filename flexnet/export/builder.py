@@ -60,5 +60,5 @@ class Builder:
         self, result: str, inputs: Sequence[onnx.ValueInfoProto], output: onnx.ValueInfoProto
     ) -> onnx.ModelProto:
         self.nodes.append(helper.make_node("Identity", [result], [output.name]))
-        graph = helper.make_graph(self.nodes, "flexnet", inputs, [output], self.weights)
+        graph = helper.make_graph(self.nodes, "model", inputs, [output], self.weights)
         return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)])

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from flexnet.models import FlexConvNet, PointNet2, ShapeHead, with_head
+from flexnet.models import FlexConvNet, PointHead, PointNet2, ShapeHead, with_head
 
 BACKBONES = {
     FlexConvNet: {"widths": [8, 12], "depths": [1, 1]},
@@ -20,7 +20,8 @@ def test_the_encoder_runs_without_the_decoder(kind):
     assert torch.equal(encoder(*inputs), vectors) and vectors.shape[1] == encoder.out_channels
     assert 0 == offsets[0] < offsets[1] < offsets[2] == len(vectors) < 200
     with pytest.raises(ValueError, match="leaves out the decoder"):
-        kind(2, num_classes=3, encoder_only=True)
+        encoder.set_head(PointHead(encoder.out_channels, 3))
+    assert kind(2, num_classes=3, encoder_only=True).eval()(*inputs).shape == (2, 3)
 
 
 @pytest.mark.parametrize("encoder_only", [True, False])
