@@ -11,7 +11,7 @@ from flexnet.cli import viewer
 from flexnet.data import Cloud, CloudData, read_cloud, write_cloud
 from flexnet.errors import InputError
 from flexnet.formats.clouds.reading import open_cloud
-from tests.commands import SCANS, metrics, run, street
+from tests.commands import SCANS, last_checkpoint, metrics, run, street
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 TRAINING = [*SCANS, "task=regression"]
@@ -162,3 +162,8 @@ def test_the_viewer_shows_predicted_values(tmp_path):
     file = open_cloud(tmp_path / "a.laz")
     _, colors, legend = viewer.colored_points(file, viewer._default_color(file), {"max_points": 99})
     assert list(legend) == ["0.49", "24.5", "48.51"] and len(np.unique(colors, axis=0)) == 50
+
+
+def test_batch_norms_keep_their_statistics_from_halfway(value_run):
+    state = last_checkpoint(value_run)["state_dict"]
+    assert {int(count) for name, count in state.items() if "num_batches" in name} == {50}
