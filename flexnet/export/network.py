@@ -75,7 +75,7 @@ def _descend(network: Folded, pyramid: Pyramid, features: list[Value]) -> tuple[
     inputs = [first.parents.means(each) for each in features]
     inputs += [(each + 1).op("Log") for each in pyramid.heights]
     inputs += [each.at_most(1) for each in pyramid.heights]
-    rows = _through(joined([*inputs, first.geometry.part([0], [1], 1) * 0 + 1]), entry)
+    rows = _through(joined([*inputs, first.geometry.column_of(1)]), entry)
     for depth, (chain, level) in enumerate(zip(network.down, pyramid.levels, strict=True)):
         rows = level.parents.maxima(rows) if depth else rows
         skip, rows = _chain(chain, rows, level, level.geometry)

@@ -8,6 +8,7 @@ from onnx import TensorProto
 
 from ..models import FlexConvNet
 from ..models.pyramid import NEIGHBOR_RADIUS
+from ..ops.grids import ANCHOR_DROP
 from .values import Value, joined
 
 _QUERIES_AT_ONCE = 256
@@ -30,8 +31,7 @@ class Groups(NamedTuple):
         return self.reduced(values, "max", -np.inf)
 
     def means(self, values: Value) -> Value:
-        ones = (self.of_row >= 0).to(values.dtype).unsqueeze(1)
-        return self.reduced(values, "add") / self.reduced(ones, "add")
+        return self.reduced(values, "add") / self.reduced(values.column_of(1), "add")
 
 
 class Level(NamedTuple):
@@ -65,7 +65,7 @@ def _voxels(points: Value, size: float, anchored: bool) -> Groups:
     if anchored:
         flat, heights = points.part([0], [2], 1), points.part([2], axis=1)
         columns = _groups(_cells(flat, size), 2)
-        floors = -columns.maxima(-heights) - 0.0137 * size
+        floors = -columns.maxima(-heights) - ANCHOR_DROP * size
         points = joined([flat, heights - floors.take(columns.of_row)])
     return _groups(_cells(points, size), 3)
 

@@ -68,7 +68,7 @@ def _channels(raw: Value, kind: str, spec: ScanSpec) -> Value:
         values = joined([*ends, total.at_least(1).op("Reciprocal")])
     else:
         values = _standardised(raw, kind, spec, peak).at_least(-3).at_most(3)
-    values = joined([values, raw.part([0], [1], 1) * 0 + 1])
+    values = joined([values, raw.column_of(1)])
     if kind not in fields.INPUT_KINDS:
         return values
     # As in a file, zeros throughout say that the scan lacks this input.

@@ -25,7 +25,7 @@ def export_onnx(checkpoint: Checkpoint, path: PathLike, dtype: str = "float32") 
         least, most = spec.plausible_sizes
         size = size.only_if((size >= least) & (size <= most), "flexnet: pass the points in metres")
         scale = (size / spec.usual_size).op("Log").to(np.float32)
-        features.append(features[0].part([0], [1], 1) * 0 + scale)
+        features.append(features[0].column_of(scale))
     logits = outputs_of(model, points, features) / spec.temperature
     file.facts["classes"] = spec.class_names
     file.write(path, logits, "logits", [1, len(spec.class_names)])

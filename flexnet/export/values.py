@@ -99,6 +99,10 @@ class Value:
         """Each keeps that axis, with a length of 1."""
         return list(map(self.named, self.node("Split", count, axis=axis, num_outputs=count)))
 
+    def column_of(self, value: Any) -> "Value":
+        """(N, 1), with `value` for each of this one's rows."""
+        return self.like(value).op("Expand", joined([count := self.length(), count.like([1])], 0))
+
     def length(self) -> "Value":
         """(1)."""
         return self.named(self.build.size(self.name, 0), np.int64)

@@ -1,13 +1,16 @@
-"""Which blocks of the held-out scans a rank scores."""
+"""Scoring held-out scans block by block: which blocks a rank takes, and the loop over them."""
 
 import math
+from collections.abc import Callable
+
+import numpy as np
 
 from ..data.clouds.scene import Scene
 from ..survey.blocks import Block
 from ..training import ranks
-from .blocks import Area, BlockRunner
+from .blocks import Area, BlockPoints, BlockRunner
 
-EXAMPLE_POINTS = 120_000  # of a scan, for its picture
+_EXAMPLE_POINTS = 120_000  # of a scan, for its picture
 
 
 def blocks_to_score(
@@ -22,3 +25,30 @@ def blocks_to_score(
         scenes, skip = scenes[::skip], math.ceil(skip * len(scenes[::skip]) / len(scenes))
     own = ranks.own_share(scenes)
     return [(scene, runner.plan(Area.of(scene, {}), own_points)[::skip]) for scene in own]
+
+
+def add_up_blocks(
+    runner: BlockRunner,
+    scene: Scene,
+    blocks: list[Block],
+    compare: Callable[[BlockPoints], tuple[np.ndarray, np.ndarray, np.ndarray]],
+    total: np.ndarray,
+    advance: Callable[[], None],
+) -> list[np.ndarray]:
+    """`compare` gives what a block adds to `total`, and its own points' truth and prediction.
+
+    Returns a sample of the scene's places, truth and prediction, or nothing if it has no points.
+    """
+    area, samples = Area.of(scene, {}), []
+
+    def sampled(block: BlockPoints) -> tuple[np.ndarray, list[np.ndarray]]:
+        sums, *columns = compare(block)
+        step = 1 + block.own * len(blocks) // _EXAMPLE_POINTS
+        return sums, [each[::step].copy() for each in (block.records["xyz"][: block.own], *columns)]
+
+    for block in blocks:
+        for sums, sample in runner.map_blocks(sampled, area, [block]):
+            total += sums
+            samples.append(sample)
+        advance()
+    return list(map(np.concatenate, zip(*samples, strict=True)))

@@ -16,6 +16,8 @@ from .neighborhood import Neighborhood
 from .pooling import sum_pool
 from .terrain import lowest_points
 
+ANCHOR_DROP = 0.0137  # in voxels: off the round heights that files hold
+
 
 class Voxels(NamedTuple):
     points: Tensor  # (M, D): the centroid of each occupied voxel
@@ -157,7 +159,7 @@ def lowest_of_columns(points: Tensor, size: float, offsets: Tensor) -> Voxels:
 
 def anchored_voxels(points: Tensor, size: float, offsets: Tensor) -> Voxels:
     """Each column of voxels starts just under its lowest point, so altitude changes nothing."""
-    drop = 0.0137 * size  # off the round heights that files hold
+    drop = ANCHOR_DROP * size
     if voxels := _through_columns("voxels_in_columns", points, offsets, size, drop):
         return voxels
     floors, _, columns = lowest_of_columns(points, size, offsets)

@@ -70,14 +70,18 @@ class ScanSettings(DataSettings):
         return checked_axis(self.up_axis or "z")
 
     @property
+    def _ignored(self) -> Sequence[float | str] | None:
+        return [self.ignore] if isinstance(self.ignore, int | float | str) else self.ignore
+
+    @property
     def ignored_codes(self) -> list[int] | None:
-        given = [self.ignore] if isinstance(self.ignore, int | str) else self.ignore
+        given = self._ignored
         return None if given is None else [code_of(str(each)) for each in given]
 
     @property
     def ignored_values(self) -> list[float] | None:
         """For targets, `ignore` lists the numbers that stand for no value."""
-        given = [self.ignore] if isinstance(self.ignore, int | float | str) else self.ignore
+        given = self._ignored
         if any(isinstance(each, str) for each in given or ()):
             raise InputError(f"data.ignore: expected numbers, as in [-9999], got {self.ignore}.")
         return None if given is None else list(map(float, given))

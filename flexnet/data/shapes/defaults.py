@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..clouds.defaults import some
 from .reading import Shape
 from .spec import centered_with_size
 
@@ -24,7 +25,7 @@ def are_on_a_map(shapes: list[Shape], sizes: np.ndarray) -> bool:
 def _were_normalized(shapes: list[Shape]) -> bool:
     """Whether all were scaled to fill one sphere or one box."""
     measures = []
-    for shape in shapes[:: 1 + len(shapes) // _MEASURED]:
+    for shape in some(shapes, _MEASURED):
         axes = np.ascontiguousarray(shape.points.T)
         low, high = axes.min(1, keepdims=True), axes.max(1, keepdims=True)
         radii = [np.linalg.norm(axes - center, axis=0).max() for center in (0, (low + high) / 2)]
@@ -48,7 +49,7 @@ def size_counts(shapes: list[Shape], sizes: np.ndarray) -> bool:
 def follow_the_axes(shapes: list[Shape]) -> bool:
     """Whether their long sides lie along x or y, as those of CAD models do."""
     elongations = []  # as complex numbers, whose angle is twice the long side's
-    for shape in shapes[:: 1 + len(shapes) // _MEASURED]:
+    for shape in some(shapes, _MEASURED):
         flat = shape.points[:, 0] + 1j * shape.points[:, 1]
         elongations.append(np.mean(flat**2) / max(np.mean(np.abs(flat) ** 2), 1e-30))
     weights = np.abs(elongations)

@@ -29,21 +29,19 @@ def _carved(shapes: list[ListedShape], wanted: list[str], share: float) -> Split
 
     It goes by content, so it is the same for every seed, and for files that were renamed.
     """
-    by_class, parts = (
-        defaultdict(list),
-        {split: list[ListedShape]() for split in ("train", *wanted)},
-    )
+    by_class = defaultdict(list)
+    parts: Splits = {split: [] for split in ("train", *wanted)}
     for shape in sorted(shapes, key=lambda shape: shape.sha256):
         by_class[shape.class_name].append(shape)
     for members in by_class.values():
         distinct = list({shape.sha256: shape for shape in members}.values())
         count = max(1, round(share * len(distinct))) if len(distinct) > 2 * len(wanted) else 0
-        held = {split: distinct[at * count :][:count] for at, split in enumerate(wanted)}
-        taken = {shape.sha256 for each in held.values() for shape in each}
-        for split, each in (
-            held | {"train": [m for m in members if m.sha256 not in taken]}
-        ).items():
-            parts[split] += each
+        taken = set[str]()
+        for at, split in enumerate(wanted):
+            held = distinct[at * count :][:count]
+            parts[split] += held
+            taken.update(shape.sha256 for shape in held)
+        parts["train"] += [shape for shape in members if shape.sha256 not in taken]
     return {split: sorted(each, key=lambda s: s.name) for split, each in parts.items() if each}
 
 

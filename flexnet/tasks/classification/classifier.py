@@ -47,7 +47,7 @@ class ShapeClass:
 class ShapeClassifier(Predictor[ShapeSpec, ShapeSettings]):
     """Gives shapes their classes: call it on arrays, or use `predict_files`."""
 
-    task, file_kind = "classification", "cloud"
+    task = "classification"
     spec_type, settings_type = ShapeSpec, ShapeSettings
 
     @property

@@ -11,8 +11,8 @@ from ..._terminal import progress_bar
 from ...data.clouds.scene import Scene
 from ...data.clouds.spec import ScanSpec
 from ...errors import InputError
-from ...inference.blocks import Area, BlockPoints
-from ...inference.scoring import EXAMPLE_POINTS, blocks_to_score
+from ...inference.blocks import BlockPoints
+from ...inference.scoring import add_up_blocks, blocks_to_score
 from ...report import clouds
 from ...report.evaluation import Evaluation, Example, worst
 from ...survey.blocks import Block
@@ -87,11 +87,11 @@ def scores_of(sums: np.ndarray, targets: list[str]) -> dict[str, Any]:
 
 
 def _example(
-    name: str, spec: ScanSpec, sums: np.ndarray, samples: list[Any]
+    name: str, spec: ScanSpec, sums: np.ndarray, sample: list[np.ndarray]
 ) -> ValueExample | None:
     if not sums[0].any():
         return None
-    xyz, targets, outputs = map(np.concatenate, zip(*samples, strict=True))
+    xyz, targets, outputs = sample
     spreads = np.array(spec.target_scales)[:, 1]
     at = int(np.argmax(np.where(sums[0], sums[2] / sums[0].clip(1) / spreads**2, -1)))
     if np.isnan(targets[:, at]).all():
@@ -103,21 +103,16 @@ def _example(
 def _score_scene(
     predictor: ValuePredictor, scene: Scene, blocks: list[Block], advance: Callable[[], None]
 ) -> tuple[np.ndarray, ValueExample | None]:
-    spec, area = predictor.spec, Area.of(scene, {})
-    sums, samples = np.zeros((5, len(spec.targets))), []
+    spec = predictor.spec
+    sums, centers = np.zeros((5, len(spec.targets))), np.array(spec.target_scales)[:, 0]
 
-    def compare(block: BlockPoints) -> tuple[np.ndarray, list[np.ndarray]]:
-        records, outputs = block.records[: block.own], predictor.outputs(block)[: block.own]
-        targets, step = spec.targets_of(records), 1 + block.own * len(blocks) // EXAMPLE_POINTS
-        sample = [each[::step].copy() for each in (records["xyz"], targets, outputs)]
-        return sums_of(outputs, targets, np.array(spec.target_scales)[:, 0]), sample
+    def compare(block: BlockPoints) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        targets = spec.targets_of(block.records[: block.own])
+        outputs = predictor.outputs(block)[: block.own]
+        return sums_of(outputs, targets, centers), targets, outputs
 
-    for block in blocks:
-        for more, sample in predictor.blocks.map_blocks(compare, area, [block]):
-            sums += more
-            samples.append(sample)
-        advance()
-    return sums, _example(scene.name, spec, sums, samples)
+    sample = add_up_blocks(predictor.blocks, scene, blocks, compare, sums, advance)
+    return sums, _example(scene.name, spec, sums, sample)
 
 
 def score_values(

@@ -11,8 +11,8 @@ from ...data.clouds.labels import IGNORED
 from ...data.clouds.scene import Scene, unscored_codes
 from ...data.clouds.spec import ScanSpec
 from ...errors import InputError
-from ...inference.blocks import Area, BlockPoints
-from ...inference.scoring import EXAMPLE_POINTS, blocks_to_score
+from ...inference.blocks import BlockPoints
+from ...inference.scoring import add_up_blocks, blocks_to_score
 from ...report.clouds import ScanExample
 from ...report.evaluation import Evaluation, percent, worst
 from ...survey.blocks import Block
@@ -52,24 +52,17 @@ def summary(confusion: np.ndarray, parts: Sequence[int] | None = None) -> dict[s
 def _score_scene(
     labeller: ScanLabeller, scene: Scene, blocks: list[Block], advance: Any
 ) -> tuple[_Scored, ScanExample | None]:
-    classes, area = len(labeller.spec.classes), Area.of(scene, {})
-    confusion, samples = np.zeros((classes, classes), np.int64), []
+    classes = len(labeller.spec.classes)
+    confusion = np.zeros((classes, classes), np.int64)
 
-    def compare(block: BlockPoints) -> tuple[np.ndarray, list[np.ndarray]]:
+    def compare(block: BlockPoints) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         records, prediction = block.records[: block.own], labeller.classify(block)[0][: block.own]
         truth = scene.labels.truth(scene.codes(records), prediction)
-        step = 1 + block.own * len(blocks) // EXAMPLE_POINTS
-        sample = [each[::step].copy() for each in (records["xyz"], truth, prediction)]
-        return confusion_matrix(truth, prediction, classes), sample
+        return confusion_matrix(truth, prediction, classes), truth, prediction
 
-    for block in blocks:
-        for counts, sample in labeller.blocks.map_blocks(compare, area, [block]):
-            confusion += counts
-            samples.append(sample)
-        advance()
+    columns = add_up_blocks(labeller.blocks, scene, blocks, compare, confusion, advance)
     parts = labeller.spec.categories[scene.category]["classes"] if scene.category else None
     score = summary(confusion, parts)["miou"] if confusion.any() else None
-    columns = map(np.concatenate, zip(*samples, strict=True))
     example = (
         None if score is None else ScanExample(scene.name, score, labeller.spec.classes, *columns)
     )
