@@ -4,6 +4,7 @@ Its parts share the folder that `--work` names, and train what they do not find 
 """
 
 import argparse
+import functools
 import json
 import logging
 import subprocess
@@ -15,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+import trimesh
 from scipy.interpolate import LinearNDInterpolator
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -100,6 +102,19 @@ def speed(work: Path) -> None:
     for source in (next(shapes.glob("*/test/*")), shapes / "*/test/*", shapes):
         seconds = command("flexnet-predict", *given, f"input={source}")
         print(f"{source.relative_to(work)}: {seconds:.1f} s")
+
+
+def meshes(work: Path) -> None:
+    """Generated ones, as large as ModelNet's own files: 20,000 faces, and 0.8 MB."""
+    (folder := work / "meshes").mkdir(parents=True, exist_ok=True)
+    random, model = np.random.default_rng(0), flexnet.load(modelnet(work)[1])
+    for number in range(200):
+        ball = trimesh.creation.icosphere(5).apply_scale(random.uniform(0.2, 1, 3))
+        ball.export(folder / f"{number}.off")
+    paths = sorted(folder.iterdir())
+    peer = {"trimesh, sampling alone": lambda: [trimesh.load(p).sample(2048) for p in paths]}
+    ours = functools.partial(model.predict_files, folder, work / "meshes.csv", overwrite=True)
+    print(HEADER, row(measure(Case("200 OFF files", None, ours, peer, None), 3)), sep="\n")
 
 
 def _write_objects(root: Path) -> None:
@@ -194,7 +209,7 @@ def onnx(work: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, objects, heights, onnx)}
+    parts = {part.__name__: part for part in (speed, meshes, objects, heights, onnx)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--work", type=Path, default=Path("outputs/benchmarks/point_tasks"))

@@ -148,8 +148,8 @@ def inputs_of_table(source: str, named: str, rules: FileRules) -> tuple[list[Pat
         raise _has_no_inputs(worklist, rules)
     if table.exists():
         _refuse_clashes([Job(path, table)], inputs)
-        others = worklist.passed_over.items()
-        worklist.passed_over = {each: why for each, why in others if not each.samefile(table)}
+        others, own = worklist.passed_over.items(), os.path.realpath(table)
+        worklist.passed_over = {p: why for p, why in others if os.path.realpath(p) != own}
     return inputs, worklist
 
 

@@ -174,7 +174,7 @@ class Task(LightningModule, Rebuildable, abc.ABC, Generic[DataT, SettingsT]):
         return "Lower task.lr, or use trainer.precision=32."
 
     def _log(self, values: dict[str, Any], **options: Any) -> None:
-        self.log_dict(values, logger=bool(self.loggers), batch_size=1, **options)
+        self.log_dict(values, batch_size=1, **options)
 
     @functools.cached_property
     def _averaging(self) -> optimizers.WeightAverage:

@@ -84,6 +84,14 @@ def test_copies_of_held_out_shapes_are_not_trained_on(tmp_path):
     assert counts(prepared(tmp_path)) == {"train": 35, "val": 1, "test": 15}
 
 
+def test_a_shape_in_two_classes_is_named(tmp_path):
+    (write_shapes(tmp_path) / "tree/val").mkdir()
+    (tmp_path / "tree/train/1.ply").rename(tmp_path / "tree/val/1.ply")
+    assert "two classes" not in str(prepared(tmp_path).choices)
+    shutil.copy(tmp_path / "tree/train/0.ply", tmp_path / "shed/train/copy.ply")
+    assert "shed/train/copy.ply and tree/train/0.ply" in str(prepared(tmp_path).choices)
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

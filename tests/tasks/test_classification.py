@@ -39,7 +39,7 @@ def test_it_learns_size_and_form_with_no_settings(shape_run):
     for count in (40, 100_000):
         assert [model(generated(kind, 99, count)).name for kind in KINDS] == list(KINDS)
     page = (shape_run / "report.html").read_text()
-    assert "Confusion matrix, in shapes" in page and "taken for" in page
+    assert "Confusion matrix, in shapes" in page and "right with a confidence" in page
     assert (shape_run / "pictures/worst_6.png").exists()
 
 
@@ -57,6 +57,7 @@ def test_scores_are_those_of_the_table_that_prediction_writes(shape_run, shapes,
     assert scores["accuracy"] == pytest.approx(100 * is_right.mean()) and not is_right.all()
     recalls = [is_right[truth == kind].mean() for kind in KINDS]
     assert scores["mean_accuracy"] == pytest.approx(100 * np.mean(recalls))
+    assert "shed, taken for tree" in (tmp_path / "eval/report.html").read_text()
 
 
 def test_the_carved_split_is_found_again(shape_run, tmp_path):
@@ -96,6 +97,7 @@ def test_a_bad_file_stops_no_other_and_nothing_is_overwritten(shape_run, tmp_pat
     write_shape(tmp_path / "tree.ply", generated("tree", 50))
     write_shape(scan := tmp_path / "house.csv", generated("house", 50))
     (tmp_path / "empty.off").touch()
+    (tmp_path / "link.doc").symlink_to(tmp_path / "gone")
     table, given = tmp_path / "classes.csv", (f"ckpt={shape_run}", f"input={tmp_path}")
     for _ in range(2):  # its own table is no input, and is replaced
         assert "empty.off is empty" in run("predict", *given, f"output={tmp_path}", status=1)
@@ -149,11 +151,12 @@ def test_fine_tuning_keeps_the_backbone_and_starts_a_new_head(shape_run, shapes,
     assert "Pass task=classification" in run("train", f"init={shape_run}", status=1)
 
 
-def test_a_plain_trainer_predicts(shape_run, shapes):
+def test_a_plain_trainer_predicts_and_scores(shape_run, shapes):
     task = Classification.load_from_checkpoint(shape_run / "checkpoints/last.ckpt")
     trainer = Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
     (answers,) = trainer.predict(task, datamodule=ShapeData(shapes))
     assert [answer.name for answer in answers] == [kind for kind in KINDS for _ in range(5)]
+    assert trainer.test(task, datamodule=ShapeData(shapes))[0]["test/accuracy"] == 100
 
 
 class PerPoint(torch.nn.Module, Rebuildable):

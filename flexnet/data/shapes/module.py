@@ -45,6 +45,14 @@ def _carved(shapes: list[ListedShape], wanted: list[str], share: float) -> Split
     return {split: sorted(each, key=lambda s: s.name) for split, each in parts.items() if each}
 
 
+def _in_two_classes(shapes: list[ListedShape]) -> list[list[str]]:
+    """For each such shape, its names."""
+    names = defaultdict[str, dict[str, str]](dict)
+    for shape in shapes:
+        names[shape.sha256][shape.class_name] = shape.name
+    return [list(each.values()) for each in names.values() if len(each) > 1]
+
+
 class ShapeData(StepData):
     """A folder for each class of shapes. Its keyword arguments are the keys of `data=shapes`."""
 
@@ -104,6 +112,9 @@ class ShapeData(StepData):
         if copies := len(found["train"]) - len(unseen):
             how += f", without {copies} training shapes that are copies of held-out ones"
         found["train"] = unseen
+        if doubles := _in_two_classes(unseen):
+            named = f"{len(doubles)}, such as {' and '.join(doubles[0])}; learnt as both"
+            self.choices.append(("Shapes in two classes", named, "removing the wrong copy"))
         if "val" not in found:
             found["val"] = [
                 shape._replace(name=f"{shape.name} (training data)") for shape in unseen

@@ -47,7 +47,7 @@ def surface_points(path: Path, count: int) -> np.ndarray:
     parts = (_triangles(vertices[each[is_finite[each].all(1)]]) for each in faces)
     triangles = np.concatenate([some for part in parts for some in part])
     areas = np.linalg.norm(_normals(triangles), axis=1).cumsum()
-    if len(areas) == 0 or not areas[-1] > 1e-12 * np.ptp(triangles, axis=(0, 1)).max() ** 2:
+    if len(areas) == 0 or not areas[-1] > 1e-12 * np.ptp(vertices[is_finite], axis=0).max() ** 2:
         raise InputError(f"{path} is a mesh whose faces have no area. Repair it, or remove it.")
     random = np.random.default_rng(0)
     chosen = triangles[np.searchsorted(areas, areas[-1] * random.random(count))]

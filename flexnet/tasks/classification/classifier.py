@@ -57,9 +57,11 @@ class ShapeClassifier(Predictor[ShapeSpec, ShapeSettings]):
 
     def classify(self, shapes: Iterable[Shape]) -> Iterator[tuple[Shape, ShapeClass]]:
         spec, remaining = self.spec, iter(shapes)
+        with self.network() as network:  # folded once, and the caller keeps its gradients
+            pass
         while some := list(islice(remaining, max(1, _POINTS_AT_ONCE // spec.points))):
             batch = pack_shapes([spec.sample_of(shape.points) for shape in some])
-            with self.network() as network:
+            with self.network(folded=False):
                 logits = run_on(network, {key: each.to(self.device) for key, each in batch.items()})
             rows = torch.softmax(logits.float() / spec.temperature, dim=1).cpu().numpy()
             for shape, row, best in zip(some, rows, rows.argmax(1).tolist(), strict=True):
@@ -138,8 +140,7 @@ class ShapeClassifier(Predictor[ShapeSpec, ShapeSettings]):
         with ranks.process_group(self.device), contextlib.ExitStack() as stack:
             job = user_path(input), found.output
             ranks.decided_once(lambda: stack.enter_context(guarded(*job, overwrite)))
-            with self._folded_once():
-                rows = self._rows(paths, found.base, found.failed)
+            rows = self._rows(paths, found.base, found.failed)
             failed = dict(ranks.gathered(list(found.failed.items())))
             if not rows:
                 raise InputError("\n  ".join(failed.values()) or f"{input} has no shapes.")

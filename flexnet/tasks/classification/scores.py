@@ -24,9 +24,8 @@ class ShapeExample(Example):
     xyz: np.ndarray  # (N, 3)
 
     def caption(self) -> str:
-        return (
-            f"{self.truth}, taken for {self.prediction} with a confidence of {self.confidence:.0%}"
-        )
+        answer = "right" if self.prediction == self.truth else f"taken for {self.prediction}"
+        return f"{self.truth}, {answer} with a confidence of {self.confidence:.0%}"
 
     def _colors(self) -> np.ndarray:
         heights = self.xyz[:, 2]
