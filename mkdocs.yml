@@ -37,9 +37,11 @@ nav:
   - Guides:
       - A delivery: guides/delivery.md
       - Airborne surveys: guides/airborne.md
+      - Trees: guides/trees.md
       - Your own scans: guides/scans.md
       - Shapes: guides/shapes.md
       - Values: guides/values.md
+      - Your own objects: guides/objects.md
       - Point models in ONNX: guides/onnx.md
       - Photos and video: guides/photos.md
       - From Python: guides/python.md
@@ -53,6 +55,7 @@ nav:
       - Products: reference/products.md
       - File formats: reference/formats.md
       - The airborne model: flexnet/pretrained/airborne.md
+      - The model of trees: flexnet/pretrained/trees.md
       - The low-light model: flexnet/pretrained/low_light.md
       - Scores: reference/scores.md
       - Benchmarks: reference/benchmarks.md
@@ -63,6 +66,7 @@ nav:
           - datasets/lidarhd.md
           - datasets/oakland.md
           - datasets/modelnet40.md
+          - datasets/trees.md
           - datasets/lol.md
           - datasets/s3dis.md
           - datasets/shapenetpart.md

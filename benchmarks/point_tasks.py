@@ -112,7 +112,7 @@ def meshes(work: Path) -> None:
         ball = trimesh.creation.icosphere(5).apply_scale(random.uniform(0.2, 1, 3))
         ball.export(folder / f"{number}.off")
     paths = sorted(folder.iterdir())
-    peer = {"trimesh, sampling alone": lambda: [trimesh.load(p).sample(2048) for p in paths]}
+    peer = {"trimesh, sampling alone": lambda: [trimesh.load_mesh(p).sample(2048) for p in paths]}
     ours = functools.partial(model.predict_files, folder, work / "meshes.csv", overwrite=True)
     print(HEADER, row(measure(Case("200 OFF files", None, ours, peer, None), 3)), sep="\n")
 

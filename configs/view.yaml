@@ -5,7 +5,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 input: ???
-color: null # prediction, truth, error, confidence, rgb, height or a numeric field; else the first that the file has
+color: null # prediction, truth, error, confidence, rgb, height, objects or a numeric field; else the first that the file has
 output: null # a PNG to draw, in place of a window
 overwrite: false # replace a file that this same command did not make
 truth: null # a file with the same points and their true labels

@@ -12,6 +12,7 @@ from flexnet.data import Cloud, read_image, write_cloud, write_image
 from flexnet.formats import table
 from flexnet.training.task_table import TASKS
 from tests.commands import ROOT, run, street
+from tests.objects import yard
 
 PAGES = [
     *sorted(ROOT.glob("*.md")),
@@ -62,6 +63,7 @@ def test_links_and_examples(page, scans, shapes, pairs, tmp_path, monkeypatch, r
     shutil.copytree(shapes, "shapes")
     site = street(7)
     write_cloud("soundings/1.ply", Cloud(site.xyz, None, {"depth": 9 - site.xyz[:, 2]}))
+    write_cloud("plots/1.ply", yard(0))
     site.fields = {"classification": site.label}
     write_cloud("site.laz", site)
     Path("tiles").mkdir()

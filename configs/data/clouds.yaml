@@ -13,6 +13,8 @@ sources: null # several folders, each with its root, splits, label_field, label_
 ignore: null # codes that are neither learnt nor scored; for values, the numbers that stand for none
 inputs: null # of color, intensity, returns, normals, and the name of any other field
 targets: null # numeric fields for regression or a task of your own; without label_field, no classes are read
+instance_field: null # for task=instances, each point's object; without label_field, no classes are read
+no_instance: null # the ids that mean no object, beside 0 and NaN; else markers such as -1 and 65535
 units: null # m, ft, us-ft, cm, mm or degrees, or two as in [us-ft, m]; else each file's CRS, else metres
 up_axis: null # z
 voxel_size: null # in metres

@@ -11,4 +11,4 @@ data:
 task:
   average_decay: 0.999
 trainer:
-  max_epochs: 20
+  max_epochs: 30

@@ -7,5 +7,6 @@ __getattr__, __dir__, __all__ = lazy_loader.attach(
     submod_attrs={
         "data_module": ["AirborneSurveys"],
         "map.training": ["AirborneMaps", "MapTraining"],
+        "trees.training": ["TreePlots"],
     },
 )

@@ -24,6 +24,7 @@ from ..data.clouds.spec import ScanSpec
 from ..errors import InputError
 from ..formats.clouds import fields
 from ..formats.clouds.base import CloudFile
+from ..formats.clouds.object_ids import TREE_FIELD
 from ..inference.blocks import BlockPoints
 from ..inference.tiled_inference import Outputs
 from ..survey.engine import Survey
@@ -34,10 +35,13 @@ from ..survey.products.origins import Origin
 from ..survey.products.settings import PRODUCTS
 from ..survey.store import grouped
 from ..survey.tiles import Tile
+from ..tasks.instances.ids import NO_OBJECT, counted_from_one, field_for, nearest_rows
 from ..tasks.segmentation.labeller import ScanLabeller
 from ..tasks.segmentation.output_codes import Labels
 from ..training import ranks
 from .settings import SurveyLabelSettings
+from .trees.canopy import is_plant
+from .trees.finder import MARGIN, TreeFinder
 
 if TYPE_CHECKING:
     from ..survey.products.delivery import Delivery
@@ -56,6 +60,11 @@ class SurveyLabeller(ScanLabeller[SurveyLabelSettings]):
             from .own_water import OwnWater
 
             self.own_water = OwnWater(read_water(self.settings.water), spec)
+        self.trees = None
+        if trees := self.settings.trees:
+            self.trees = TreeFinder(spec, None if trees is True else trees, self.device)
+            self.blocks.overlap = max(self.blocks.overlap, MARGIN / spec.voxel_size)
+            self.gives_ids = True
 
     def _survey(self, *arguments: Any) -> Survey:
         survey = super()._survey(*arguments)
@@ -63,7 +72,7 @@ class SurveyLabeller(ScanLabeller[SurveyLabelSettings]):
             self.own_water.check_against(list(survey.tiles.values()))
         return survey
 
-    def predict_block(self, block: BlockPoints) -> Outputs:
+    def _classified(self, block: BlockPoints) -> Outputs:
         outputs, store = super().predict_block(block), block.area.store
         if self.own_water and isinstance(store, Mosaic):
             xyz, codes = block.xyz + store.origin, outputs["codes"]
@@ -71,9 +80,37 @@ class SurveyLabeller(ScanLabeller[SurveyLabelSettings]):
             self.preserved.apply(block, codes)
         return outputs
 
+    def predict_block(self, block: BlockPoints) -> Outputs:
+        outputs = self._classified(block)
+        if self.trees and (seen := block.shared_sample()) is block:
+            outputs["trees"] = self.trees.ids(block, outputs["codes"], self.lock)
+        elif self.trees:
+            ids = self.trees.ids(seen, self._classified(seen)["codes"], self.lock)
+            outputs["trees"] = ids[nearest_rows(seen.xyz, block.xyz)] * is_plant(outputs["codes"])
+        return outputs
+
+    def _blanks(self, scan: CloudFile | None) -> dict[str, Any]:
+        return super()._blanks(scan) | ({"trees": NO_OBJECT} if self.trees else {})
+
+    def _result(self, outputs: Outputs, tile: Tile | None) -> Labels:
+        labels = super()._result(outputs, tile)
+        labels.trees = counted_from_one(outputs["trees"], tile) if self.trees else None
+        return labels
+
+    def _further_fields(self, scan: CloudFile, labels: Labels) -> dict[str, np.ndarray | None]:
+        return super()._further_fields(scan, labels) | {field_for(scan, TREE_FIELD): labels.trees}
+
+    def _output_settings(self) -> dict[str, Any]:
+        """Trees count by their weights, and a job without them is the one that it always was."""
+        settings = super()._output_settings()
+        del settings["trees"]
+        return settings | ({"trees": self.trees.digest} if self.trees else {})
+
     def _job_descriptions(self) -> list[str]:
-        descriptions = super()._job_descriptions()
-        return [descriptions[0] + self.own_water.given.digest] if self.own_water else descriptions
+        first, *earlier = super()._job_descriptions()
+        if self.own_water:
+            return [first + self.own_water.given.digest]
+        return [first] if self.trees else [first, *earlier]
 
     def _write(self, tile: Tile, labels: Labels, runner: Runner, target: Path) -> None:
         if runner.recipe:

@@ -16,6 +16,8 @@ class SurveyLabelSettings(DeliverySettings, LabelSettings):
     Attributes:
         products: a folder to make a delivery in, as flexnet-products does.
         report: an HTML page to write, to check the labels by.
+        trees: also tell single trees apart. Each point gets a treeID, and the products a layer of
+            crowns. In place of true, a run of experiment=trees.
     """
 
     without_effect: ClassVar[tuple[str, ...]] = (
@@ -25,6 +27,7 @@ class SurveyLabelSettings(DeliverySettings, LabelSettings):
 
     products: PathLike | None = None
     report: PathLike | None = None
+    trees: bool | PathLike = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

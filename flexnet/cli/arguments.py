@@ -61,7 +61,7 @@ def _override(argument: str, multirun: bool, type_of: Callable[[str], Any]) -> s
     if name.startswith("data.") and name.removeprefix("data.") in YAML_KEYS:
         return f"{key}={_literal(value)}"
     kinds = _kinds(_TYPES.get(name) or type_of(name))
-    if os.PathLike in kinds:
+    if os.PathLike in kinds and not (bool in kinds and value.lower() in ("true", "false")):
         if not value:
             raise InputError(f"{name} is empty. Pass {name}=PATH.")
         return f"{key}={_text(value, multirun and name in ('ckpt', 'init', 'data.root'))}"

@@ -17,6 +17,7 @@ Train a model. Without arguments: segmentation of built-in street scenes.
   flexnet-train task=segmentation data=clouds data.root=scans output_dir=run
   flexnet-train task=classification data=shapes data.root=shapes output_dir=run
   flexnet-train task=regression data.root=scans data.label_field=depth output_dir=run
+  flexnet-train task=instances data.root=plots data.instance_field=id output_dir=run
   flexnet-train task=enhancement data=image_pairs data.root=pairs output_dir=run
   flexnet-train experiment=lidarhd data.root=datasets/lidarhd logger=wandb
   flexnet-train resume=run
@@ -38,6 +39,7 @@ It scores the test split, also one that the run set aside, or else the whole fol
 Run a model on scans, shapes, photos or video. The input is a file, a folder or a quoted pattern.
 
   flexnet-predict ckpt=airborne input=tiles output=classified products=delivery
+  flexnet-predict ckpt=airborne trees=true input=tiles output=classified products=delivery
   flexnet-predict ckpt=run input='tiles/*.laz' output=labelled confidence=true keep=[2,9]
   flexnet-predict ckpt=run input=shapes output=classes.csv
   flexnet-predict ckpt=low_light input=photos output=enhanced strength=0.8 trainer=gpu

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from ..errors import InputError, suggestion
 from ..formats.clouds import fields
 from ..formats.clouds.base import CloudFile, xyz_of
 from ..formats.clouds.classes import ASPRS_NAMES, class_table
+from ..formats.clouds.object_ids import INSTANCE_FIELD, TREE_FIELD, as_ids, latest_field, means_none
 from ..formats.clouds.reading import open_cloud
 from ..report import clouds as pictures
 from ..report.page import encoded
@@ -26,7 +28,8 @@ Config = dict[str, Any]
 
 log = logging.getLogger(__name__)
 
-_COLORS = ("prediction", "truth", "error", "confidence", "rgb", "height")
+_COLORS = ("prediction", "truth", "error", "confidence", "rgb", "height", "objects")
+_OBJECT_FIELDS = re.compile(r"(predicted)?(instances?|(instance|object|tree)id|itc(ref)?)")
 _PNG_HINT = "To draw a picture instead, add output=view.png."
 
 
@@ -98,9 +101,21 @@ def _by_class(file: CloudFile, color: str, config: Config) -> tuple[np.ndarray, 
     return xyz, palette[classes[0]], dict(list(zip(spec.class_names, palette, strict=False))[:60])
 
 
+def _objects_field(file: CloudFile) -> str | None:
+    return latest_field(file.fields, TREE_FIELD) or latest_field(file.fields, INSTANCE_FIELD)
+
+
 def colored_points(
     file: CloudFile, color: str, config: Config
 ) -> tuple[np.ndarray, np.ndarray, Legend]:
+    if color == "objects" or _OBJECT_FIELDS.fullmatch(fields.plain(color)):
+        name = _objects_field(file) if color == "objects" else _field(file, color, "Check color=.")
+        if name is None:
+            raise InputError(f"{file.path} has no field instance or treeID. Pick another color=.")
+        xyz, (values,) = _sample(file, [name], config["max_points"])
+        ids, places, counts = np.unique(as_ids(file, name, values), False, True, True)
+        numbers = np.where(means_none(ids, counts), 0, 1 + np.arange(len(ids)))
+        return xyz, pictures.object_colors(numbers[places]), {"no object": pictures.NO_OBJECT}
     if color == "height" or color not in _COLORS:
         name = "z" if color == "height" else fields.find(file.fields, color)
         if name is None:
@@ -129,6 +144,8 @@ def colored_points(
 def _default_color(file: CloudFile) -> str:
     if values := [name for name in file.fields if "predicted_" in name]:
         return values[-1]
+    if name := _objects_field(file):
+        return name
     if fields.find(file.fields, file.traits.prediction_field):
         return "prediction"
     try:

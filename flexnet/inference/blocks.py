@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -57,6 +58,23 @@ class BlockPoints(NamedTuple):
     area: Area
     records: np.ndarray  # (N), see survey/records.py
     own: int
+    block: Block | None = None
+
+    def shared_sample(self) -> "BlockPoints":
+        """Where ground is too dense for one block, the first of its samples. Else itself."""
+        if self.block is None or self.block.part == 0:
+            return self
+        first = replace(self.block, part=0)
+        return BlockPoints(self.spec, self.area, *first.read(self.area.store, self.area.owned))
+
+    def is_unsampled(self) -> np.ndarray:
+        """(N): the points within the margin that is read in full."""
+        is_near, block = np.ones(len(self.records), bool), self.block
+        if block and block.dense_margin is not None:
+            cells = np.floor(points_of(self.records[self.own :], 2) / self.area.store.cell_size)
+            low, high = block.low - block.dense_margin, block.high + block.dense_margin
+            is_near[self.own :] = ((cells >= low) & (cells <= high)).all(1)
+        return is_near
 
     @property
     def xyz(self) -> np.ndarray:
@@ -76,6 +94,7 @@ class BlockRunner:
         self, model: nn.Module, spec: ScanSpec, settings: PointSettings, device: torch.device
     ) -> None:
         self.spec, self.settings, self.device = spec, settings, device
+        self.overlap = settings.overlap + spec.object_width  # the margin, in voxels
         sized = model if isinstance(model, KnowsItsMemory) else Backbone
         point_bytes = sized.bytes_per_point + 12 * spec.out_channels
         share = _NETWORK_SHARE if self.device.type == "cpu" else 1
@@ -96,7 +115,7 @@ class BlockRunner:
         self, area: Area, own_points: int | None = None, within: Block | None = None
     ) -> list[Block]:
         own_points = own_points or self.settings.tile_points
-        limits = Limits(own_points, self.most_load, self.settings.overlap, self.spec.context)
+        limits = Limits(own_points, self.most_load, self.overlap, self.spec.context)
         return plan_blocks(area.store, limits, area.owned, within)
 
     def map_blocks(
@@ -120,7 +139,7 @@ class BlockRunner:
         load = block.load(area.store) / block.parts
         if self._has_shrunk and load > self.most_load:
             return None
-        points = BlockPoints(self.spec, area, *block.read(area.store, area.owned))
+        points = BlockPoints(self.spec, area, *block.read(area.store, area.owned), block)
         try:
             return [function(points)] if points.own else []
         except (RuntimeError, MemoryError) as error:

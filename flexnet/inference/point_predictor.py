@@ -51,6 +51,7 @@ class PointPredictor(Predictor[ScanSpec, SettingsT]):
     spec_type, file_kind = ScanSpec, "cloud"
     settings_type = PointSettings
     output_fields: Sequence[str] = ()  # added to each point, as float32
+    gives_ids = False  # which follow from the rows of the whole survey
 
     def __init__(self, model: nn.Module, spec: ScanSpec, **settings: Any) -> None:
         super().__init__(model, spec, **settings)
@@ -86,7 +87,7 @@ class PointPredictor(Predictor[ScanSpec, SettingsT]):
     @property
     def _margin(self) -> float:
         """How much of the survey around a block must be at hand, in voxels."""
-        return max(self.settings.overlap, self.spec.context)
+        return max(self.blocks.overlap, self.spec.context)
 
     def _blanks(self, scan: CloudFile | None) -> dict[str, Any]:
         """See `OutputRequest`. They are for a file, or with None for arrays."""
@@ -155,6 +156,7 @@ class PointPredictor(Predictor[ScanSpec, SettingsT]):
             margin=self._margin,
             region_points=self.settings.tile_points,
             adjoin=False if self.spec.categories else self.settings.survey,
+            is_numbered=self.gives_ids,
         )
         return Survey(paths, wanted, settings, loaded, policy)
 

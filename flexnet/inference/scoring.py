@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +32,8 @@ def add_up_blocks(
     runner: BlockRunner,
     scene: Scene,
     blocks: list[Block],
-    compare: Callable[[BlockPoints], tuple[np.ndarray, np.ndarray, np.ndarray]],
-    total: np.ndarray,
+    compare: Callable[[BlockPoints], tuple[Any, np.ndarray, np.ndarray]],
+    total: np.ndarray | list[Any],
     advance: Callable[[], None],
 ) -> list[np.ndarray]:
     """`compare` gives what a block adds to `total`, and its own points' truth and prediction.
@@ -41,7 +42,7 @@ def add_up_blocks(
     """
     area, samples = Area.of(scene, {}), []
 
-    def sampled(block: BlockPoints) -> tuple[np.ndarray, list[np.ndarray]]:
+    def sampled(block: BlockPoints) -> tuple[Any, list[np.ndarray]]:
         sums, *columns = compare(block)
         step = 1 + block.own * len(blocks) // _EXAMPLE_POINTS
         return sums, [each[::step].copy() for each in (block.records["xyz"][: block.own], *columns)]

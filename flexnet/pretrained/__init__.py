@@ -16,6 +16,7 @@ class ReadyModel:
 
 _HERE = Path(__file__).parent
 MAP_FILE = _HERE / "airborne_map.safetensors"  # the network of the stage "map"
+TREES_FILE = _HERE / "trees.safetensors"  # the network of trees=true
 READY = {
     "airborne": ReadyModel(
         file=_HERE / "airborne.safetensors",

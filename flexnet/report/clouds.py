@@ -9,6 +9,9 @@ from ..formats.clouds.classes import PointClass
 from .evaluation import Example
 
 UNKNOWN, RIGHT, WRONG = (np.array(c, np.uint8) for c in ([90] * 3, [200] * 3, [220, 30, 30]))
+NO_OBJECT = np.array([215] * 3, np.uint8)
+# The fractions of the golden ratio and of the roots of 2 and 3, times 2**64.
+_SPREADING_FACTORS = np.array([0x9E3779B97F4A7C15, 0x6A09E667F3BCC909, 0xBB67AE8584CAA73B], "u8")
 
 
 def class_colors(classes: Sequence[PointClass]) -> np.ndarray:
@@ -18,6 +21,15 @@ def class_colors(classes: Sequence[PointClass]) -> np.ndarray:
 
 def error_colors(truth: np.ndarray, prediction: np.ndarray) -> np.ndarray:
     return np.stack([WRONG, RIGHT, UNKNOWN])[np.where(truth < 0, 2, truth == prediction)]
+
+
+def object_colors(ids: np.ndarray) -> np.ndarray:
+    """(N, 3) uint8 for whole numbers (N). Near ids get unlike colours, and 0 is pale."""
+    from matplotlib.colors import hsv_to_rgb
+
+    spread = (ids.astype(np.uint64)[:, None] * _SPREADING_FACTORS >> np.uint64(56)) / 256
+    colors = hsv_to_rgb(spread * [1, 0.5, 0.35] + [0, 0.45, 0.65])
+    return np.where(ids[:, None], 255 * colors, NO_OBJECT).astype(np.uint8)
 
 
 def ramp_colors(values: np.ndarray, low: float, high: float, ramp: str = "viridis") -> np.ndarray:

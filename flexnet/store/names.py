@@ -5,8 +5,8 @@ _EXPORTS = {
     "data": "CloudData S3DIS ShapeNetPart StreetScenes ShapeData "
     "ImagePairs DarkenedPhotos TonedPhotos",
     "data.transforms": "Rotate Stretch Scale Hills Jitter Shift Thin DropInput Recolor",
-    "airborne": "AirborneSurveys AirborneMaps MapTraining",
-    "tasks": "Segmentation Classification Regression Enhancement Checkpoints Progress",
+    "airborne": "AirborneSurveys AirborneMaps MapTraining TreePlots",
+    "tasks": "Segmentation Classification Regression Instances Enhancement Checkpoints Progress",
     "report": "CsvLogger TensorBoardLogger WandbLogger",
 }
 # By class name, the `_target_` that imports it. Its package exports it, wherever its file lies.

@@ -21,7 +21,7 @@ from ..formats.clouds.coordinates import CoordinateSystem
 from . import places
 from .mosaic import Mosaic
 from .outline import SQUARE_CELLS, Outline
-from .records import Reading
+from .records import MAX_POINTS, Reading
 from .regions import Region, plan_regions
 from .store import CELL_VOXELS
 from .tiles import LoadedTiles, Tile
@@ -43,6 +43,7 @@ class SurveySettings:
     margin: float  # in voxels
     region_points: float
     adjoin: bool | None = None  # None: where files seem to be one place
+    is_numbered: bool = False  # whether each tile needs its `first_row`
 
 
 def readers_for(cores: int, memory_gb: float) -> int:
@@ -90,11 +91,24 @@ class Survey:
             fixed_grid=settings.reading.fixed_grid or may_adjoin
         )
         self.wanted, self.tiles = set(wanted), dict[Path, Tile]()
-        self._look_at(list(dict.fromkeys([*wanted, *(paths if may_adjoin else ())])))
+        others = paths if may_adjoin or settings.is_numbered else ()
+        self._look_at(list(dict.fromkeys([*wanted, *others])))
         self._settle_systems()
         self.tiles = {path: self.tiles[path] for path in paths if path in self.tiles}
         found = places.places_of(list(self.tiles.values()), self.reach, settings.adjoin)
         self.places = [place for place in found if not self._refuse_if_misread(place)]
+        if settings.is_numbered:
+            self._number_rows()
+
+    def _number_rows(self) -> None:
+        rows = 0
+        for tile in self.tiles.values():
+            tile.first_row, rows = rows, rows + tile.outline.rows
+        if rows > MAX_POINTS:
+            raise InputError(
+                f"The survey has {rows:,} points, and ids for objects suffice for {MAX_POINTS:,}. "
+                "Divide it into several folders."
+            )
 
     def _refuse_if_misread(self, place: list[Tile]) -> bool:
         doubted = [tile for tile in place if tile.outline.doubt]

@@ -17,6 +17,7 @@ from .outline import Outline
 from .tiles import Tile
 
 T = TypeVar("T")
+_NUMBERING = "/"  # a key among the names of files, which no file has
 
 
 class SurveyJobs(FailurePolicy):
@@ -63,10 +64,13 @@ class SurveyJobs(FailurePolicy):
 
     def _context(self, tile: Tile) -> Context:
         folder = self.target(tile.path).parent
-        return {
+        context = {
             self._name(self.target(other.path), folder): self._digest(other.path)
             for other in tile.neighbors
         }
+        if tile.first_row is not None:  # ids of another numbering would clash with the new ones
+            context[_NUMBERING] = ledger.short_hash([t.first_row for t in (tile, *tile.neighbors)])
+        return context
 
     def due_among(self, survey: Survey) -> list[Tile]:
         wanted = [tile for tile in survey.tiles.values() if tile.path in survey.wanted]
@@ -85,7 +89,8 @@ class SurveyJobs(FailurePolicy):
         job, context = self.jobs[tile.path], self._context(tile)
         if not self.runner.is_due(job, context):
             return False
-        absent = sorted(self.runner.records[tile.path].stored.get("context", {}).keys() - context)
+        stored = self.runner.records[tile.path].stored.get("context", {})
+        absent = sorted(stored.keys() - context - {_NUMBERING})
         absent = [
             n for n in absent if Path(os.path.normpath(job.target.parent / n)) not in self._retired
         ]

@@ -39,6 +39,7 @@ class FileStore(Store):
 class Tile:
     outline: Outline
     scales: Scales  # those of its outline, but with the intensity of its whole place
+    first_row: int | None = None  # where the rows of all the survey's files are counted through
 
     def __init__(self, path: Path) -> None:
         self.path, self.check_unchanged = path, watching_for_change(path)

@@ -1,6 +1,7 @@
 from .classification.module import Classification as Classification
 from .enhancement.module import Enhancement as Enhancement
 from .evaluation import evaluate as evaluate
+from .instances.module import Instances as Instances
 from .loading import Predictor as Predictor
 from .loading import export_model as export_model
 from .points import PointTask as PointTask

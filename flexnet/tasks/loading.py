@@ -31,8 +31,8 @@ def load(
         settings: those of flexnet-predict for this kind of model, such as `votes` or `strength`.
 
     Returns:
-        A `ScanLabeller`, `ShapeClassifier`, `ValuePredictor` or `PhotoEnhancer`, or the
-        `Predictor` of your own task.
+        A `ScanLabeller`, `ShapeClassifier`, `ValuePredictor`, `ObjectFinder` or `PhotoEnhancer`,
+        or the `Predictor` of your own task.
     """
     checkpoint = model if isinstance(model, Checkpoint) else load_checkpoint(model, trust)
     kind: type[Predictor] = resolved(entry_of(checkpoint).predictor)

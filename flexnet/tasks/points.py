@@ -1,13 +1,25 @@
 """The base of the tasks that learn from scans: each gives an output for every point."""
 
+from dataclasses import dataclass
+
 from torch import Tensor, nn
 
 from ..data.clouds.module import CloudData
+from ..data.clouds.scene import Scene
 from ..data.clouds.spec import ScanSpec
 from ..models import Backbone, PointHead
+from ..report.evaluation import Evaluation
 from ..store.checkpoint import Checkpoint
 from ..training.initial_weights import Weights, is_in_head
-from .backbones import BackboneTask, SettingsT
+from ..training.task_table import resolved
+from .backbones import BackboneTask, PointTaskSettings, SettingsT
+
+
+@dataclass(frozen=True)
+class ScanTaskSettings(PointTaskSettings):
+    """For a task whose `score` takes `most_points`, so that validation may score a sample."""
+
+    val_points: int = 1_000_000
 
 
 class PointTask(BackboneTask[CloudData, SettingsT]):
@@ -49,6 +61,11 @@ class PointTask(BackboneTask[CloudData, SettingsT]):
         if "targets" in batch and batch["targets"].isnan().any():
             return "Some targets are NaN: leave those out, as outputs_and_targets does."
         return super()._remedy_for_bad_loss(batch)
+
+    def evaluate(self, items: list[Scene], final: bool) -> Evaluation:
+        if final or not isinstance(self.settings, ScanTaskSettings):
+            return super().evaluate(items, final)
+        return resolved(self.entry.score)(self.predictor(), items, self.settings.val_points)
 
     def batch_items(self, batch: dict[str, Tensor]) -> tuple[str, int]:
         return "points", len(batch["points"])

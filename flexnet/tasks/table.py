@@ -60,6 +60,22 @@ register_task(
 )
 register_task(
     TaskEntry(
+        name="instances",
+        predictor="flexnet.tasks.instances.predictor:ObjectFinder",
+        settings="flexnet.tasks.instances.settings:ObjectSettings",
+        data_settings="flexnet.data.clouds.settings:ScanSettings",
+        score="flexnet.tasks.instances.scores:score_objects",
+        primary_metric="f1",
+        formats={
+            "f1": ("F1", ".3f"),
+            "pq": ("Panoptic quality", ".3f"),
+            "mean_iou": ("Mean IoU of objects", ".3f"),
+            "objects": ("Objects", ","),
+        },
+    )
+)
+register_task(
+    TaskEntry(
         name="enhancement",
         predictor="flexnet.tasks.enhancement.enhancer:PhotoEnhancer",
         settings="flexnet.tasks.enhancement.settings:PhotoSettings",

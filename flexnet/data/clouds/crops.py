@@ -135,7 +135,8 @@ class Crops(Dataset[dict[str, Tensor]]):
     def __getitem__(self, index: int) -> dict[str, Tensor]:
         random = np.random.default_rng([self.seed, index])
         scene, center = self._center(random)
-        if self.spec.is_partly_labelled and index % 3 == 0:  # anywhere, also away from the labels
+        has_gaps = self.spec.is_partly_labelled or self.spec.instance_field
+        if has_gaps and index % 3 == 0:  # anywhere, also away from the labels
             spans = np.flatnonzero(scene.owns(np.arange(len(scene.store.spans))))
             center = scene.store.read(spans[random.integers(len(spans), size=1)])["xyz"][0]
         records = self._records(scene, center, random)
@@ -148,6 +149,8 @@ class Crops(Dataset[dict[str, Tensor]]):
             sample["candidates"] = scene.labels.candidates(scene.codes(records))
         if self.spec.targets:
             sample["targets"] = self.spec.standardised(self.spec.targets_of(records))
+        if self.spec.instance_field:
+            sample["instances"] = self.spec.objects_of(records)
         for transform in self.transforms:
             transform.apply(sample, random)
         sample["points"] = sample["points"].astype(np.float32, order="C")

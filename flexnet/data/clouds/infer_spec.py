@@ -23,6 +23,7 @@ from .spec import ScanSpec
 # What a fine-tuned model takes over from the one that it starts from.
 _INHERITED = ["field_scales", "metric", "true_metres", "fixed_grid", "context", "temperature"]
 _INHERITED += ["spacings", "extents"]
+_WIDEST_OBJECT = 512  # voxels. A network sees less far than that.
 
 
 def spec_without_classes(
@@ -33,7 +34,7 @@ def spec_without_classes(
     if settings.has_classes:
         chosen = None if settings.label_field else defaults.varying_label(files)
         label_fields = [s.source.label_field(f, chosen) for s, f in zip(scans, files, strict=True)]
-    elif not settings.target_fields:
+    elif not (settings.target_fields or settings.instance_field):
         raise InputError(
             "Name the field to learn, with data.label_field=NAME, or several with "
             f"data.targets=[A,B]. {files[0].path} has: {', '.join(files[0].fields)}."
@@ -48,6 +49,9 @@ def spec_without_classes(
     spec.targets = settings.target_fields
     spec.no_data = [] if settings.has_classes else list(settings.ignored_values or ())
     inherited = {name: copy.copy(getattr(earlier, name)) for name in _INHERITED if earlier}
+    if settings.instance_field:  # on a fixed grid, how a survey is cut changes no object
+        spec.instance_field, inherited["fixed_grid"] = settings.instance_field, True
+        spec.no_instance = None if settings.no_instance is None else list(settings.no_instance)
     return replace(spec, **inherited)
 
 
@@ -55,13 +59,14 @@ def _inputs(
     files: list[CloudFile], labels: list[str], settings: ScanSettings, earlier: ScanSpec | None
 ) -> list[str]:
     asked_for, targets = list(settings.input_kinds or ()), settings.target_fields
+    labels = [*labels, settings.instance_field or ""]
     if earlier:
         added = [kind for kind in asked_for if kind not in (*earlier.inputs, "returns")]
         added = added if earlier.is_airborne else []  # only the ready model can be given more
         defaults.check_inputs(added, files, labels)
         inputs = [*earlier.inputs, *added]
     elif settings.input_kinds is None:
-        usable = defaults.usable_inputs(files, labels)
+        usable = defaults.usable_inputs(files, labels[:-1])
         inputs = [kind for kind in usable if not defaults.holds_a_target(kind, files, targets)]
     else:
         defaults.check_inputs(inputs := asked_for, files, labels)
@@ -138,6 +143,16 @@ def note_measures(spec: ScanSpec, scans: list[Listed], scenes: list[Scene]) -> N
         scales = [scene.store.scales[kind] for scene in scenes if kind in scene.store.scales]
         spec.field_scales[kind] = np.median(scales or [[0, 1]], axis=0).tolist()
     spec.target_scales = [_scale_of_target(spec, at, scenes) for at in range(len(spec.targets))]
+    if spec.instance_field:
+        spec.object_width = _object_width(spec, scenes)
+
+
+def _object_width(spec: ScanSpec, scenes: list[Scene]) -> float:
+    if not any(scene.store.objects for scene in scenes):
+        raise InputError(
+            f"No training point has an object in {spec.instance_field}. Check data.instance_field."
+        )
+    return min(_WIDEST_OBJECT, max(scene.store.object_width for scene in scenes))
 
 
 def _scale_of_target(spec: ScanSpec, at: int, scenes: list[Scene]) -> list[float]:

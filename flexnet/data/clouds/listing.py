@@ -35,6 +35,9 @@ class Source(NamedTuple):
     def own_spec(self, spec: ScanSpec) -> ScanSpec:
         """With what this source's files call the label's values, and what marks none there."""
         settings = self.data.settings
+        if spec.instance_field and settings.instance_field:
+            none = None if settings.no_instance is None else list(settings.no_instance)
+            return replace(spec, instance_field=settings.instance_field, no_instance=none)
         if not settings.has_values:
             return spec
         own = [settings.label_field] if settings.label_field else []
@@ -45,10 +48,11 @@ class Source(NamedTuple):
 
     def checked_label_field(self, file: CloudFile, spec: ScanSpec) -> str | None:
         """None for a model without classes. The file must have the model's targets too."""
-        if missing := [name for name in spec.targets if not fields.find(file.fields, name)]:
+        if missing := [name for name in spec.learnt_fields if not fields.find(file.fields, name)]:
+            key = "label_field" if self.data.settings.has_values else "targets"
             raise InputError(
                 f"{file.path} has no field {missing[0]}. It has: {', '.join(file.fields)}. "
-                f"Check data.{'label_field' if self.data.settings.has_values else 'targets'}."
+                f"Check data.{'instance_field' if spec.instance_field else key}."
             )
         return (
             self.label_field(file, spec.label_field) if spec.label_field or spec.classes else None

@@ -60,7 +60,7 @@ class CloudData(StepData):
     sizes, gpu_batch_size = ("batch_size", "crop_points"), 16
     fixed_on_resume = (
         *("label_field", "label_type", "classes", "label_map", "output_codes", "ignore"),
-        *("inputs", "targets", "up_axis", "voxel_size"),
+        *("inputs", "targets", "instance_field", "no_instance", "up_axis", "voxel_size"),
     )
     crops = Crops
 
@@ -177,6 +177,10 @@ class CloudData(StepData):
         if spec.classes and not (self.resumed or spec.is_partly_labelled):
             self._refuse_unknown_codes(given, list(unscored_codes(train)))
         self._note_choices(scans[0], list(unscored_codes(train + given)))
+        if spec.instance_field:
+            count, width = sum(s.store.objects for s in train), spec.object_width * spec.voxel_size
+            found = f"{count:,} in {spec.instance_field}, up to about {width:.3g} m wide"
+            self.choices.append(("Objects", found, "data.no_instance=[0,-1]"))
         train = self._without_held_out(train, given)
         self.class_counts = np.sum([scene.weight * scene.class_counts for scene in train], axis=0)
         odds = settings.rare_share, settings.input_dropout

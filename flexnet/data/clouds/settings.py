@@ -42,6 +42,8 @@ class ScanSettings(DataSettings):
     ignore: Sequence[float | str] | None = None
     inputs: Sequence[str] | None = None
     targets: str | Sequence[str] | None = None
+    instance_field: str | None = None
+    no_instance: Sequence[float] | None = None
     units: UnitsSetting = None
     up_axis: str | None = None
     voxel_size: float | None = None
@@ -63,6 +65,8 @@ class ScanSettings(DataSettings):
             raise InputError(
                 "data.classes and data.label_map do not apply to values. Leave them out."
             )
+        if self.instance_field and (self.has_values or self.targets):
+            raise InputError("data.instance_field is for task=instances, which learns no values.")
         self.given_sources()  # so that a wrong one shows now
 
     @property
@@ -101,7 +105,8 @@ class ScanSettings(DataSettings):
     def has_classes(self) -> bool:
         if self.has_values:
             return False
-        return self.targets is None or bool(self.label_field or self.classes)
+        learns_others = self.targets is not None or self.instance_field
+        return not learns_others or bool(self.label_field or self.classes)
 
     @property
     def input_kinds(self) -> Sequence[str] | None:

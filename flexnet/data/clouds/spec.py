@@ -45,6 +45,9 @@ class ScanSpec:
     targets: list[str] = field(default_factory=list)  # the numeric fields that it learnt
     target_scales: list[list[float]] = field(default_factory=list, compare=False)  # centre, spread
     no_data: list[float] = field(default_factory=list, compare=False)  # in targets, beside NaN
+    instance_field: str | None = None  # which says what object each point belongs to
+    no_instance: list[float] | None = field(default=None, compare=False)  # ids that mean none
+    object_width: float = field(default=0, compare=False)  # in voxels; blocks overlap by that more
     # What follows the network, in order, each with its settings. store/names.py lists them.
     stages: dict[str, dict[str, Any]] = field(default_factory=dict, compare=False)
     name: str | None = field(default=None, compare=False)  # of a ready model
@@ -111,14 +114,26 @@ class ScanSpec:
     def out_channels(self) -> int:
         return len(self.classes) + len(self.targets)
 
+    @property
+    def learnt_fields(self) -> list[str]:
+        """Those that follow the inputs in the records of a labelled store."""
+        return [self.instance_field] if self.instance_field else self.targets
+
+    def objects_of(self, records: np.ndarray) -> np.ndarray:
+        """(N) int64 for such records: the number of each point's object in its file, or 0."""
+        return records["values"][:, -1].astype(np.int64)
+
+    def _targets_in(self, records: np.ndarray) -> np.ndarray:
+        return records["values"][:, sum(map(field_count, self.inputs)) :][:, : len(self.targets)]
+
     def targets_of(self, records: np.ndarray) -> np.ndarray:
         """(N, T) for the records of a labelled store, whose values end with the targets."""
-        return records["values"][:, sum(map(field_count, self.inputs)) :].copy()
+        return self._targets_in(records).copy()
 
     def blank_no_data(self, records: np.ndarray, declared: list[float]) -> None:
         """Puts NaN in place of the targets that stand for no value, as the largest floats do, and
         the one number for each target that its file has `declared` so."""
-        targets = records["values"][:, sum(map(field_count, self.inputs)) :]
+        targets = self._targets_in(records)
         with np.errstate(over="ignore"):
             given, own = (np.array(each, np.float32) for each in (self.no_data, declared))
         targets[np.isin(targets, given) | (targets == own) | (np.abs(targets) > 1e30)] = np.nan

@@ -17,6 +17,7 @@ from ...survey.blocks import Limits, plan_blocks
 from ...survey.records import PointReader, points_of, record_type, take_records
 from ...survey.store import CELL_VOXELS, Sorter, Store, stable_order, stretches_of
 from .markers import likely_marker
+from .objects import ObjectNumbers
 from .spec import ScanSpec
 from .strays import find_strays
 
@@ -40,6 +41,8 @@ class LabelledStore(Store):
         # For each target and each chunk of the file: the count, mean and variance.
         self.target_moments = summary.get("target_moments", [])
         self.markers: dict[str, float] = summary.get("markers", {})  # see markers.py
+        # How many objects it has, and the width in voxels that nearly none of them exceeds.
+        self.objects, self.object_width = summary.get("objects", (0, 0))
         self.words = {int(code): word for code, word in summary["words"].items()}
         self.code_counts = {int(code): count for code, count in summary["code_counts"].items()}
 
@@ -130,14 +133,16 @@ def build_store(
     system: CoordinateSystem,
 ) -> None:
     """Writes what a `LabelledStore` reads."""
-    reading = spec.reading._replace(inputs=[*spec.inputs, *spec.targets])
+    reading = spec.reading._replace(inputs=[*spec.inputs, *spec.learnt_fields])
     reader = PointReader(file, reading, label, system)
+    objects = spec.instance_field and ObjectNumbers(file, spec.instance_field, spec.no_instance)
+    columns = map(objects.numbered, file.chunks()) if objects else file.chunks()
     sorter = _TallyingSorter(spec.voxel_size, thin)
     moments: list[list[list[float]]] = [[] for _ in spec.targets]
     markers: dict[str, float] = {}
     declared = [file.no_data(find(file.fields, name) or name) for name in spec.targets]
     with (folder / "points.bin").open("wb") as points:
-        for chunk in reader:
+        for chunk in filter(len, map(reader.records, columns)):
             spec.blank_no_data(chunk, declared)
             is_known = np.isfinite(targets := spec.targets_of(chunk))
             for at, name in enumerate(spec.targets):
@@ -145,13 +150,17 @@ def build_store(
                     moments[at].append([len(values), values.mean(0, float), values.var(0, float)])
                     if (marker := likely_marker(values)) is not None:
                         markers[name] = marker
-            if label is None:  # so that crops and splits follow the points that have targets
+            if objects:
+                objects.measure(chunk["xyz"], numbers := spec.objects_of(chunk), spec.voxel_size)
+                is_known = numbers[:, None] > 0
+            if label is None:  # so that crops and splits follow the points that teach something
                 chunk["code"][~is_known.any(1)] = UNLABELLED
             points.write(sorter.sorted(chunk).view(np.uint8).data)
     (spans, order), tallies = sorter.finish(), np.concatenate(sorter.tallies)
     tallies["span"] = np.argsort(order)[tallies["span"]]
     np.save(folder / "spans.npy", spans)
     np.save(folder / "tallies.npy", tallies)
+    widths = objects.widths() if objects else np.zeros(0)
     summary = {
         "rows": reader.rows,
         "points": sorter.points,
@@ -160,6 +169,7 @@ def build_store(
         "scales": reader.scales(),
         "target_moments": moments,
         "markers": markers,
+        "objects": [len(widths), float(np.percentile(widths, 99)) if len(widths) else 0],
         "code_counts": count_codes(tallies),
         "cell_size": sorter.cell_size,
         "values": reader.dtype["values"].shape[0],

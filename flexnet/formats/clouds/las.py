@@ -21,11 +21,13 @@ from .given_crs import crs_agree
 from .las_copy import LasCopy, set_crs
 from .las_layout import COPC_INFO, GEOKEYS, WKT, read_layout
 from .new_cloud import LasOrigin, NewCloud
+from .object_ids import INSTANCE_FIELD, TREE_FIELD
 from .units import Units, units_of_geokeys, units_of_wkt, with_heights_of, wkt_of_geokeys
 
 _OURS = "flexnet class probability"  # describes the confidence field
 _DESCRIPTIONS = {"confidence": _OURS, HEIGHT_FIELD: "flexnet height above ground"}
 _DESCRIPTIONS[OVERLAP_FIELD] = "flexnet class of overlap points"
+_DESCRIPTIONS |= {INSTANCE_FIELD: "flexnet object", TREE_FIELD: "flexnet tree"}
 
 log = logging.getLogger(__name__)
 
@@ -215,7 +217,11 @@ class LasFile(CloudFile):
         return path.suffix.lower() in (".las", ".laz")
 
     def write_with(self, target: IO[bytes], added: Columns, suffix: str) -> None:
-        new = {name: _DESCRIPTIONS.get(name, "") for name in added if name not in self.fields}
+        new = {
+            name: (np.uint32 if v.dtype == np.uint32 else np.float32, _DESCRIPTIONS.get(name, ""))
+            for name, v in added.items()
+            if name not in self.fields
+        }
 
         def parts() -> Iterator[np.ndarray]:
             first = 0
@@ -223,8 +229,8 @@ class LasFile(CloudFile):
                 part, first = rows_of(added, first, len(records)), first + len(records)
                 for name in part.keys() - new.keys() if len(records) else ():
                     self._points(records)[name] = part[name]
-                floats = {name: part[name].astype(np.float32) for name in new}
-                yield with_fields(records, floats, "<") if new else records
+                typed = {name: part[name].astype(kind) for name, (kind, _) in new.items()}
+                yield with_fields(records, typed, "<") if new else records
 
         layout = self.layout.copy()
         if self.has_given_crs and self.crs:

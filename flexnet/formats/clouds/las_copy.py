@@ -22,7 +22,10 @@ from .las_layout import (
 )
 from .units import plane_of
 
-_FLOAT32, _WKT_BIT = 9, 16
+_WKT_BIT = 16
+# A new field's type and options. Ids declare 0 as no data, which lidR then reads as NA.
+_KINDS: dict[type, tuple[int, int]] = {np.float32: (9, 0), np.uint32: (5, 1)}
+NewFields = Mapping[str, tuple[type, str]]  # each one's type and description
 _ROOT_PAGE = 40  # where COPC's info record has the place and size of the first page of its index
 _NODE = np.dtype([("key", "<i4", 4), ("start", "<u8"), ("size", "<i4"), ("points", "<i4")])
 
@@ -31,14 +34,15 @@ def _descriptor(kind: int, options: int, name: str, description: str) -> bytes:
     return struct.pack("<2xBB32s124x32s", kind, options, name.encode(), description.encode())
 
 
-def _add_fields(layout: Layout, new: Mapping[str, str]) -> None:
-    """Appends float32 fields, given with their descriptions, to the first extra-bytes record."""
+def _add_fields(layout: Layout, new: NewFields) -> None:
+    """Appends them to the first extra-bytes record."""
     descriptors = layout.descriptors()
     extra_bytes = layout["point_size"] - laspy.PointFormat(layout.point_format).size
     unnamed = extra_bytes - described_size(descriptors)
     for first in range(0, unnamed, 255):
         descriptors.append(_descriptor(0, min(255, unnamed - first), f"unnamed_{first}", ""))
-    body = b"".join([*descriptors, *(_descriptor(_FLOAT32, 0, *field) for field in new.items())])
+    descriptors += [_descriptor(*_KINDS[kind], name, text) for name, (kind, text) in new.items()]
+    body = b"".join(descriptors)
     if len(body) > 65535 - DESCRIPTOR_SIZE:
         raise ValueError("it has no room for another extra field")
     _set_record(layout, EXTRA_BYTES, body)
@@ -109,7 +113,7 @@ class LasCopy:
     ) -> None:
         self.source, self.old, self.chunks, self.used_end = source, old, chunks, used_end
 
-    def _new_layout(self, new: Mapping[str, str], compressed: bool, is_copc: bool) -> Layout:
+    def _new_layout(self, new: NewFields, compressed: bool, is_copc: bool) -> Layout:
         layout = self.old.copy()
         unwanted = [] if compressed else [LASZIP[0]]
         unwanted += [] if is_copc else [COPC_INFO[0]]  # its index would point at nothing
@@ -142,10 +146,10 @@ class LasCopy:
         self,
         target: IO[bytes],
         parts: Iterator[np.ndarray],
-        new: Mapping[str, str],
+        new: NewFields,
         compressed: bool,
     ) -> None:
-        """`parts` are the records, with the `new` float32 fields at their ends."""
+        """`parts` are the records, with the `new` fields at their ends."""
         info = self.old.bodies(COPC_INFO)[:1] if compressed and self.chunks else []
         layout, sizes = self._new_layout(new, compressed, bool(info)), None
         if info and self.chunks:  # only classes change, so each node keeps its points

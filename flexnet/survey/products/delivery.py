@@ -228,6 +228,8 @@ class Delivery:
         measuring.measure(survey, sites, measuring.Progress(work), settings.memory_gb)
         for site in sites:
             site.finish()
+            if not all(name.endswith(".tif") for name in self.targets.values()):
+                site.take_trees(reader.crowns_in(site.tiles))
         if self.water and sites and not any(site.water.given for site in sites):
             self.water.report_absence()
         if self.boundary and not sites[0].covered.tiles:

@@ -9,10 +9,19 @@ import shapely
 from pyogrio import raw
 
 from .contours import Contours
+from .crowns import Crowns
 from .site import Site
 
 _MOST_HELD = 500_000  # vertices
 _INDEX_CONTOURS = 5  # one in so many is drawn bolder
+
+
+def _batches(trees: Crowns | None) -> list[Crowns]:
+    """At least one, if the survey has ids of trees at all."""
+    if trees is None:
+        return []
+    size = _MOST_HELD // trees.reaches.shape[1]
+    return [trees.take(slice(at, at + size)) for at in range(0, len(trees.ids) or 1, size)]
 
 
 def write_features(path: Path, site: Site, interval: float, scratch: Path) -> None:
@@ -40,8 +49,8 @@ def write_features(path: Path, site: Site, interval: float, scratch: Path) -> No
     def heights(values: Any) -> np.ndarray:
         return (np.array(values, float) / frame.height_unit).round(3)
 
-    def areas(shapes: list[Any]) -> np.ndarray:
-        return np.array([shape.area * frame.cell**2 for shape in shapes], float).round(2)
+    def areas(shapes: Any) -> np.ndarray:
+        return (shapely.area(np.array(shapes, object)) * frame.cell**2).round(2)
 
     def write_contours(lines: list[Any], levels: list[int]) -> None:
         numbers = np.array(levels, np.int32)
@@ -59,6 +68,21 @@ def write_features(path: Path, site: Site, interval: float, scratch: Path) -> No
         ground_z=heights([each.ground_z for each in site.buildings]),
         height=heights([each.height for each in site.buildings]),
     )
+    for crowns in _batches(site.trees):
+        shapes = shapely.polygons(crowns.outlines() / frame.resolution)
+        floors = site.whole_dtm.at(crowns.tops[:, :2] / frame.resolution)
+        write(
+            "trees",
+            "Polygon",
+            shapes,
+            treeID=crowns.ids,
+            top_x=(crowns.tops[:, 0] / frame.unit).round(3),
+            top_y=(crowns.tops[:, 1] / frame.unit).round(3),
+            top_z=heights(crowns.tops[:, 2]),
+            height=heights(crowns.tops[:, 2] - floors),
+            area=areas(shapes),
+            points=crowns.points,
+        )
     bodies = site.bodies
     write(
         "water",

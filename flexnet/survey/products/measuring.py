@@ -28,6 +28,7 @@ from ..records import Reading
 from ..regions import Region
 from ..tiles import LoadedTiles, Tile
 from . import legend
+from .crowns import Crowns, crowns_in
 from .frame import SQUARE, VOXEL
 from .legend import Legend
 from .origins import Origin
@@ -94,6 +95,9 @@ class Reader:
             is_ours = self.origins[tile.path] is not None  # then labelling has looked into it
             tile.outline.doubt = None if is_ours else doubt_of_metres(tile.sample)
         return tile.outline.system
+
+    def crowns_in(self, tiles: Sequence[Tile]) -> Crowns | None:
+        return crowns_in([(self.open(tile.path), tile.outline.system) for tile in tiles])
 
     def survey(self, paths: Sequence[Path], is_one_place: bool, scratch: Path) -> Survey:
         settings = self.settings

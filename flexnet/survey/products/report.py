@@ -86,6 +86,10 @@ class Report:
             for place, site in self.places
         ]
 
+    def _trees(self) -> dict[str, int]:
+        counts = [len(site.trees.ids) for site in self.sites if site.trees is not None]
+        return {"trees": sum(counts)} if counts else {}
+
     def _coverage(self) -> dict[str, Any]:
         """In square metres, whatever the survey's unit."""
 
@@ -159,6 +163,7 @@ class Report:
             "points": codes.total(),
             "coverage": self._coverage(),
             "buildings": sum(len(site.buildings) for site in self.sites),
+            **self._trees(),
             "water_bodies": sum(len(site.bodies) for site in self.sites),
             "classes": [
                 {"code": c, "name": self.meaning.name(c), "points": codes[c]} for c in sorted(codes)

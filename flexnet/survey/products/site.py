@@ -14,6 +14,7 @@ from . import legend
 from .blunders import is_serious
 from .buildings import Building, Buildings
 from .control import Control
+from .crowns import Crowns
 from .density import Density
 from .frame import SQUARE, Frame
 from .grid import Layer, TileCache, Window
@@ -68,6 +69,7 @@ class Site:
         self.covered = Layer(cache, np.False_)  # what is delivered
         self.gaps: list[Void] = []  # without points, and no water
         self.holes: list[Void] = []  # the same, but too large to fill
+        self.trees: Crowns | None = None  # where its files have ids of trees
 
     def share(self, tile: Tile, kinds: tuple[int, ...]) -> float:
         """Of a file's points, those of these kinds."""
@@ -134,6 +136,11 @@ class Site:
             measures[name] = measures[name][self.inside(Steps.places_of(measures[name]))]
         for product in self.products:
             product.take(Window(*measures["window"].tolist()), measures)
+
+    def take_trees(self, crowns: Crowns | None) -> None:
+        """Those whose tops are within the boundary."""
+        if crowns is not None:
+            self.trees = crowns.take(self.inside(crowns.tops[:, :2] / self.frame.resolution))
 
     def _cover(self, shape: Any) -> None:
         for window, mask in masks_of(shape):

@@ -7,13 +7,9 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ...data.clouds.scene import Scene
 from ...errors import InputError
 from ...ops._internal.checks import one_of
-from ...report.evaluation import Evaluation
-from ...training.task_table import resolved
-from ..backbones import PointTaskSettings
-from ..points import PointTask
+from ..points import PointTask, ScanTaskSettings
 
 _LOSSES: dict[str, Callable[..., Tensor]] = {
     "mse": F.mse_loss,
@@ -23,12 +19,11 @@ _LOSSES: dict[str, Callable[..., Tensor]] = {
 
 
 @dataclass(frozen=True)
-class RegressionSettings(PointTaskSettings):
+class RegressionSettings(ScanTaskSettings):
     """configs/task/regression.yaml explains each."""
 
     loss: str | Callable[[Tensor, Tensor], Tensor] = "mse"
     batch_statistics: float = 0.5
-    val_points: int = 1_000_000
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,7 +69,3 @@ class Regression(PointTask[RegressionSettings]):
     def loss(self, batch: dict[str, Tensor]) -> Tensor:
         is_known = batch["targets"].isfinite()
         return self.criterion(self.outputs(batch)[is_known], batch["targets"][is_known])
-
-    def evaluate(self, items: list[Scene], final: bool) -> Evaluation:
-        most_points = None if final else self.settings.val_points
-        return resolved(self.entry.score)(self.predictor(), items, most_points)

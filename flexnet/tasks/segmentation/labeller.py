@@ -96,10 +96,13 @@ class ScanLabeller(PointPredictor[SettingsT]):
                 output_codes.restore_overlap(labels, tile.file, field)
         return labels
 
+    def _further_fields(self, scan: CloudFile, labels: Labels) -> dict[str, np.ndarray | None]:
+        return {HEIGHT_FIELD: labels.height, OVERLAP_FIELD: labels.overlap_codes}
+
     def _write(self, tile: Tile, labels: Labels, runner: Runner, target: Path) -> None:
         assert tile.file is not None
         written = output_codes.as_written(labels.codes, self.spec, tile.file, target)
-        more = {HEIGHT_FIELD: labels.height, OVERLAP_FIELD: labels.overlap_codes}
+        more = self._further_fields(tile.file, labels)
         write_labelled(tile.file, target, written, labels.confidence, more, tile.check_unchanged)
 
     def _predict_survey(self, runner: Runner) -> list[Tile]:

@@ -12,16 +12,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...data.clouds.labels import IGNORED
-from ...data.clouds.scene import Scene
 from ...data.clouds.spec import ScanSpec
 from ...errors import InputError
 from ...models import Backbone
-from ...report.evaluation import Evaluation
 from ...store.checkpoint import Checkpoint
 from ...training.initial_weights import Weights
-from ...training.task_table import resolved
-from ..backbones import PointTaskSettings
-from ..points import PointTask
+from ..points import PointTask, ScanTaskSettings
 from .class_matching import class_axes, matching_classes, with_matched_classes
 from .losses import Teacher, cross_entropy, lovasz_loss
 
@@ -31,13 +27,12 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class SegmentationSettings(PointTaskSettings):
+class SegmentationSettings(ScanTaskSettings):
     """configs/task/segmentation.yaml explains each."""
 
     class_balance: float = 0.3
     label_smoothing: float = 0.0
     lovasz: float = 1.0
-    val_points: int = 1_000_000
     loss: Callable[[Tensor, Tensor], Tensor] | None = None
 
 
@@ -56,6 +51,8 @@ class Segmentation(PointTask[SegmentationSettings]):
         self.teacher: Teacher | None = None
 
     def fit_to_data(self) -> None:
+        if self.data.spec.instance_field:
+            raise InputError("data.instance_field is for objects. Pass task=instances.")
         if self.data.spec.targets or not self.data.spec.classes:
             raise InputError("Segmentation learns classes, and no data.targets. Leave that out.")
         super().fit_to_data()
@@ -109,10 +106,6 @@ class Segmentation(PointTask[SegmentationSettings]):
         return loss + self.settings.lovasz * lovasz_loss(
             log_probabilities[:, ::step].exp().T, labels[::step]
         )
-
-    def evaluate(self, items: list[Scene], final: bool) -> Evaluation:
-        most_points = None if final else self.settings.val_points
-        return resolved(self.entry.score)(self.predictor(), items, most_points)
 
     def _adapted(self, weights: Weights, checkpoint: Checkpoint) -> Weights:
         """A class keeps the output weights of the checkpoint's class that it matches."""

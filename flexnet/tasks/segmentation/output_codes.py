@@ -32,12 +32,14 @@ class Labels:
         height: with `height=True`, (N) float32: above the ground, in the unit of the heights.
         overlap_codes: if some points keep class 12, (N) int32: what the model found for each of
             those, and 0 for the others.
+        trees: with `trees=True`, (N) uint32: its tree, from 1, or 0 for none.
     """
 
     codes: np.ndarray
     confidence: np.ndarray | None
     height: np.ndarray | None
     overlap_codes: np.ndarray | None = None
+    trees: np.ndarray | None = None
 
 
 def coded(

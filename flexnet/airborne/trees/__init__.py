@@ -1,0 +1,1 @@
+"""Single trees, among the vegetation that the ready model finds."""

@@ -1,0 +1,1 @@
+"""Single objects: which points belong together."""
