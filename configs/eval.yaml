@@ -10,6 +10,8 @@ ckpt: ??? # a run's folder, a model file or a checkpoint
 data: # null keeps what the checkpoint has; add others with a plus, as in +data.test_area=1
   root: null
   label_field: null
+  instance_field: null
+  no_instance: null
   label_map: null # for scans whose codes mean something else than in training
   ignore: null # codes that are not scored
   columns: null

@@ -35,7 +35,13 @@ from ..survey.products.origins import Origin
 from ..survey.products.settings import PRODUCTS
 from ..survey.store import grouped
 from ..survey.tiles import Tile
-from ..tasks.instances.ids import NO_OBJECT, counted_from_one, field_for, nearest_rows
+from ..tasks.instances.ids import (
+    NO_OBJECT,
+    counted_from_one,
+    field_for,
+    nearest_rows,
+    sample_to_group,
+)
 from ..tasks.segmentation.labeller import ScanLabeller
 from ..tasks.segmentation.output_codes import Labels
 from ..training import ranks
@@ -82,7 +88,7 @@ class SurveyLabeller(ScanLabeller[SurveyLabelSettings]):
 
     def predict_block(self, block: BlockPoints) -> Outputs:
         outputs = self._classified(block)
-        if self.trees and (seen := block.shared_sample()) is block:
+        if self.trees and (seen := sample_to_group(block)) is block:
             outputs["trees"] = self.trees.ids(block, outputs["codes"], self.lock)
         elif self.trees:
             ids = self.trees.ids(seen, self._classified(seen)["codes"], self.lock)
@@ -98,7 +104,8 @@ class SurveyLabeller(ScanLabeller[SurveyLabelSettings]):
         return labels
 
     def _further_fields(self, scan: CloudFile, labels: Labels) -> dict[str, np.ndarray | None]:
-        return super()._further_fields(scan, labels) | {field_for(scan, TREE_FIELD): labels.trees}
+        own = {field_for(scan, TREE_FIELD): labels.trees} if self.trees else {}
+        return super()._further_fields(scan, labels) | own
 
     def _output_settings(self) -> dict[str, Any]:
         """Trees count by their weights, and a job without them is the one that it always was."""

@@ -102,7 +102,9 @@ def _by_class(file: CloudFile, color: str, config: Config) -> tuple[np.ndarray, 
 
 
 def _objects_field(file: CloudFile) -> str | None:
-    return latest_field(file.fields, TREE_FIELD) or latest_field(file.fields, INSTANCE_FIELD)
+    """The last, since a prediction is added after the scan's own fields."""
+    names = {latest_field(file.fields, name) for name in (TREE_FIELD, INSTANCE_FIELD)}
+    return next((name for name in reversed(file.fields) if name in names), None)
 
 
 def colored_points(
@@ -144,7 +146,8 @@ def colored_points(
 def _default_color(file: CloudFile) -> str:
     if values := [name for name in file.fields if "predicted_" in name]:
         return values[-1]
-    if name := _objects_field(file):
+    name = _objects_field(file)
+    if name and (file.is_ours(name) if file.las_origin else name == file.fields[-1]):
         return name
     if fields.find(file.fields, file.traits.prediction_field):
         return "prediction"

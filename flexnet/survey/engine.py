@@ -6,6 +6,7 @@ divided into regions, and a file is held for as long as some region needs it.
 
 import contextlib
 import functools
+import itertools
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -66,6 +67,10 @@ class FailurePolicy:
     def has_failed(self, tile: Tile) -> bool:
         return False
 
+    def first_rows(self, tiles: Sequence[Tile]) -> list[int]:
+        """Where each one's rows start, if those of all are counted through."""
+        return [*itertools.accumulate((tile.outline.rows for tile in tiles), initial=0)][:-1]
+
     def recall(self, path: Path) -> Outline | None:
         return None
 
@@ -101,14 +106,14 @@ class Survey:
             self._number_rows()
 
     def _number_rows(self) -> None:
-        rows = 0
-        for tile in self.tiles.values():
-            tile.first_row, rows = rows, rows + tile.outline.rows
-        if rows > MAX_POINTS:
-            raise InputError(
-                f"The survey has {rows:,} points, and ids for objects suffice for {MAX_POINTS:,}. "
-                "Divide it into several folders."
-            )
+        tiles = list(self.tiles.values())
+        for tile, first in zip(tiles, self.policy.first_rows(tiles), strict=True):
+            tile.first_row = first
+            if first + tile.outline.rows > MAX_POINTS:
+                raise InputError(
+                    f"Ids of objects suffice for {MAX_POINTS:,} points, and {tile.path} goes "
+                    "beyond that. Divide the survey, with an output folder for each part."
+                )
 
     def _refuse_if_misread(self, place: list[Tile]) -> bool:
         doubted = [tile for tile in place if tile.outline.doubt]

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -61,6 +61,23 @@ class SurveyJobs(FailurePolicy):
             with contextlib.suppress(OSError):  # it only saves time
                 note = {"key": self._key(path), "outline": outline.as_note()}
                 ledger.write_note(self.target(path), "outline", note)
+
+    def first_rows(self, tiles: Sequence[Tile]) -> list[int]:
+        """The output folder remembers them, so a job on more or fewer files changes no id."""
+        worklist = self.runner.worklist
+        folder = worklist.output.parent if worklist.is_single else worklist.output
+        names = [self.target(tile.path).relative_to(folder).as_posix() for tile in tiles]
+        if worklist.is_single:  # it counts from 1, unless it replaces a file of a survey
+            spans = ledger.read_note(folder / "ids", "rows")
+            return [spans.get(name, [0])[0] for name in names]
+        with ledger.claimed(folder, "numbering", wait=True):
+            spans = ledger.read_note(folder / "ids", "rows")
+            free = max((end for _, end in spans.values()), default=0)
+            for name, tile in zip(names, tiles, strict=True):
+                if name not in spans or spans[name][0] + tile.outline.rows > spans[name][1]:
+                    spans[name] = free, (free := free + tile.outline.rows)
+            ledger.write_note(folder / "ids", "rows", spans)
+        return [spans[name][0] for name in names]
 
     def _context(self, tile: Tile) -> Context:
         folder = self.target(tile.path).parent

@@ -57,7 +57,8 @@ def test_nine_files_give_the_trees_of_one_and_a_layer_of_them(model, tmp_path):
     for at, shape in enumerate(shapes):
         own = xyz[ids == columns["treeID"][at]] - CORNER
         hull, top = shapely.multipoints(own[:, :2]).convex_hull, own[own[:, 2].argmax()]
-        assert shape.is_valid and shape.contains(hull) and shape.within(hull.buffer(0.6))
+        slack = 0.06 + np.tan(np.pi / 16) * shapely.minimum_bounding_radius(hull)  # of 16 sides
+        assert shape.is_valid and shape.contains(hull) and shape.within(hull.buffer(slack))
         assert columns["area"][at] == pytest.approx(shape.area, abs=0.01)
         assert columns["top_z"][at] == pytest.approx(top[2], abs=0.002)
         assert columns["top_x"][at] - CORNER[0] == pytest.approx(top[0], abs=0.002)

@@ -5,7 +5,7 @@ import pytest
 
 from flexnet.data import Cloud, CloudData, write_cloud
 from flexnet.errors import InputError
-from tests.objects import share_of_same, yard
+from tests.objects import BALL, POST, share_of_same, yard
 
 
 def prepared(root, **settings):
@@ -38,6 +38,8 @@ COUNT = np.arange(1, 37)
         (COUNT + 2**31, 2**32 - 1, "u4", "ply"),
         (COUNT + 2**60, 0, "i8", "laz"),
         (COUNT, -1, "i4", "laz"),
+        (COUNT - 1, -1, "i4", "laz"),
+        (COUNT + 200, 255, "u1", "ply"),
         (COUNT, -9999, "f4", "pcd"),
         (-COUNT, 0, "i4", "laz"),
         (-COUNT - 1, -1, "i2", "ply"),
@@ -75,6 +77,25 @@ def test_ids_may_restart_in_each_file_but_not_within_one(tmp_path):
     write_cloud(tmp_path / "merged.laz", Cloud(xyz, None, {"thing": things}))
     with pytest.raises(InputError, match="36 of the 36 ids in thing are in several places"):
         prepared(tmp_path / "merged.laz")
+
+
+def test_ids_that_restart_in_each_class_are_refused(tmp_path):
+    cloud, ids = yard(0), np.zeros(len(yard(0).xyz), np.int32)
+    for rows in (cloud.label == BALL, cloud.label == POST):
+        ids[rows] = 1 + np.unique(cloud.thing[rows], return_inverse=True)[1]
+    with pytest.raises(InputError, match="each class counts from 1"):
+        read_back(ids, tmp_path / "a.laz")
+
+
+def test_each_source_names_its_field_and_that_is_no_input(tmp_path):
+    for seed, name in enumerate(["intensity", "gt"]):
+        write_cloud(
+            tmp_path / name / "a.ply", Cloud(yard(seed).xyz, None, {name: yard(seed).thing})
+        )
+    sources = {"a": {"root": "intensity"}, "b": {"root": "gt", "instance_field": "gt"}}
+    data = CloudData(tmp_path, instance_field="intensity", sources=sources)
+    data.prepare()
+    assert data.spec.inputs == [] and "72 in intensity" in str(data.choices)
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,8 @@ def delivered(folder, ids, files, **settings):
         (-1 - SQUARES @ [1, 6], np.nan, 45),
         (SQUARES @ [1, 6] + 1, 2**31 - 1, 500),
         (SQUARES % 2 @ [1, 2] + 1, -1, 60),  # they start again in each file
+        (SQUARES % 5 @ [1, 5] + 1, 0, 150),  # of which some are small
+        (SQUARES @ [1, 6] + 1, np.where(SQUARES[:, 0] < 3, 65_535, 2**31 - 1), 90),
         (SQUARES % 3 @ [1, 3] + 1, 0, 500),  # and after such files were merged
     ],
 )

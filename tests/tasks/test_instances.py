@@ -10,6 +10,7 @@ import torch
 import flexnet
 from flexnet.cli import viewer
 from flexnet.data import Cloud, read_cloud, write_cloud
+from flexnet.errors import InputError
 from flexnet.formats.clouds.reading import open_cloud
 from flexnet.tasks.instances.losses import objectness_loss
 from flexnet.tasks.instances.matching import OUTCOMES, Matching, scores_of, tally
@@ -142,13 +143,19 @@ def test_an_object_has_one_id_across_blocks_files_and_reruns(object_run, wide, t
 
 
 @pytest.mark.parametrize("survey", [None, False])
-def test_ids_stay_unique_when_a_file_is_added(survey, object_run, tmp_path):
-    model = flexnet.load(object_run, survey=survey)
-    for seed in (5, 3):
-        write_cloud(tmp_path / f"plots/{seed}.laz", yard(seed))
-        model.predict_files(tmp_path / "plots", tmp_path / "out")
-    first, second = ({*laspy.read(path).instance} for path in (tmp_path / "out").glob("*.laz"))
-    assert first & second == {0} and len(first) > 30
+def test_ids_stay_as_they_are_when_files_come_and_go(survey, object_run, tmp_path):
+    model, plots, out = flexnet.load(object_run, survey=survey), tmp_path / "in", tmp_path / "out"
+    for seed in (5, 3, 4):
+        write_cloud(plots / f"{seed}.laz", yard(seed))
+        assert len(model.predict_files(plots, out).written) == 1
+    ids = [{*laspy.read(path).instance} - {0} for path in sorted(out.glob("*.laz"))]
+    assert len(set.union(*ids)) == sum(map(len, ids)) > 100
+    (plots / "3.laz").unlink()
+    assert not model.predict_files(plots, out).written
+    model.predict_file(plots / "4.laz", out / "4.laz")
+    assert {*laspy.read(out / "4.laz").instance} - {0} == ids[1]
+    model.predict_file(plots / "4.laz", out / "alone.laz")
+    assert {*laspy.read(out / "alone.laz").instance} == {*range(len(ids[1]) + 1)}
 
 
 def test_ground_too_dense_for_one_block_keeps_its_objects_whole(object_run):
@@ -156,6 +163,8 @@ def test_ground_too_dense_for_one_block_keeps_its_objects_whole(object_run):
     xyz = cloud.xyz.repeat(12, axis=0) + random.normal(0, 0.02, (12 * len(cloud.xyz), 3))
     ids = flexnet.load(object_run, memory_gb=0.006)(xyz).ids
     assert share_of_same(cloud.thing.repeat(12), ids) == 1
+    with pytest.raises(InputError, match="Raise memory_gb"):
+        flexnet.load(object_run, memory_gb=0.0005)(cloud.xyz)
 
 
 def test_ranks_give_the_ids_of_one_process(object_run, wide, tmp_path):
@@ -179,6 +188,25 @@ def test_a_field_of_the_scans_own_stays_and_ours_is_replaced(suffix, object_run,
     file = open_cloud(paths[2])
     colors = viewer.colored_points(file, viewer._default_color(file), {"max_points": 1e6})[1]
     assert len(np.unique(colors, axis=0)) == len(np.unique(last["predicted_instance"]))
+
+
+def test_a_field_that_cannot_hold_the_ids_is_refused(object_run, tmp_path):
+    cloud = yard(9)
+    write_cloud(
+        tmp_path / "a.laz", Cloud(cloud.xyz, None, {"predicted_instance": np.uint8(cloud.thing)})
+    )
+    with pytest.raises(InputError, match="predicted_instance of its own"):
+        flexnet.load(object_run).predict_file(tmp_path / "a.laz", tmp_path / "b.laz")
+
+
+def test_the_field_may_have_another_name_later(object_run, tmp_path):
+    for seed in (3, 4):
+        cloud = yard(seed)
+        cloud.fields = {"gt": cloud.thing + 1, "label": cloud.label}
+        write_cloud(tmp_path / f"other/{seed}.laz", cloud)
+    given = f"data.root={tmp_path / 'other'}", "data.instance_field=gt", "data.no_instance=[1]"
+    run("evaluate", f"ckpt={object_run}", *given, f"output_dir={tmp_path / 'eval'}")
+    assert metrics(tmp_path / "eval")["pq"] == pytest.approx(metrics(object_run)["pq"])
 
 
 def test_it_needs_no_classes_and_resumes_as_if_unbroken(yards, tmp_path):

@@ -21,15 +21,26 @@ from .canopy import VEGETATION_CODES, is_high, is_overtopped, is_plant
 MARGIN = 24  # metres around a block: for the whole of a crown, and for what is around that
 _LEAST_TOP = 2  # metres
 _ROOF_CODES, _WIRE_CODES = (6, 17), (13, 14, 15, 16)
-_ON_ROOF, _ON_WIRE = 1.0, 1.5  # metres: from above, and in any direction
+_ON_WIRE, _ON_WALL, _ON_ROOF = 1.5, 1.0, 4.0  # metres. The last two are seen from above.
 _MOST_ON_ROOF, _MOST_ON_WIRE = 0.75, 0.5  # of a tree's points
 
 
-def _share_near(others: np.ndarray, xyz: np.ndarray, trees: np.ndarray, reach: float) -> np.ndarray:
-    """For each tree, how much of it is within `reach` of one of the `others`."""
-    index = ops.KnnIndex(torch.from_numpy(np.ascontiguousarray(others)))
-    is_near = index.query(torch.from_numpy(np.ascontiguousarray(xyz)), 1, reach)[2].numpy()
-    return np.bincount(trees, is_near) / np.bincount(trees).clip(1)
+def _distances(points: np.ndarray, others: np.ndarray, reach: float) -> np.ndarray:
+    """(N): to the nearest of the `others`, or infinity beyond `reach`."""
+    distances = np.full(len(points), np.inf)
+    if len(others) and len(points):
+        known, asked = (torch.from_numpy(np.ascontiguousarray(p)) for p in (others, points))
+        squares, _, counts = (each.numpy() for each in ops.KnnIndex(known).query(asked, 1, reach))
+        np.sqrt(squares[:, 0], out=distances, where=counts > 0)
+    return distances
+
+
+def _is_over_a_roof(xy: np.ndarray, roofs: np.ndarray, ground: np.ndarray) -> np.ndarray:
+    """(N): whether a building is at hand, or at least nearer than any ground."""
+    away = _distances(xy, roofs, _ON_ROOF)
+    rows = np.flatnonzero((away > _ON_WALL) & np.isfinite(away))
+    away[rows[away[rows] < _distances(xy[rows], ground, _ON_ROOF)]] = 0
+    return away <= _ON_WALL
 
 
 class TreeFinder:
@@ -71,9 +82,13 @@ class TreeFinder:
         trees = 1 + self._trees_among(canopy := xyz.take(rows, axis=0), heights, lock)
         is_tree = np.bincount(trees, ~(heights < _LEAST_TOP)) > 0
         is_tree &= ~is_overtopped(canopy, trees)
-        if len(roofs := xyz[np.isin(codes, _ROOF_CODES), :2]):
-            is_tree &= _share_near(roofs, canopy[:, :2], trees, _ON_ROOF) <= _MOST_ON_ROOF
-        if len(wires := xyz[np.isin(codes, _WIRE_CODES)]):
-            is_tree &= _share_near(wires, canopy, trees, _ON_WIRE) <= _MOST_ON_WIRE
+        roofs, wires = (xyz[np.isin(codes, kinds)] for kinds in (_ROOF_CODES, _WIRE_CODES))
+        on_roof, sizes = (
+            _is_over_a_roof(canopy[:, :2], roofs[:, :2], ground[:, :2]),
+            np.bincount(trees),
+        )
+        on_wire = np.isfinite(_distances(canopy, wires, _ON_WIRE))
+        is_tree &= np.bincount(trees, on_roof) <= _MOST_ON_ROOF * sizes
+        is_tree &= np.bincount(trees, on_wire) <= _MOST_ON_WIRE * sizes
         found[rows] = np.where(is_tree[trees], trees - 1, -1)
         return ids_of(block, found)

@@ -55,7 +55,7 @@ def cached_store(
     settings = [_LAYOUT_VERSION, spec.voxel_size, spec.inputs, spec.fixed_grid, label, thin]
     settings += [system.units, system.up_axis, system.stretched_crs]
     settings += [spec.no_data, spec.targets] if spec.targets else []
-    settings += [spec.no_instance, spec.instance_field] if spec.instance_field else []
+    settings += [spec.instance_field, spec.no_instance] if spec.instance_field else []
     key = hashlib.sha256(json.dumps([source, settings]).encode()).hexdigest()[:32]
     folder, partial = cache / "scans" / key, cache / "scans" / f"{key}.partial"
     if found := _intact(folder):

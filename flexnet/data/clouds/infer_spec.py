@@ -23,7 +23,7 @@ from .spec import ScanSpec
 # What a fine-tuned model takes over from the one that it starts from.
 _INHERITED = ["field_scales", "metric", "true_metres", "fixed_grid", "context", "temperature"]
 _INHERITED += ["spacings", "extents"]
-_WIDEST_OBJECT = 512  # voxels. A network sees less far than that.
+_WIDEST_OBJECT = 256  # voxels. A network sees less far than that.
 
 
 def spec_without_classes(
@@ -59,14 +59,16 @@ def _inputs(
     files: list[CloudFile], labels: list[str], settings: ScanSettings, earlier: ScanSpec | None
 ) -> list[str]:
     asked_for, targets = list(settings.input_kinds or ()), settings.target_fields
-    labels = [*labels, settings.instance_field or ""]
+    if settings.instance_field:
+        defaults.check_inputs(asked_for, files, [settings.instance_field])
+        targets = [settings.instance_field]
     if earlier:
         added = [kind for kind in asked_for if kind not in (*earlier.inputs, "returns")]
         added = added if earlier.is_airborne else []  # only the ready model can be given more
         defaults.check_inputs(added, files, labels)
         inputs = [*earlier.inputs, *added]
     elif settings.input_kinds is None:
-        usable = defaults.usable_inputs(files, labels[:-1])
+        usable = defaults.usable_inputs(files, labels)
         inputs = [kind for kind in usable if not defaults.holds_a_target(kind, files, targets)]
     else:
         defaults.check_inputs(inputs := asked_for, files, labels)

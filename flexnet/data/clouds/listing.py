@@ -35,9 +35,10 @@ class Source(NamedTuple):
     def own_spec(self, spec: ScanSpec) -> ScanSpec:
         """With what this source's files call the label's values, and what marks none there."""
         settings = self.data.settings
-        if spec.instance_field and settings.instance_field:
-            none = None if settings.no_instance is None else list(settings.no_instance)
-            return replace(spec, instance_field=settings.instance_field, no_instance=none)
+        if spec.instance_field:
+            none = spec.no_instance if settings.no_instance is None else list(settings.no_instance)
+            name = settings.instance_field or spec.instance_field
+            return replace(spec, instance_field=name, no_instance=none)
         if not settings.has_values:
             return spec
         own = [settings.label_field] if settings.label_field else []

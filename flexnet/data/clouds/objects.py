@@ -8,42 +8,56 @@ import numpy as np
 from ...errors import InputError
 from ...formats.clouds.base import CloudFile
 from ...formats.clouds.chunks import Columns
-from ...formats.clouds.fields import find
+from ...formats.clouds.fields import code_of, find
 from ...formats.clouds.object_ids import as_ids, means_none
 
+Tally = tuple[np.ndarray, np.ndarray]  # distinct values, and how many points have each
 MAX_OBJECTS = 2**24  # in one file. A store holds their numbers as float32.
 _STRIP_VOXELS = 4
-_LEAST_GAP = 12  # strips, between the parts of an object that is really several
-_MOST_SCATTERED = 0.2  # of the objects
+_LEAST_GAP = 2  # strips, between the parts of an object that is really several
+_LEAST_PART = 0.1  # of its points, on each side of that gap
+_MOST_SCATTERED = 0.02  # of the objects. Labels have their slips.
+_OBJECT_BIT = 36  # a key has an object's number above its strip
+
+
+def _tally(values: np.ndarray) -> Tally:
+    return np.unique(values, return_counts=True)
+
+
+def _added_up(parts: list[Tally]) -> Tally:
+    values, counts = map(np.concatenate, zip(*parts, strict=True))
+    distinct, places = np.unique(values, return_inverse=True)
+    return distinct, np.bincount(places, counts)
+
+
+def _extents(keys: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For strips in order, with `counts` points: each object's width, and whether it is two."""
+    _, firsts, owners, used = np.unique(keys >> _OBJECT_BIT, True, True, True)
+    totals, running = np.add.reduceat(counts, firsts)[owners], counts.cumsum()
+    before = running - (running - counts)[firsts][owners]
+    has_two_sides = np.minimum(before, totals - before) >= np.maximum(3, _LEAST_PART * totals)
+    is_gap = np.diff(keys, append=0) - 1 > np.maximum(used[owners], _LEAST_GAP)
+    widths = keys[firsts + used - 1] - keys[firsts] + 1
+    return widths, np.bincount(owners, is_gap & has_two_sides) > 0
 
 
 class ObjectNumbers:
     """Reads the file's ids once. `none` are those that stand for no object; or the usual."""
 
-    def __init__(self, file: CloudFile, field: str, none: Sequence[float] | None) -> None:
-        self.file, self.path, self.field = file, file.path, find(file.fields, field) or field
-        parts = [np.unique(self._ids(columns), return_counts=True) for columns in file.chunks()]
-        ids, counts = map(np.concatenate, zip(*parts, strict=True))
-        self.ids, places = np.unique(ids, return_inverse=True)
-        if none is None:
-            is_none = means_none(self.ids, np.bincount(places, counts))
-        else:
-            is_none = np.isin(self.ids, [0, *none])
+    def __init__(self, file: CloudFile, field: str, none: Sequence[float | str] | None) -> None:
+        self.file, self.field = file, find(file.fields, field) or field
+        self.ids, counts = _added_up([_tally(self._ids(c)) for c in file.chunks()])
+        is_none = means_none(self.ids, counts)
+        if none is not None:
+            named = [code_of(each) if isinstance(each, str) else each for each in none]
+            is_none = np.isin(self.ids, named) | (is_none & (self.ids == 0))
+        if (~is_none).sum() > MAX_OBJECTS:
+            raise InputError(f"{file.path} has over {MAX_OBJECTS:,} objects. Cut it into tiles.")
         self.numbers = np.where(is_none, 0, np.cumsum(~is_none))
-        self._refuse_lost_digits(self.ids[~is_none])
-        self.strips: list[list[np.ndarray]] = [[], []]  # along x and y, those that each object has
+        self.strips: list[list[Tally]] = [[], []]  # along x and y, those that each object has
 
     def _ids(self, columns: Columns) -> np.ndarray:
         return as_ids(self.file, self.field, columns[self.field])
-
-    def _refuse_lost_digits(self, ids: np.ndarray) -> None:
-        if len(ids) > MAX_OBJECTS:
-            raise InputError(f"{self.path} has over {MAX_OBJECTS:,} objects. Cut it into tiles.")
-        if ids.dtype.kind == "f" and (np.spacing(np.abs(ids)) > 1).any():
-            raise InputError(
-                f"{self.path} holds {self.field} as {ids.dtype}, which rounds ids as large as "
-                f"{np.abs(ids).max():.0f} into each other. Export it again with whole numbers."
-            )
 
     def numbered(self, columns: Columns) -> Columns:
         """The same chunk, with numbers in place of its ids."""
@@ -54,22 +68,17 @@ class ObjectNumbers:
         """Is shown each chunk: its points (N, 3) in metres, and their `numbers` (N)."""
         places = np.floor(xyz[numbers > 0, :2] / (_STRIP_VOXELS * voxel_size)).astype(np.int64)
         for strips, along in zip(self.strips, places.T, strict=True):
-            strips.append(np.unique((numbers[numbers > 0] << 36) + 2**35 + along))
+            strips.append(_tally((numbers[numbers > 0] << _OBJECT_BIT) + 2**35 + along))
 
     def widths(self) -> np.ndarray:
         """Each object's, in voxels. An id that is used again far away gives two objects in one."""
-        if not any(map(len, self.strips[0])):
+        if not any(len(keys) for keys, _ in self.strips[0]):
             return np.zeros(0)
-        widths, is_scattered = [], []
-        for strips in self.strips:
-            keys = np.unique(np.concatenate(strips))
-            _, firsts, used = np.unique(keys >> 36, return_index=True, return_counts=True)
-            widths.append(keys[firsts + used - 1] - keys[firsts] + 1)
-            is_scattered.append(widths[-1] - used > np.maximum(used, _LEAST_GAP))
-        if (scattered := np.any(is_scattered, axis=0)).mean() > _MOST_SCATTERED:
+        widths, is_two = zip(*(_extents(*_added_up(each)) for each in self.strips), strict=True)
+        if (scattered := np.any(is_two, axis=0)).sum() > max(1, _MOST_SCATTERED * len(scattered)):
             raise InputError(
-                f"{self.path}: {scattered.sum():,} of the {len(scattered):,} ids in {self.field} "
-                "are in several places far apart, as after tiles were merged, or where each class "
-                "counts from 1. Give each object of a file an id of its own."
+                f"{self.file.path}: {scattered.sum():,} of the {len(scattered):,} ids in "
+                f"{self.field} are in several places apart, as after tiles were merged, or where "
+                "each class counts from 1. Give each object of a file an id of its own."
             )
-        return _STRIP_VOXELS * np.max(widths, axis=0)[~scattered]
+        return _STRIP_VOXELS * np.where(scattered, 0, np.max(widths, axis=0))

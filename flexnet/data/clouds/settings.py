@@ -21,6 +21,8 @@ class SourceSettings:
     splits: Mapping[str, Sequence[str]] | None = None
     label_field: str | None = None
     label_map: Mapping[Any, Any] | None = None
+    instance_field: str | None = None
+    no_instance: Sequence[float | str] | None = None
     units: UnitsSetting = None
     up_axis: str | None = None
     weight: float = 1.0  # how much more often training visits its points
@@ -43,7 +45,7 @@ class ScanSettings(DataSettings):
     inputs: Sequence[str] | None = None
     targets: str | Sequence[str] | None = None
     instance_field: str | None = None
-    no_instance: Sequence[float] | None = None
+    no_instance: Sequence[float | str] | None = None
     units: UnitsSetting = None
     up_axis: str | None = None
     voxel_size: float | None = None
@@ -118,7 +120,8 @@ class ScanSettings(DataSettings):
         return {name: _checked(f"data.sources.{name}", entry) for name, entry in entries.items()}
 
     def for_source(self, source: SourceSettings) -> "ScanSettings":
-        names = "splits", "label_field", "label_map", "units", "up_axis"
+        names: tuple[str, ...] = "splits", "label_field", "label_map", "units", "up_axis"
+        names += "instance_field", "no_instance"
         own = {name: value for name in names if (value := getattr(source, name))}
         root = Path(self.root or "", user_path(source.root or ""))
         return replace(self, root=str(root), sources=None, **own)

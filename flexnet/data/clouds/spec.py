@@ -46,7 +46,7 @@ class ScanSpec:
     target_scales: list[list[float]] = field(default_factory=list, compare=False)  # centre, spread
     no_data: list[float] = field(default_factory=list, compare=False)  # in targets, beside NaN
     instance_field: str | None = None  # which says what object each point belongs to
-    no_instance: list[float] | None = field(default=None, compare=False)  # ids that mean none
+    no_instance: list[float | str] | None = field(default=None, compare=False)  # ids of none
     object_width: float = field(default=0, compare=False)  # in voxels; blocks overlap by that more
     # What follows the network, in order, each with its settings. store/names.py lists them.
     stages: dict[str, dict[str, Any]] = field(default_factory=dict, compare=False)

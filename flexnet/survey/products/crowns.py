@@ -21,6 +21,7 @@ _WAYS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)
 _RIM = 0.05  # metres around its points, so that every crown has an area
 _SQUARE = 64  # metres. Pieces are cut there, since an id may come again further on.
 _WIDEST, _WIDEST_GAP = 80, 8  # metres, between the pieces of one crown
+_SCRAP = 0.1  # of another piece's points. So small a one may lie further off.
 
 
 class Crowns(NamedTuple):
@@ -73,24 +74,33 @@ def _pieces_in(file: CloudFile, field: str, system: CoordinateSystem) -> Iterato
 
 
 def _trees_of(pieces: Crowns, files: np.ndarray) -> np.ndarray:
-    """(T): which tree each piece is of. Where ids start again in each file, none spans two."""
+    """(T): which tree each piece is of. `files` (T) are in order.
+
+    Pieces with one id that lie apart are other trees. So are all those of two files that each have
+    a numbering of their own, which shows in that most of their shared ids lie apart.
+    """
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
     from scipy.spatial import KDTree
 
-    distinct, numbers = np.unique(pieces.ids, return_inverse=True)
+    numbers = np.unique(pieces.ids, return_inverse=True)[1]
     places = np.column_stack([2 * _WIDEST * numbers, pieces.tops[:, :2]])
-    first, second = pairs = KDTree(places).query_pairs(_WIDEST, output_type="ndarray").T
-    opposite = np.roll(pieces.reaches[second], len(_WAYS) // 2, axis=1)
-    is_near = (pieces.reaches[first] + opposite).min(1) > -_WIDEST_GAP
+    pairs = KDTree(places).query_pairs(_WIDEST, output_type="ndarray")
+    opposite = np.roll(pieces.reaches[pairs[:, 1]], len(_WAYS) // 2, axis=1)
+    gaps, sizes = -(pieces.reaches[pairs[:, 0]] + opposite).min(1), pieces.points[pairs]
+    is_scrap = sizes.min(1) < _SCRAP * sizes.max(1)
+    pairs = pairs[gaps < np.where(is_scrap, 3 * _WIDEST_GAP, _WIDEST_GAP)]
+    meetings, which, near = np.unique(files[pairs], axis=0, return_inverse=True, return_counts=True)
+    of_file = np.split(numbers, np.searchsorted(files, np.arange(1, files[-1] + 1)))
+    shared = [0 if a == b else len(np.intersect1d(of_file[a], of_file[b])) for a, b in meetings]
+    pairs = pairs[(2 * near >= shared)[which.ravel()]]
+    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (len(files),) * 2)
+    return connected_components(graph, directed=False)[1]
 
-    def components(edges: np.ndarray) -> tuple[int, np.ndarray]:
-        graph = coo_array((np.ones(edges.shape[1], bool), tuple(edges)), (len(files),) * 2)
-        return connected_components(graph, directed=False)
 
-    if components(pairs[:, is_near])[0] > 1.1 * len(distinct):
-        pairs = pairs[:, is_near & (files[first] == files[second])]
-    return components(pairs)[1]
+def _is_tree(pieces: Crowns) -> np.ndarray:
+    ids, places = np.unique(pieces.ids, return_inverse=True)
+    return ~means_none(ids, np.bincount(places, pieces.points))[places]
 
 
 def crowns_in(files: Sequence[tuple[CloudFile, CoordinateSystem]]) -> Crowns | None:
@@ -101,11 +111,12 @@ def crowns_in(files: Sequence[tuple[CloudFile, CoordinateSystem]]) -> Crowns | N
     parts = [Crowns(np.zeros(0, "u1"), np.zeros((0, 3)), np.zeros((0, 16)), np.zeros(0, int))]
     for (file, system), field in zip(files, fields, strict=True):
         found = _pieces_in(file, field, replace(system)) if field else ()
-        parts.append(_joined([parts[0], *found]))
+        own = _joined([parts[0], *found])
+        # Each file may have its own marker. Whether negative ids are any shows only in all files.
+        parts.append(own.take((own.ids < 0) | _is_tree(own)))
     pieces = _joined(parts)
     numbers = np.arange(len(parts)).repeat([len(part.ids) for part in parts])
-    ids, places = np.unique(pieces.ids, return_inverse=True)
-    is_tree = ~means_none(ids, np.bincount(places, pieces.points))[places]
+    is_tree = _is_tree(pieces)
     if len((pieces := pieces.take(is_tree)).ids) == 0:
         return pieces
     trees = _trees_of(pieces, numbers[is_tree])

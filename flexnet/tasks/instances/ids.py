@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from ... import ops
+from ...errors import InputError
 from ...formats.clouds.base import CloudFile
 from ...formats.clouds.chunks import CHUNK_POINTS
 from ...formats.clouds.fields import find
@@ -20,6 +21,7 @@ from ...survey.records import take_records
 from ...survey.tiles import Tile
 
 NO_OBJECT = np.uint32(0)
+_LEAST_PER_VOXEL = 1.5  # points. A sparser sample has lost the shapes of objects.
 
 
 def _survey_rows(block: BlockPoints, rows: np.ndarray) -> np.ndarray:
@@ -59,4 +61,21 @@ def field_for(scan: CloudFile, name: str) -> str:
     """What the ids are called in its copy. A field of its own with that `name` stays."""
     is_ours = scan.las_origin and scan.is_ours(name)  # no other format can tell
     is_taken = find(scan.fields, name) and not is_ours
-    return beside_own(name) if is_taken or beside_own(name) in scan.fields else name
+    if (second := beside_own(name)) not in scan.fields:
+        return second if is_taken else name
+    if (dtype := next(scan.chunks())[second].dtype).itemsize < 8 and dtype != np.uint32:
+        raise InputError(f"{scan.path} has a field {second} of its own, as {dtype}. Rename it.")
+    return second
+
+
+def sample_to_group(block: BlockPoints) -> BlockPoints:
+    """The block itself; or, where its ground is too dense for that, one sample for all of it."""
+    seen = block.shared_sample()
+    if block.block and block.block.parts > 2:
+        voxels = ops.voxel_clusters(torch.from_numpy(seen.xyz), seen.spec.voxel_size)[1][-1]
+        if len(seen.records) < _LEAST_PER_VOXEL * voxels:
+            raise InputError(
+                f"A block with whole objects needs {block.block.parts} times the memory that it "
+                "has. Raise memory_gb."
+            )
+    return seen

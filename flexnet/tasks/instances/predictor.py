@@ -23,7 +23,7 @@ from ...inference.point_predictor import PointPredictor
 from ...inference.tiled_inference import Outputs
 from ...survey.tiles import Tile
 from .grouping import group
-from .ids import NO_OBJECT, counted_from_one, field_for, ids_of, nearest_rows
+from .ids import NO_OBJECT, counted_from_one, field_for, ids_of, nearest_rows, sample_to_group
 from .settings import ObjectSettings
 from .votes import CHANNELS, Votes
 
@@ -67,7 +67,7 @@ class ObjectFinder(PointPredictor[ObjectSettings]):
 
     def predict_block(self, block: BlockPoints) -> Outputs:
         """Its "classes" are indices."""
-        seen = block.shared_sample()
+        seen = sample_to_group(block)
         objects = self.objects_among(seen.xyz, outputs := self.outputs(seen))
         found = {"ids": ids_of(seen, objects)}
         if self.spec.classes:
@@ -79,6 +79,7 @@ class ObjectFinder(PointPredictor[ObjectSettings]):
         return {"ids": NO_OBJECT} | ({"classes": np.int16(-1)} if self.spec.classes else {})
 
     def _check_writable(self, scan: CloudFile, job: Job) -> None:
+        field_for(scan, INSTANCE_FIELD)
         if self.spec.classes:
             check_labelling(scan, job.target, self.spec.output_codes)
         else:
