@@ -15,6 +15,7 @@ from ...pretrained import TREES_FILE
 from ...store.checkpoint import load_checkpoint
 from ...tasks.instances.ids import ids_of
 from ...tasks.instances.predictor import ObjectFinder
+from ...tasks.instances.votes import Votes
 from ...tasks.segmentation.heights import heights_above
 from .canopy import VEGETATION_CODES, is_high, is_overtopped, is_plant
 
@@ -64,7 +65,9 @@ class TreeFinder:
         inputs = as_tensors(xyz, spec.features(heights[:, None], scales, None), finder.device)
         with finder.network() as network, lock:
             outputs = network(*inputs).float()
-        return finder.objects_among(inputs[0], outputs)
+        # A point that may be off by a whole radius would only smear a crown's outline.
+        is_sure = (Votes.of(outputs).log_error < 0).cpu().numpy()
+        return np.where(is_sure, finder.objects_among(inputs[0], outputs), -1)
 
     def ids(self, block: BlockPoints, codes: np.ndarray, lock: NetworkLock) -> np.ndarray:
         """(N) uint32, for its points with these `codes` (N)."""

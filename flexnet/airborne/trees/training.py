@@ -17,7 +17,8 @@ from ...data.clouds.spec import ScanSpec
 from ...formats.clouds.arrays import ArrayCloud
 from ...formats.clouds.base import CloudFile
 from ...formats.clouds.chunks import HEIGHT_FIELD
-from ...formats.clouds.reading import read_cloud
+from ...formats.clouds.coordinates import CoordinateSystem, UnitsSetting
+from ...formats.clouds.reading import open_cloud, read_cloud
 from ...tasks.loading import load
 from ..generated.forests import any_forest, with_mistakes
 from .canopy import is_high, is_overtopped, is_plant
@@ -56,24 +57,31 @@ class ForestCrops(Crops):
 
 
 @functools.lru_cache(maxsize=64)
-def _canopy_of(path: Path) -> CloudFile:
-    plot = read_cloud(path)
-    labels = load("airborne", height=True)(plot.xyz, **plot.fields | {"classification": None})
+def _canopy_of(path: Path, units: UnitsSetting) -> CloudFile:
+    plot, system = read_cloud(path), CoordinateSystem.of(open_cloud(path), units, "z", True)
+    inputs = plot.fields | {"classification": None}
+    labels = load("airborne", height=True)(system.to_metres(plot.xyz.copy()), **inputs)
     kept = is_plant(labels.codes) & is_high(labels.height)
     fields = plot.fields | {HEIGHT_FIELD: labels.height}
     canopy = ArrayCloud(plot.xyz[kept], {name: values[kept] for name, values in fields.items()})
-    canopy.path, canopy.sources = path, [path]
+    canopy.path, canopy.sources, canopy.crs = path, [path], plot.crs
     return canopy
 
 
 class TreePlots(CloudData):
-    """Small plots in metres. It reads only their canopy, as the ready model finds that."""
+    """Plots that fit in memory. It reads only their canopy, as the ready model finds that."""
 
     crops: type[Crops] = ForestCrops
 
     def open(self, path: Path) -> CloudFile:
-        return _canopy_of(path)
+        units = self.settings.units
+        return _canopy_of(path, tuple(units) if isinstance(units, list) else units)
+
+    @property
+    def reader(self) -> dict[str, Any]:
+        return {}  # a copy of a scan must have all its points
 
     def _new_spec(self, scans: list[Listed], earlier: ScanSpec | None) -> ScanSpec:
         spec = super()._new_spec(scans, earlier)
+        spec.inputs_optional = False  # so that it is refused as a model by itself, on a raw scan
         return replace(spec, inputs=[HEIGHT_FIELD], field_scales={HEIGHT_FIELD: _HEIGHT_SCALE})

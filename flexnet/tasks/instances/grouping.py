@@ -15,8 +15,6 @@ from .votes import Votes, distances, members_of, voxel_shares
 
 _NEIGHBORS = 10
 _ROUNDS = 4
-_CHANCE = 1.0
-_DROP = 0.5
 _CELL = 0.5  # voxels. The votes in one are pooled at once.
 _FLATTENING = 0.2  # of heights, in the search for candidates
 _FRAGMENT_REACH = 3.0  # radii
@@ -32,7 +30,7 @@ class Groups(NamedTuple):
     def wholeness(self) -> Tensor:
         """Its share of the size that it expects, with an allowance for chance in a small one."""
         share, voxels = self.sums[:, 6], self.sums[:, 7]
-        return (share * (1 + _CHANCE / voxels.sqrt())).float()
+        return (share * (1 + 1 / voxels.sqrt())).float()
 
     def merged(self, into: Tensor, count: int) -> "Groups":
         return Groups(ops.sum_pool(self.sums, members_of(into, count)))
@@ -73,7 +71,8 @@ def group(points: Tensor, votes: Votes, merge_distance: float, least_share: floa
 
     Args:
         merge_distance: how near two groups must vote to be one, in the object's radii.
-        least_share: of the size that its points expect, what a group must have to be an object.
+        least_share: of the size that its points expect, what a group must have to stand alone.
+            A smaller one joins its neighbour. Without any, it needs half as much.
     """
     objects = torch.full((len(points),), -1, device=points.device)
     if len(rows := (votes.objectness > 0).nonzero()[:, 0]) == 0:
@@ -95,6 +94,6 @@ def group(points: Tensor, votes: Votes, merge_distance: float, least_share: floa
     for join in rounds:
         tops, into = join(groups).unique(return_inverse=True)
         groups, of_cell = groups.merged(into, len(tops)), into[of_cell]
-    is_object = groups.wholeness >= _DROP * least_share
+    is_object = groups.wholeness >= least_share / 2
     objects[rows] = (is_object.cumsum(0) - 1).where(is_object, -1)[of_cell][cells.long()]
     return objects

@@ -14,7 +14,7 @@ class ObjectSettings(PointSettings):
     Attributes:
         merge_distance: points that place their object's centre nearer to each other than this, in
             its radii, are one object. Raise it if objects are split, and lower it if they merge.
-        least_share: of the size that its points expect, what a group must have to be an object.
+        least_share: of the size that its points expect, what a group must have to stand alone.
             A smaller one joins its neighbour.
     """
 
@@ -23,8 +23,8 @@ class ObjectSettings(PointSettings):
         *("merge_distance", "least_share"),
     )
 
-    merge_distance: float = 0.7
-    least_share: float = 0.3
+    merge_distance: float = 0.9
+    least_share: float = 0.6
 
     def __post_init__(self) -> None:
         super().__post_init__()
