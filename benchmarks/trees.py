@@ -21,7 +21,6 @@ import numpy as np
 from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
-from scipy.spatial import cKDTree
 from skimage.feature import peak_local_max
 from skimage.segmentation import watershed
 
@@ -135,7 +134,7 @@ def seams(folder: Path, trees: Any) -> None:
         (folder / "nine").mkdir(exist_ok=True)
         for number in range(9):
             scan[numbers == number].write(folder / f"nine/{number}.laz")
-        for points in (1_500_000, 60_000):
+        for points in (1_500_000, 100_000):
             model = flexnet.load("airborne", trees=trees, tile_points=points)
             model.predict_files(folder / "nine", folder / "out", overwrite=True)
             ids = np.zeros(len(scan), np.int64)
@@ -147,20 +146,18 @@ def seams(folder: Path, trees: Any) -> None:
 
 
 def roofs(folder: Path, trees: Any) -> None:
-    """By each survey's own classes: trees that are mostly roof or wire, or whose top is on one."""
-    model, counts = flexnet.load("airborne", trees=trees, keep=[]), np.zeros(3, int)
-    patterns = "airborne/val/*.laz", "airborne/hard/*.laz", "lidarhd/val/*.laz"
+    """By each survey's own classes: trees that are mostly roof or wire."""
+    model, counts = flexnet.load("airborne", trees=trees, keep=[]), np.zeros(2, int)
+    patterns = "airborne/val/*.laz", "airborne/hard/nl_*.laz", "lidarhd/val/*.laz"
     for path in sorted(p for pattern in patterns for p in required_data().glob(pattern)):
         scan = laspy.read(path)
         if not (is_built := np.isin(scan.classification, (6, 14, 15))).any():
             continue
         ids = written(model, "treeID", folder, path)
         shares = (np.bincount(ids, is_built) / np.bincount(ids).clip(1))[1:]
-        is_near = cKDTree(scan.xyz[is_built]).query(scan.xyz, distance_upper_bound=1)[0] < 1
-        near = (np.bincount(ids, is_near) / np.bincount(ids).clip(1))[1:]
-        counts += (found := [len(shares), int((shares > 0.5).sum()), int((near > 0.9).sum())])
-        print("{}: {} trees; {} mostly built, {} within 1 m of that".format(path.name, *found))
-    print("All: {} trees; {} mostly built, {} within 1 m of that".format(*counts))
+        counts += (found := [len(shares), int((shares > 0.5).sum())])
+        print("{}: {} trees, {} of them mostly built".format(path.name, *found))
+    print("All: {} trees, {} of them mostly built".format(*counts))
 
 
 def speed(folder: Path, trees: Any) -> None:

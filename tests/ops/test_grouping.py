@@ -30,7 +30,7 @@ def voting(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_noisy_votes_give_objects_of_any_size(seed, device):
     points, votes, truth = voting(seed)
-    found = group(points, votes, 0.9, 0.6).cpu().numpy() + 1
+    found = group(points, votes, 0.8, 0.7).cpu().numpy() + 1
     assert share_of_same(truth, found) == 1 and np.array_equal(found == 0, truth == 0)
 
 
@@ -39,12 +39,12 @@ def test_a_fragment_joins_the_object_beside_it_or_else_none(device):
     near, far = np.flatnonzero(truth == 5)[:40].reshape(2, -1)
     votes.offsets[near, 1] -= 8
     votes.offsets[far, 1] -= 60
-    found = group(points, votes, 0.9, 0.6).cpu().numpy()
+    found = group(points, votes, 0.8, 0.7).cpu().numpy()
     assert (found[far] == -1).all() and len({*found[truth == 5]} - {-1}) == 1
     assert (found[near] >= 0).all()
 
 
 def test_no_points_and_no_objects(device):
     points, votes, _ = voting(0)
-    assert len(group(points[:0], Votes(*(each[:0] for each in votes)), 0.9, 0.6)) == 0
-    assert (group(points, votes._replace(objectness=-votes.objectness.abs()), 0.9, 0.6) == -1).all()
+    assert len(group(points[:0], Votes(*(each[:0] for each in votes)), 0.8, 0.7)) == 0
+    assert (group(points, votes._replace(objectness=-votes.objectness.abs()), 0.8, 0.7) == -1).all()

@@ -19,11 +19,11 @@ from ...tasks.instances.votes import Votes
 from ...tasks.segmentation.heights import heights_above
 from .canopy import VEGETATION_CODES, is_high, is_overtopped, is_plant
 
-MARGIN = 24  # metres around a block: for the whole of a crown, and for what is around that
+MARGIN = 32  # metres around a block: for the whole of a crown, and for what is around that
 _LEAST_TOP = 2  # metres
 _ROOF_CODES, _WIRE_CODES = (6, 17), (13, 14, 15, 16)
-_ON_WIRE, _ON_WALL, _ON_ROOF = 1.5, 1.0, 4.0  # metres. The last two are seen from above.
-_MOST_ON_ROOF, _MOST_ON_WIRE = 0.75, 0.5  # of a tree's points
+_TOUCHING, _MOST_TOUCHING = 2.0, 0.5  # metres from anything built, and the share of a tree
+_OVER_ROOF, _MOST_OVER_ROOF = 4.0, 0.75  # the same, seen from above
 
 
 def _distances(points: np.ndarray, others: np.ndarray, reach: float) -> np.ndarray:
@@ -36,12 +36,17 @@ def _distances(points: np.ndarray, others: np.ndarray, reach: float) -> np.ndarr
     return distances
 
 
-def _is_over_a_roof(xy: np.ndarray, roofs: np.ndarray, ground: np.ndarray) -> np.ndarray:
-    """(N): whether a building is at hand, or at least nearer than any ground."""
-    away = _distances(xy, roofs, _ON_ROOF)
-    rows = np.flatnonzero((away > _ON_WALL) & np.isfinite(away))
-    away[rows[away[rows] < _distances(xy[rows], ground, _ON_ROOF)]] = 0
-    return away <= _ON_WALL
+def _is_built(
+    canopy: np.ndarray, trees: np.ndarray, xyz: np.ndarray, codes: np.ndarray, ground: np.ndarray
+) -> np.ndarray:
+    """For each number in `trees` (n): whether its `canopy` (n, 3) is eaves, a chimney or wire."""
+    built = xyz[np.isin(codes, (*_ROOF_CODES, *_WIRE_CODES))]
+    is_touching = np.isfinite(_distances(canopy, built, _TOUCHING))
+    away = _distances(canopy[:, :2], xyz[np.isin(codes, _ROOF_CODES), :2], _OVER_ROOF)
+    rows = np.flatnonzero(is_over := np.isfinite(away))
+    is_over[rows] = away[rows] < _distances(canopy[rows, :2], ground[:, :2], _OVER_ROOF)
+    touching, over, sizes = (np.bincount(trees, each) for each in (is_touching, is_over, None))
+    return (touching > _MOST_TOUCHING * sizes) | (over > _MOST_OVER_ROOF * sizes)
 
 
 class TreeFinder:
@@ -85,13 +90,6 @@ class TreeFinder:
         trees = 1 + self._trees_among(canopy := xyz.take(rows, axis=0), heights, lock)
         is_tree = np.bincount(trees, ~(heights < _LEAST_TOP)) > 0
         is_tree &= ~is_overtopped(canopy, trees)
-        roofs, wires = (xyz[np.isin(codes, kinds)] for kinds in (_ROOF_CODES, _WIRE_CODES))
-        on_roof, sizes = (
-            _is_over_a_roof(canopy[:, :2], roofs[:, :2], ground[:, :2]),
-            np.bincount(trees),
-        )
-        on_wire = np.isfinite(_distances(canopy, wires, _ON_WIRE))
-        is_tree &= np.bincount(trees, on_roof) <= _MOST_ON_ROOF * sizes
-        is_tree &= np.bincount(trees, on_wire) <= _MOST_ON_WIRE * sizes
+        is_tree &= ~_is_built(canopy, trees, xyz, codes, ground)
         found[rows] = np.where(is_tree[trees], trees - 1, -1)
         return ids_of(block, found)

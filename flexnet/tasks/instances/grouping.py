@@ -5,6 +5,7 @@ then vote in turn, so an object may have any number of points.
 """
 
 import functools
+import math
 from typing import NamedTuple
 
 import torch
@@ -13,9 +14,9 @@ from torch import Tensor
 from ... import ops
 from .votes import Votes, distances, members_of, voxel_shares
 
-_NEIGHBORS = 10
-_ROUNDS = 4
-_CELL = 0.5  # voxels. The votes in one are pooled at once.
+_NEIGHBORS = 12
+_ROUNDS = 3
+_CELL = 0.45  # radii, roughly. In finer cells, a vote's neighbours would all be too close to it.
 _FLATTENING = 0.2  # of heights, in the search for candidates
 _FRAGMENT_REACH = 3.0  # radii
 
@@ -66,6 +67,14 @@ def _to_larger(groups: Groups, least_share: float) -> Tensor:
     return _uphill(*groups.neighbors(), wholeness, _FRAGMENT_REACH * (wholeness < least_share))
 
 
+def _cells_of(centers: Tensor, log_radii: Tensor) -> tuple[Tensor, Tensor]:
+    """In which votes are pooled at once. They lie on the map's own grid, as in other blocks."""
+    octaves = ((log_radii + math.log(_CELL)) / math.log(2)).round()
+    places = centers * centers.new_tensor([1, 1, _FLATTENING]) / octaves.exp2()
+    places[:, 2:] += 2**20 * octaves  # a grid for each size
+    return ops.voxel_clusters(places, 1.0)
+
+
 def group(points: Tensor, votes: Votes, merge_distance: float, least_share: float) -> Tensor:
     """(N) int64 for `points` (N, 3) in voxels: each one's object, from 0, or -1 for none.
 
@@ -79,8 +88,7 @@ def group(points: Tensor, votes: Votes, merge_distance: float, least_share: floa
         return objects
     shares, votes = voxel_shares(points)[rows, None], Votes(*(each[rows] for each in votes))
     centers = points[rows] + votes.offsets
-    # On the map's own grid, so that every block pools alike.
-    cells, ends = ops.voxel_clusters(centers * centers.new_tensor([1, 1, _FLATTENING]), _CELL)
+    cells, ends = _cells_of(centers, votes.log_radii[:, :1])
     centers = (centers - centers[0]).float()
     weights = shares * torch.exp(-2 * votes.log_error[:, None])
     wholeness = shares / votes.log_size[:, None].exp()

@@ -23,8 +23,8 @@ class ObjectSettings(PointSettings):
         *("merge_distance", "least_share"),
     )
 
-    merge_distance: float = 0.9
-    least_share: float = 0.6
+    merge_distance: float = 0.8
+    least_share: float = 0.7
 
     def __post_init__(self) -> None:
         super().__post_init__()
