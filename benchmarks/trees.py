@@ -1,6 +1,6 @@
 """Single trees, beside a watershed: `python -m benchmarks.trees`.
 
-It scores written files with code of its own, by the rules that docs/reference/scores.md gives.
+It scores written files with code of its own, by the rules that flexnet/pretrained/trees.md gives.
 """
 
 import argparse
