@@ -202,7 +202,7 @@ def test_the_first_rows_are_spread_evenly(total):
     rows = spread_rows(total, 2048)
     np.testing.assert_array_equal(rows[:1024], spread_rows(total, 1024))
     assert len(set(rows[:1024])) == min(total, 1024)
-    assert np.diff(np.sort(rows[:1024])).max() <= 3 * max(total / 1024, 1)
+    assert np.diff(np.sort(rows[:1024]), prepend=0, append=total).max() <= 3 * max(total / 1024, 1)
 
 
 def write_set(path, labels, points=64):

@@ -1,4 +1,4 @@
-"""torch_cluster, pointnet2_ops and simple_knn, as `stand_in` provides them."""
+"""The packages that `stand_in` provides, as other people's code imports them."""
 
 import importlib
 import io
@@ -33,13 +33,13 @@ def test_real_installs_stay_and_a_paper_keeps_its_own_python(tmp_path):
         (tmp_path / name).write_text(text)
     script = """
 from flexnet.ops import cluster, stand_in
-assert stand_in() == stand_in() == ["pyg_lib", "pointnet2_ops"]
+assert stand_in() == stand_in() and stand_in()[:3] == ["pyg_lib", "pointnet2_ops", "knn_cuda"]
 import sys; sys.path.append("paper")
 import pointnet2_ops, pyg_lib, torch, torch_cluster, torch_geometric
 assert torch_cluster.knn == "real" and pointnet2_ops.own and pointnet2_ops._ext.three_nn
 assert torch_geometric.typing.WITH_KNN and not torch_geometric.typing.WITH_PYG_LIB
 assert pyg_lib.ops.knn(torch.eye(3), torch.eye(3)).tolist() == [[0, 1, 2]] * 2
-assert stand_in(replace="torch_cluster") == ["pyg_lib", "torch_cluster", "pointnet2_ops"]
+assert stand_in(replace="torch_cluster")[:3] == ["pyg_lib", "torch_cluster", "pointnet2_ops"]
 from torch_cluster import knn
 assert knn is cluster.knn
 """
@@ -198,7 +198,7 @@ def test_an_install_that_cannot_be_imported_is_replaced(tmp_path):
         (tmp_path / name).write_text(text)
     script = """
 from flexnet.ops import cluster, stand_in
-assert len(stand_in()) == 4
+assert len(stand_in()) == 10
 import pyg_lib, torch_cluster
 from simple_knn._C import distCUDA2
 assert torch_cluster.knn is cluster.knn and pyg_lib.ops.knn
@@ -212,3 +212,50 @@ def test_one_list_for_two_scales_gives_the_originals_widths():
         8, [0.1, 0.2], [4, 4], [widths, widths]
     )
     assert [mlp[0].in_channels for mlp in layer.mlps] == [9, 12]
+
+
+def test_papers_find_their_imports():
+    ops.stand_in()
+    import chamfer
+    import pointnet2_batch_cuda
+    import pointops
+    from knn_cuda import KNN
+    from pytorch3d.loss import chamfer_distance
+    from pytorch3d.ops.knn import knn_points
+    from torch_scatter import scatter_max
+    from torch_scatter.composite import scatter_softmax
+
+    xyz, offset = torch.rand(6, 3), torch.cuda.IntTensor([6])
+    assert (knn_points, chamfer_distance) == (ops.knn_points, ops.chamfer_distance)
+    assert pointops.knn_query(1, xyz, offset.cpu())[0][:, 0].tolist() == [*range(6)]
+    assert KNN(1, True)(xyz[None], xyz[None])[0].max() == chamfer.forward(*[xyz[None]] * 2)[0].max()
+    index = torch.tensor([0, 1, 2])
+    assert scatter_max(scatter_softmax(xyz, index), index)[0].min() == 1
+    assert callable(pointnet2_batch_cuda.three_nn_wrapper) and not isinstance(
+        xyz, torch.cuda.FloatTensor
+    )
+
+
+def test_what_is_not_served_says_so():
+    ops.stand_in()
+    from pytorch3d.ops import cubify
+
+    for use, error in (
+        (cubify, NotImplementedError),
+        (provided("pointops").aggregation, NotImplementedError),
+        (lambda: provided("pytorch3d.renderer"), ImportError),
+        (lambda: provided("pointops._C"), ImportError),
+        (lambda: provided("pyg_lib").ops.segment_matmul, AttributeError),
+    ):
+        with pytest.raises(error, match=r"flexnet stands in for \w+, and does not serve"):
+            use()
+
+
+def test_pyg_walks_and_pairs():
+    ops.stand_in()
+    from torch_geometric.nn import Node2Vec, graclus
+
+    edges = torch.tensor([[0, 1, 1, 2, 2, 3], [1, 0, 2, 1, 3, 2]])
+    assert graclus(edges, torch.tensor([1.0, 1, 5, 5, 1, 1]), 5).tolist() == [0, 1, 1, 3, 4]
+    walks = Node2Vec(edges, 4, 5, 5, num_nodes=5).pos_sample(torch.arange(5))
+    assert (walks[:4].diff().abs() == 1).all() and (walks[4] == 4).all()

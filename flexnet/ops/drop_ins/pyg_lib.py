@@ -1,20 +1,24 @@
-"""pyg-lib's point ops. They are torch_cluster's, with offsets (B + 1) in place of batch vectors."""
+"""pyg-lib's point ops and walks: torch_cluster's, with offsets in place of batch vectors."""
 
 import functools
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from .._internal import checks
 from .._internal.library import define_alias, is_plain
-from . import torch_cluster
+from . import graph_walks, torch_cluster
 from .torch_cluster import grid_cluster
 
-__all__ = ["fps", "grid_cluster", "knn", "nearest", "radius"]
+__all__ = ["fps", "graclus_cluster", "grid_cluster", "knn", "nearest", "radius", "random_walk"]
 
 _SIDES = "Tensor x, Tensor y, Tensor? ptr_x=None, Tensor? ptr_y=None"
 _ARGUMENTS = {
     "fps": "Tensor src, Tensor ptr, float ratio=0.5, bool random_start=True",
+    "graclus_cluster": "Tensor rowptr, Tensor col, Tensor? weight=None",
+    "random_walk": "Tensor rowptr, Tensor col, Tensor seed, int walk_length, float p=1.0, "
+    "float q=1.0",
     "grid_cluster": "Tensor pos, Tensor size, Tensor? start=None, Tensor? end=None",
     "knn": f"{_SIDES}, int k=1, bool cosine=False, int num_workers=1",
     "nearest": _SIDES,
@@ -67,6 +71,19 @@ def radius(
     return torch_cluster.radius(
         x, y, r, *batches, max_num_neighbors, ignore_same_index=ignore_same_index
     )
+
+
+def graclus_cluster(rowptr: Tensor, col: Tensor, weight: Tensor | None = None) -> Tensor:
+    row = torch.repeat_interleave(rowptr.diff(), output_size=len(col))
+    return graph_walks.graclus_cluster(row, col, weight, len(rowptr) - 1)
+
+
+def random_walk(
+    rowptr: Tensor, col: Tensor, seed: Tensor, walk_length: int, p: float = 1.0, q: float = 1.0
+) -> Tensor:
+    row = torch.repeat_interleave(rowptr.diff(), output_size=len(col))
+    walks = graph_walks.random_walk(row, col, seed, walk_length, p, q, num_nodes=len(rowptr) - 1)
+    return cast(Tensor, walks)
 
 
 def _by_name(op: str, *values: object, **named: object) -> Tensor:

@@ -8,38 +8,39 @@ import warnings
 from collections.abc import Collection
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from .._internal import checks
 from . import (
+    chamfer,
+    chamfer_ext,
     graph_walks,
+    knn_cuda,
+    normals,
+    pointnet2_batch,
     pointnet2_ext,
     pointnet2_modules,
     pointnet2_utils,
+    pointops,
     pyg_lib,
+    pytorch3d,
     simple_knn,
     torch_cluster,
+    torch_scatter,
 )
+from .providing import MissingModules, provide, public, unserved
 
 # Each package, and the module in it that only a real install has. Papers ship the sources alone.
 _EXTENSIONS = {"pyg_lib": "", "torch_cluster": "", "pointnet2_ops": "_ext", "simple_knn": "_C"}
-_PYG_FLAGS = "WITH_FPS", "WITH_GRID_CLUSTER", "WITH_KNN", "WITH_NEAREST", "WITH_RADIUS"
+_EXTENSIONS |= dict.fromkeys(
+    ["knn_cuda", "chamfer", "pointops", "torch_scatter", "pointnet2_batch_cuda", "pytorch3d"], ""
+)
+_PYG_FLAGS = [f"WITH_{n}" for n in ("FPS", "GRACLUS", "GRID_CLUSTER", "KNN", "NEAREST", "RADIUS")]
 _CLUSTER_MODULES = "fps", "graclus", "grid", "knn", "nearest", "radius", "rw", "sampler"
 
 _standing_in: set[str] = set()
-
-
-def _public(module: ModuleType) -> dict[str, Any]:
-    return {name: getattr(module, name) for name in module.__all__}
-
-
-def _provide(name: str, members: dict[str, Any]) -> ModuleType:
-    module = importlib.util.module_from_spec(ModuleSpec(name, None, is_package=True))
-    vars(module).update(members)
-    sys.modules[name] = module
-    return module
 
 
 def _is_installed(package: str) -> bool:
@@ -65,12 +66,12 @@ def _imports(package: str, extension: str = "") -> bool:
 
 
 def _torch_cluster() -> None:
-    functions = _public(torch_cluster) | {
+    functions = public(torch_cluster) | {
         name: getattr(graph_walks, name)
         for name in ("graclus_cluster", "neighbor_sampler", "random_walk")
     }
     for name in _CLUSTER_MODULES:
-        _provide(f"torch_cluster.{name}", functions)
+        provide(f"torch_cluster.{name}", functions)
     floats = [torch.half, torch.bfloat16, torch.float, torch.double]
     helpers = {
         "dtypes": [*floats, torch.int, torch.long],
@@ -83,25 +84,30 @@ def _torch_cluster() -> None:
             None if x is None else torch.tensor(x, dtype=dtype, device=device)
         ),
     }
-    testing = _provide("torch_cluster.testing", helpers)
-    _provide("torch_cluster", functions | {"testing": testing, "__version__": "1.6.3"})
+    testing = provide("torch_cluster.testing", helpers)
+    provide("torch_cluster", functions | {"testing": testing, "__version__": "1.6.3"})
+
+
+def _flags_of_pyg() -> ModuleType | None:
+    """It takes any package for the whole of it, so it has to look before ours is there."""
+    if not importlib.util.find_spec("torch_geometric"):
+        return None
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'torch-cluster' is no longer necessary")
+        return importlib.import_module("torch_geometric.typing")
 
 
 def _pyg_lib() -> None:
     _imports("pyg_lib")  # a real one that is to be replaced keeps its other ops
-    if importlib.util.find_spec("torch_geometric"):
-        # It takes any pyg_lib for the whole library, so it has to look before ours is there.
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "'torch-cluster' is no longer necessary")
-            flags = importlib.import_module("torch_geometric.typing")
+    if flags := _flags_of_pyg():
         vars(flags).update(dict.fromkeys(_PYG_FLAGS, True))
+        # It asks for the whole library, and needs only the walks.
+        vars(importlib.import_module("torch_geometric.nn.models.node2vec"))["WITH_PYG_LIB"] = True
     pyg_lib.register_ops()
     if real := sys.modules.get("pyg_lib"):
-        vars(real.ops).update(_public(pyg_lib))
+        vars(real.ops).update(public(pyg_lib))
     else:
-        _provide(
-            "pyg_lib", {"ops": _provide("pyg_lib.ops", _public(pyg_lib)), "__version__": "0.6.0"}
-        )
+        provide("pyg_lib", {"ops": provide("pyg_lib.ops", public(pyg_lib)), "__version__": "0.6.0"})
 
 
 class _PointNet2Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -121,18 +127,77 @@ class _PointNet2Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 def _pointnet2_ops() -> None:
-    _provide("pointnet2_ops._ext", _public(pointnet2_ext))
+    provide("pointnet2_ops._ext", public(pointnet2_ext))
     sys.meta_path.insert(0, _PointNet2Finder())
 
 
 def _simple_knn() -> None:
-    _provide("simple_knn", {"_C": _provide("simple_knn._C", {"distCUDA2": simple_knn.distCUDA2})})
+    provide("simple_knn", {"_C": provide("simple_knn._C", {"distCUDA2": simple_knn.distCUDA2})})
+
+
+def _knn_cuda() -> None:
+    provide("knn_cuda", public(knn_cuda) | {"__version__": "0.2"})
+
+
+def _chamfer() -> None:
+    provide("chamfer", public(chamfer_ext))
+
+
+def _typed_tensors_on_the_cpu() -> None:
+    """Papers make tensors by `torch.cuda.IntTensor(...)`, which without a GPU could only fail."""
+    for name in () if torch.cuda.is_available() else ("IntTensor", "LongTensor", "FloatTensor"):
+        make = getattr(torch, name)
+        members = {"__new__": lambda _, *given, make=make: make(*given)}
+        setattr(torch.cuda, name, type(name, (), members))
+
+
+def _pointops() -> None:
+    others = "aggregation", "attention_fusion_step", "attention_relation_step", "subtraction"
+    provide("pointops", public(pointops) | {name: unserved(f"pointops.{name}") for name in others})
+    sys.meta_path.append(MissingModules("pointops"))
+    _typed_tensors_on_the_cpu()
+
+
+def _torch_scatter() -> None:
+    _flags_of_pyg()
+    functions = torch_scatter.functions()
+    parts = {name: provide(f"torch_scatter.{name}", functions) for name in ("utils", "composite")}
+    for name in ("scatter", "segment_coo", "segment_csr"):
+        provide(f"torch_scatter.{name}", functions)
+    provide("torch_scatter", functions | parts | {"__version__": "2.1.2"})
+
+
+def _pointnet2_batch_cuda() -> None:
+    provide("pointnet2_batch_cuda", public(pointnet2_batch))
+    _typed_tensors_on_the_cpu()
+
+
+def _pytorch3d() -> None:
+    modules = {
+        "ops.knn": [pytorch3d.knn_points, pytorch3d.knn_gather],
+        "ops.ball_query": [pytorch3d.ball_query],
+        "ops.sample_farthest_points": [pytorch3d.sample_farthest_points],
+        "ops.points_normals": [
+            normals.estimate_pointcloud_normals,
+            normals.estimate_pointcloud_local_coord_frames,
+        ],
+        "loss.chamfer": [chamfer.chamfer_distance],
+    }
+    parts: dict[str, dict[str, Any]] = {"ops": {}, "loss": {}}
+    for name, functions in modules.items():
+        named = {function.__name__: function for function in cast(list[Any], functions)}
+        part, _, inner = name.partition(".")
+        parts[part] |= {inner: provide(f"pytorch3d.{name}", named, imports_all=True)} | named
+    top = {name: provide(f"pytorch3d.{name}", own, imports_all=True) for name, own in parts.items()}
+    provide("pytorch3d", top | {"__version__": "0.7.8"})
+    sys.meta_path.append(MissingModules("pytorch3d"))
 
 
 def stand_in(replace: bool | str | Collection[str] = False) -> list[str]:
     """Lets code that is written for other packages run on flexnet's kernels. Call it first.
 
-    They are pyg_lib (its point ops only), torch_cluster, pointnet2_ops and simple_knn.
+    They are pyg_lib, torch_cluster, torch_scatter, pointnet2_ops, pointnet2_batch_cuda, pointops,
+    knn_cuda, chamfer, simple_knn and pytorch3d, as far as the guide lists their functions.
 
     Args:
         replace: the packages to stand in for even if they are installed and work. True names all.
@@ -145,9 +210,10 @@ def stand_in(replace: bool | str | Collection[str] = False) -> list[str]:
     for name in (replaced := [replace] if isinstance(replace, str) else replace):
         checks.one_of("replace", name, *_EXTENSIONS)
     # torch_cluster is first, since PyTorch Geometric before 2.8 looks for it as it is imported.
-    for provide in (_torch_cluster, _pyg_lib, _pointnet2_ops, _simple_knn):
-        name = provide.__name__.removeprefix("_")
+    installers = [_torch_cluster, _pyg_lib, _pointnet2_ops, _simple_knn, _knn_cuda, _chamfer]
+    for install in (*installers, _pointops, _torch_scatter, _pointnet2_batch_cuda, _pytorch3d):
+        name = install.__name__.removeprefix("_")
         if name not in _standing_in and (name in replaced or not _is_installed(name)):
-            provide()
+            install()
             _standing_in.add(name)
     return [name for name in _EXTENSIONS if name in _standing_in]
