@@ -47,6 +47,7 @@ nav:
       - From Python: guides/python.md
       - Other people's code: guides/other_code.md
       - Your own parts: guides/extending.md
+      - Studies: guides/studies.md
       - Scaling out: guides/scaling.md
   - Reference:
       - Glossary: glossary.md

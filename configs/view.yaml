@@ -6,7 +6,7 @@ defaults:
 
 input: ???
 color: null # prediction, truth, error, confidence, rgb, height, objects or a numeric field; else the first that the file has
-output: null # a PNG to draw, in place of a window
+output: null # a .png, or an .html page on which it can be turned, in place of a window
 overwrite: false # replace a file that this same command did not make
 truth: null # a file with the same points and their true labels
 label_field: null

@@ -2,6 +2,8 @@
 _target_: flexnet.data.CloudData
 root: null
 splits: null # patterns under root, as in {train: [a/*.laz], test: [b.laz]}; else by folder name
+folds: null # for cross-validation, into how many parts the ground of train and val is divided
+fold: 0 # the one that is val
 allow_overlap: false # let training see the ground of val and test, as for two dates of one site
 label_field: null
 label_type: class # or value, which task=regression sets: the field then holds a number to learn

@@ -3,6 +3,8 @@ _target_: flexnet.data.ImagePairs
 root: null
 input_folder: null
 target_folder: null
+folds: null # for cross-validation, into how many parts the scenes of train and val are divided
+fold: 0 # the one that is val
 color_space: null # srgb, or an .icc file; else that of most inputs
 sample_size: 96 # a step's loss reads this many rows and columns of each photo
 patches: false # those pixels adjoin, at full size, as a denoiser needs; else they are scattered

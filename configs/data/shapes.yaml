@@ -3,6 +3,8 @@ _target_: flexnet.data.ShapeData
 root: null
 files: null # a pattern under root, as in '*_objectdataset.h5'; else all
 held_out: 0.1 # the share of each class that becomes val, and test, where no folder has them
+folds: null # for cross-validation, into how many parts the shapes of each class of train and val are divided
+fold: 0 # the one that is val
 columns: null # of text files without a header, as in [id, x, y, z]
 units: null # m, ft, us-ft, cm, mm or degrees; else each file's CRS, else metres
 up_axis: null # z, and y in HDF5 files

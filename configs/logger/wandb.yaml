@@ -6,4 +6,5 @@ wandb:
   project: flexnet
   entity: null
   name: null # the run folder's name
+  group: null # in a sweep, one for all its runs
   offline: null # null: online when logged in, else offline

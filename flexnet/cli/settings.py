@@ -8,7 +8,6 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import hydra
@@ -25,13 +24,12 @@ from omegaconf.errors import (
     OmegaConfBaseException,
 )
 
-from .._process import is_under_submitit
 from ..errors import InputError, suggestion
 from . import config_source, schema
 from .arguments import YAML_KEYS, CommandLine, parse
 from .class_names import with_blanks, with_names_quoted
 from .failures import reported
-from .sweeps import note_overrides
+from .sweeps import run_job
 from .usage import CONFIGS
 
 Config = dict[str, Any]
@@ -98,7 +96,7 @@ def given_keys() -> list[str]:
     return [text.partition("=")[0].lstrip("+") for text in HydraConfig.get().overrides.task]
 
 
-def _job(command: str, run: Callable[[Config], None], composed: DictConfig) -> None:
+def _job(command: str, run: Callable[[Config], None], composed: DictConfig) -> float | None:
     try:
         config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
     except OmegaConfBaseException as error:
@@ -119,18 +117,8 @@ def _job(command: str, run: Callable[[Config], None], composed: DictConfig) -> N
             config["data"][key] = _parse_yaml(key, text)
     if HydraConfig.get().mode != RunMode.MULTIRUN or "output_dir" not in config:
         run(config)
-        return
-    folder = HydraConfig.get().runtime.output_dir
-    note_overrides(Path(folder), list(HydraConfig.get().overrides.task))
-    try:
-        with reported():
-            # A job that submitit requeues starts again with the same settings.
-            if "resume" in config and is_under_submitit():
-                config["resume"] = config["resume"] or True
-            run(config | {"output_dir": folder})
-    except SystemExit as stop:
-        if stop.code != 1:  # a run that fails leaves the others to go on, and shows in the table
-            raise
+        return None
+    return run_job(run, config)
 
 
 @contextlib.contextmanager
@@ -158,10 +146,10 @@ def run_with_config(command: str, run: Callable[[Config], None]) -> None:
             line.overrides[at] = f"++{text}"
     ConfigStore.instance().store("settings", schema.defaults(command))
 
-    def job(composed: DictConfig) -> None:
+    def job(composed: DictConfig) -> float | None:
         sys.path += [str(f) for f in line.config_folders if str(f) not in sys.path]  # on a cluster
         with reported():  # here, or Hydra would put a line of its own before the message
-            _job(command, run, composed)
+            return _job(command, run, composed)
 
     with _handed_to_hydra(line):
         try:

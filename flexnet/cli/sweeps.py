@@ -1,74 +1,68 @@
-"""The table that ends a --multirun sweep."""
+"""A --multirun sweep: where each job runs, what it tells a sweeper, and the study that ends it."""
 
-import json
+import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from hydra.core.hydra_config import HydraConfig
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
-from .._files import write_json
-from .._terminal import print_table
-from ..report.evaluation import as_table
-from .failures import log
+from ..store import study_folder
+from .failures import reported
 
-SETTINGS_FILE = "overrides.json"
+Config = dict[str, Any]
 
 
-def note_overrides(folder: Path, overrides: list[str]) -> None:
-    write_json(folder / SETTINGS_FILE, dict(text.partition("=")[::2] for text in overrides))
+def _for_the_sweeper(folder: Path) -> float:
+    """The run's validation score, negated if the sweeper seeks the other extreme than the task.
+
+    A failure gets the worst there is, since NaN would stop Optuna.
+    """
+    from ..training.study import Study
+
+    study = Study(folder.parent)
+    run = next(run for run in study.runs if run.folder == folder)
+    loss = study.loss(run) if run.metrics else math.inf
+    return -loss if "max" in str(HydraConfig.get().sweeper.get("direction")) else loss
 
 
-def _rows(sweep: Path) -> tuple[list[dict[str, Any]], bool]:
-    """One row per run, with the settings that differ; and whether every run finished."""
-    from ..training.task_table import TASKS  # which imports torch
-
-    folders = sorted(
-        (p.parent for p in sweep.glob(f"*/{SETTINGS_FILE}")), key=lambda p: p.name.zfill(9)
-    )
-    settings = [json.loads((folder / SETTINGS_FILE).read_text("utf-8")) for folder in folders]
-    paths = [folder / "metrics.json" for folder in folders]
-    results: list[Any] = [
-        json.loads(path.read_text("utf-8")) if path.exists() else {} for path in paths
-    ]
-    for result in results:
-        result |= {f"val_{key}": value for key, value in result.get("validation", {}).items()}
-    first = settings[0] if settings else {}
-    swept = [key for key in first if len({each.get(key) for each in settings}) > 1]
-    keys = [
-        key for entry in TASKS.values() for key in (f"val_{entry.primary_metric}", *entry.formats)
-    ]
-    scores = [key for key in keys if any(key in r for r in results) and "input" not in key]
-    rows = [
-        {"run": folder.name, **{key: given.get(key) for key in swept}}
-        # Without a test split, the scores that follow are those of validation.
-        | {"split": result.get("protocol", {}).get("split")}
-        | {key: result.get(key) for key in scores}
-        | {"status": "done" if result else "failed"}
-        for folder, given, result in zip(folders, settings, results, strict=True)
-    ]
-    return rows, all(results)
+def run_job(run: Callable[[Config], Any], config: Config) -> float | None:
+    """A training run that has finished is not run again, and one that has begun goes on."""
+    overrides = study_folder.overrides_of(list(HydraConfig.get().overrides.task))
+    folder = study_folder.folder_for(Path(HydraConfig.get().runtime.output_dir), overrides)
+    config, is_training = config | {"output_dir": str(folder)}, "resume" in config
+    if is_training:
+        config["resume"] = config["resume"] or True
+        if wandb := (config["logger"] or {}).get("wandb"):
+            wandb["group"] = wandb.get("group") or study_folder.group_of(folder.parent)
+    try:
+        with reported():
+            if not (is_training and (folder / "metrics.json").exists()):
+                run(config)
+    except SystemExit as stop:
+        if stop.code != 1:  # a run that fails leaves the others to go on, and shows in the table
+            raise
+    return _for_the_sweeper(folder) if is_training else None
 
 
 class Comparison(Callback):
     """Hydra turns a callback's exceptions into warnings, so these stop with SystemExit."""
 
     def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
-        sweep = Path(config.hydra.sweep.dir)
-        going_on = OmegaConf.select(config, "resume") or OmegaConf.select(config, "overwrite")
-        if not going_on and any(
-            (sweep / name).exists() for name in ("multirun.yaml", "config.yaml")
-        ):
-            log.error(f"{sweep} already holds runs. Pick another output_dir, or pass resume=true.")
-            raise SystemExit(1)
+        adds = OmegaConf.select(config, "resume") or OmegaConf.select(config, "overwrite")
+        overrides = study_folder.overrides_of(list(config.hydra.overrides.task))
+        with reported():
+            study_folder.start(Path(config.hydra.sweep.dir), overrides, bool(adds))
 
     def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
-        from ..report.files import write_csv
+        from ..training.study import Study
+        from ..training.study_report import write_study
 
-        sweep = Path(config.hydra.sweep.dir)
-        rows, finished = _rows(sweep)
-        if rows:
-            write_csv(sweep / "comparison.csv", rows)
-            print_table(f"Runs in {sweep}", *as_table(rows))
-        if not finished:
+        with reported():
+            study = Study(Path(config.hydra.sweep.dir))
+            if study.runs:
+                write_study(study)
+        if not all(run.metrics for run in study.runs):
             raise SystemExit(1)

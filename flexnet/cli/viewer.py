@@ -1,5 +1,6 @@
-"""Shows a scan in Open3D, or draws it to a PNG."""
+"""Shows a scan in Open3D, or writes it as a PNG or a page."""
 
+import contextlib
 import logging
 import os
 import re
@@ -9,19 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from .._files import write_bytes
+from .._files import write_bytes, write_text
 from ..batch.ledger import guarded
 from ..data.clouds.labels import LabelMap
 from ..data.clouds.spec import ScanSpec
 from ..errors import InputError, suggestion
 from ..formats.clouds import fields
+from ..formats.clouds.arrays import ArrayCloud
 from ..formats.clouds.base import CloudFile, xyz_of
 from ..formats.clouds.classes import ASPRS_NAMES, class_table
 from ..formats.clouds.object_ids import INSTANCE_FIELD, TREE_FIELD, as_ids, latest_field, means_none
 from ..formats.clouds.reading import open_cloud
 from ..report import clouds as pictures
-from ..report.page import encoded
+from ..report.page import encoded, render
 from ..report.pictures import Legend, panels
+from ..report.turntable import packed
 from ..store.checkpoint import load_checkpoint
 
 Config = dict[str, Any]
@@ -30,7 +33,8 @@ log = logging.getLogger(__name__)
 
 _COLORS = ("prediction", "truth", "error", "confidence", "rgb", "height", "objects")
 _OBJECT_FIELDS = re.compile(r"(predicted)?(instances?|(instance|object|tree)id|itc(ref)?)")
-_PNG_HINT = "To draw a picture instead, add output=view.png."
+_PAGE_POINTS = 400_000
+_PNG_HINT = "To draw a picture instead, add output=view.png, or for a page output=view.html."
 
 
 def _sample(file: CloudFile, names: list[str], most: int) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -54,11 +58,7 @@ def _field(file: CloudFile, name: str, remedy: str) -> str:
 
 
 def _ramp(values: np.ndarray, low: float, high: float) -> tuple[np.ndarray, Legend]:
-    marks = np.linspace(low, high, 3)
-    legend = dict(
-        zip((f"{at:.4g}" for at in marks), pictures.ramp_colors(marks, low, high), strict=True)
-    )
-    return pictures.ramp_colors(values, low, high), legend
+    return pictures.ramp_colors(values, low, high), pictures.ramp_legend(low, high)
 
 
 def _by_class(file: CloudFile, color: str, config: Config) -> tuple[np.ndarray, np.ndarray, Legend]:
@@ -184,15 +184,39 @@ def _show(title: str, xyz: np.ndarray, colors: np.ndarray) -> None:
     window.destroy_window()
 
 
+def _page(file: CloudFile, color: str, config: Config) -> str:
+    """With that colouring first, and then every other that the file has. It is read once."""
+    config = config | {"max_points": min(config["max_points"], _PAGE_POINTS)}
+    xyz, values = _sample(file, file.fields, config["max_points"])
+    sample = ArrayCloud(xyz, {})
+    sample.columns |= dict(zip(file.fields, values, strict=True))
+    sample.path, sample.fields, sample.traits = file.path, file.fields, file.traits
+    if not (finite := np.isfinite(xyz).all(1)).any():
+        raise InputError(f"{file.path} has no points to show.")
+    views: dict[str, tuple[np.ndarray, Legend]] = {}
+    for name in dict.fromkeys([color, *_COLORS]):
+        with contextlib.suppress(*[InputError] if views else []):
+            _, colors, legend = colored_points(sample, name, config)
+            is_new = not any(np.array_equal(colors[finite], known) for known, _ in views.values())
+            if is_new and colors.any():
+                views[name] = colors[finite], legend
+    return render("scan.html", name=file.path.name, cloud=packed(xyz[finite], views))
+
+
 def view(config: Config) -> None:
     """What flexnet-view does. configs/view.yaml explains the keys."""
     file, output = open_cloud(config["input"]), config["output"]
     color = str(config["color"] or "") or _default_color(file)
-    if output and Path(output).suffix.lower() != ".png":
-        raise InputError(f"output: expected a name that ends in .png, got {output}.")
+    if output and Path(output).suffix.lower() not in (".png", ".html"):
+        raise InputError(f"output: expected a name that ends in .png or .html, got {output}.")
     if not isinstance(config["max_points"], int) or config["max_points"] < 1:
         raise InputError(f"max_points: expected 1 or more, got {config['max_points']!r}.")
     writing = output and guarded(file.path, Path(output), config["overwrite"])
+    if output and Path(output).suffix.lower() == ".html":
+        with writing:
+            write_text(output, _page(file, color, config))
+        log.info(f"Wrote {output}")
+        return
     xyz, colors, legend = colored_points(file, color, config)
     finite, title = np.isfinite(xyz).all(1), f"{file.path.name}: {color}"
     if not finite.any():

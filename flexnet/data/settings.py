@@ -26,10 +26,27 @@ class DataSettings:
     cache_dir: PathLike | None = None
     seed: int = 0
     transforms: Sequence[Callable[[Any], Any]] | None = None
+    folds: int | None = None
+    fold: int = 0
 
     def __post_init__(self) -> None:
         at_least(1, batch_size=self.batch_size, steps_per_epoch=self.steps_per_epoch)
         at_least(0, num_workers=self.num_workers)
+        if self.folds is not None and not (isinstance(self.folds, int) and self.folds >= 2):
+            raise InputError(f"data.folds: expected a whole number from 2, got {self.folds!r}.")
+        if self.fold not in range(self.folds or 1):
+            expected = f"0 to {self.folds - 1}" if self.folds else "data.folds too"
+            raise InputError(f"data.fold: expected {expected}, got {self.fold!r}.")
+
+    def check_enough_for_folds(self, count: int, things: str) -> None:
+        if count < (self.folds or 0):
+            raise InputError(
+                f"data.folds={self.folds}: the data has only {count} {things}. Lower it."
+            )
+
+    @property
+    def fold_in_words(self) -> str:
+        return f"fold {self.fold} of 0 to {(self.folds or 1) - 1} set aside for val"
 
 
 def augmentation_from(kind: Any, settings: Any) -> Any:

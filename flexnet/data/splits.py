@@ -20,6 +20,13 @@ def default_split(found: Collection[str]) -> str:
     return next((split for split in ("test", "val", "all", "train") if split in found), "test")
 
 
+def pooled_for_folds(found: dict[str, list[T]]) -> dict[str, list[T]]:
+    """Cross-validation divides the files of train and val anew."""
+    pooled = dict(found)
+    pooled["train"] = [item for name in ("all", "train", "val") for item in pooled.pop(name, [])]
+    return pooled
+
+
 def select(
     found: Mapping[str, list[T]], carved: Carved, split: str | None, entry_of: Callable[[T], Entry]
 ) -> tuple[str, list[tuple[T, Entry]]]:
@@ -32,10 +39,12 @@ def select(
     name = split or default_split({*found, *carved})
     if not carved or (name not in carved and name != "all"):
         return whole
+    known = {entry["sha256"] for entries in carved.values() for entry in entries}
+    if any(entry_of(item)["sha256"] in known for item in found.get("val", [])):
+        found = pooled_for_folds(dict(found))
     if name in found and name not in ("all", "train"):
         return whole
     present = [(item, entry_of(item)) for item in [*found.get("all", []), *found.get("train", [])]]
-    known = {entry["sha256"] for entries in carved.values() for entry in entries}
     new = [entry["file"] for _, entry in present if entry["sha256"] not in known]
     if len(new) == len(present):
         return whole

@@ -32,15 +32,16 @@ def add_up_blocks(
     runner: BlockRunner,
     scene: Scene,
     blocks: list[Block],
-    compare: Callable[[BlockPoints], tuple[Any, np.ndarray, np.ndarray]],
+    compare: Callable[[BlockPoints], tuple[Any, ...]],
     total: np.ndarray | list[Any],
     advance: Callable[[], None],
 ) -> list[np.ndarray]:
-    """`compare` gives what a block adds to `total`, and its own points' truth and prediction.
+    """`compare` gives what a block adds to `total`, and its own points' truth, prediction and
+    any further columns.
 
-    Returns a sample of the scene's places, truth and prediction, or nothing if it has no points.
+    Returns a sample of the scene's places and of those, or nothing if it has no points.
     """
-    area, samples = Area.of(scene, {}), []
+    area, samples = Area.of(scene, {"confidence": np.float32(0)}), []
 
     def sampled(block: BlockPoints) -> tuple[Any, list[np.ndarray]]:
         sums, *columns = compare(block)

@@ -40,6 +40,11 @@ def ramp_colors(values: np.ndarray, low: float, high: float, ramp: str = "viridi
     return np.where(np.isnan(values)[:, None], UNKNOWN, colors)
 
 
+def ramp_legend(low: float, high: float) -> dict[str, np.ndarray]:
+    marks = np.linspace(low, high, 3)
+    return dict(zip((f"{at:.4g}" for at in marks), ramp_colors(marks, low, high), strict=True))
+
+
 def render_points(xyz: np.ndarray, colors: np.ndarray, width: int = 720) -> np.ndarray:
     """A view from above one corner, with steps in depth shaded so that shapes stand out."""
     height = width * 2 // 3
@@ -75,6 +80,7 @@ class ScanExample(Example):
     xyz: np.ndarray  # (N, 3), a sample of the scan
     truth: np.ndarray  # (N) class indices, -1 where ignored
     prediction: np.ndarray  # (N)
+    confidence: np.ndarray  # (N)
 
     def _colorings(self) -> dict[str, np.ndarray]:
         colors = class_colors(self.classes)
@@ -92,5 +98,14 @@ class ScanExample(Example):
         shown = sorted({*np.unique(self.truth), *np.unique(self.prediction)} - {-1})
         return {self.classes[at].name: colors[at] for at in shown} | {"wrong": WRONG}
 
+    def legend_of(self, title: str) -> dict[str, np.ndarray]:
+        if title == "confidence":
+            return ramp_legend(0, 1)
+        classes = {name: color for name, color in self.legend().items() if color is not WRONG}
+        return (
+            {"right": RIGHT, "wrong": WRONG, "ignored": UNKNOWN} if title == "errors" else classes
+        )
+
     def clouds(self) -> dict[str, np.ndarray]:
-        return for_dashboards(self.xyz, self._colorings())
+        confidence = {"confidence": ramp_colors(self.confidence, 0, 1)}
+        return for_dashboards(self.xyz, self._colorings() | confidence)

@@ -57,8 +57,12 @@ class Example:
         """The colours in those pictures, by name."""
         return {}
 
+    def legend_of(self, title: str) -> dict[str, np.ndarray]:
+        """The colours in that one of its `clouds`."""
+        return self.legend()
+
     def clouds(self) -> dict[str, np.ndarray]:
-        """For dashboards that show 3-D: (N, 6) of x, y, z and a colour in 0..255, by title."""
+        """For the report and dashboards, in 3-D: by title, (N, 6) of xyz and a colour in 0..255."""
         return {}
 
     def before_and_after(self) -> tuple[np.ndarray, np.ndarray] | None:

@@ -60,6 +60,13 @@ def opened(all_loggers: Sequence[Any], config: dict[str, Any]) -> Iterator[list[
                 dashboard.close(failed)
 
 
+def read_history(path: Path) -> History:
+    """Empty if there is no such file."""
+    rows = csv.DictReader(path.read_text("utf-8").splitlines() if path.exists() else [])
+    numbers = ({key: float(text) for key, text in row.items() if text} for row in rows)
+    return {int(values.pop("step")): values for values in numbers}
+
+
 class CsvLogger(Dashboard):
     """history.csv, with a row for each step that logged something."""
 
@@ -71,11 +78,7 @@ class CsvLogger(Dashboard):
         self.rows: History = {}
 
     def open(self, config: dict[str, Any]) -> None:
-        if self.path.exists():
-            with self.path.open(newline="") as file:
-                for row in csv.DictReader(file):
-                    values = {key: float(text) for key, text in row.items() if text}
-                    self.rows[int(values.pop("step"))] = values
+        self.rows |= read_history(self.path)
 
     def log_hyperparams(self, *_: Any, **__: Any) -> None:
         pass

@@ -68,6 +68,23 @@ def curves_picture(history: History) -> np.ndarray | None:
     return drawn(figure) if history else None
 
 
+def overlaid_curves(histories: dict[str, list[History]], key: str) -> np.ndarray:
+    """Of what runs logged as `key`. Those under one name share a colour."""
+    figure = Figure((5.4, 3.4 + 0.2 * len(histories)), layout="constrained")
+    axes, colors = figure.subplots(), [f"C{number}" for number in range(len(histories))]
+    for color, runs in zip(colors, histories.values(), strict=True):
+        for history in runs:
+            steps = sorted(step for step in history if key in history[step])
+            values = [history[step][key] for step in steps]
+            axes.plot([step + 1 for step in steps], values, color=color, marker=".", alpha=0.7)
+    title = title_of(key.replace("/", "_", 1)) if key.startswith("val/") else "Training loss"
+    axes.set(title=_plain(title), xlabel="Step", xlim=(0, None))
+    axes.grid(alpha=0.3)
+    patches = [Patch(color=color) for color in colors]
+    figure.legend(patches, map(_plain, histories), loc="outside lower left", frameon=False)
+    return drawn(figure)
+
+
 def confusion_picture(evaluation: Evaluation) -> np.ndarray:
     counts, names = np.array(evaluation.confusion), list(map(_plain, evaluation.class_names))
     side = min(4 + 0.25 * len(names), 20)

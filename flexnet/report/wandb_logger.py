@@ -34,11 +34,13 @@ class WandbLogger(loggers.WandbLogger, Dashboard):
         entity: str | None = None,
         name: str | None = None,
         offline: bool | None = None,
+        group: str | None = None,
     ) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # which would go online in any mode
         self.folder, self.project, self.entity = Path(folder), project, entity
         self.run_name, self.offline = name or self.folder.absolute().name, offline
         self.run: Any = None
+        self.group = group
         super().__init__(self.run_name, folder, project=project)
 
     @property
@@ -76,6 +78,7 @@ class WandbLogger(loggers.WandbLogger, Dashboard):
         settings: dict[str, Any] = {
             **{"project": self.project, "entity": self.entity, "name": self.run_name},
             **{"id": record.read_text().strip(), "dir": self.folder, "config": config},
+            "group": self.group,
             "settings": wandb.Settings(
                 init_timeout=30, console="off", quiet=True, **_NOTHING_LOCAL
             ),

@@ -18,6 +18,7 @@ from ..pretrained import ready_model
 from .instantiate import build, config_of, locate, targets_in
 from .migrations import FORMAT_VERSION, migrate
 from .names import STORED_NAMES
+from .study_folder import best_run
 
 MODEL_FILE, SPLIT_FILE = "model.safetensors", "split.json"
 _SECTIONS = ("model", "data", "preprocessing", "weights")
@@ -138,12 +139,13 @@ def _read_model_file(path: Path) -> dict[str, Any]:
 
 
 def model_in(path: PathLike) -> Path:
-    """A run's folder stands for its best model."""
+    """A run's folder stands for its best model, and a study's for its best run."""
     if ready := ready_model(path):
         return ready.file
     folder = user_path(path)
     if not folder.is_dir():
         return existing_file(folder)
+    folder = best_run(folder)
     for name in ("checkpoints/best.ckpt", MODEL_FILE, "checkpoints/last.ckpt"):
         if (folder / name).exists():
             return folder / name

@@ -24,6 +24,7 @@ from ..store import run_folder
 from ..store.checkpoint import MODEL_FILE, SPLIT_FILE, Checkpoint, load_checkpoint
 from ..store.instantiate import build, check_settings, locate, parameters_of
 from ..store.run_folder import Config
+from ..store.study_folder import is_in_study
 from . import hardware, ranks
 from .callbacks import AtomicCheckpointIO, KeepsSigtermHandler
 from .initial_weights import layers_of
@@ -157,8 +158,10 @@ def _report(trainer: Trainer, task: Task, config: Config, seconds: float) -> Eva
     if not is_first_rank():
         return evaluation
     history = next(each.rows for each in trainer.loggers if isinstance(each, CsvLogger))
-    extra = {"validation": validation.scores, "training_seconds": seconds}
-    write_results(evaluation, task.primary_metric, folder, extra, history)
+    extra: dict[str, Any] = {"validation": validation.scores, "training_seconds": seconds}
+    extra |= {"task": task.name, "validation_classes": validation.classes}
+    # In a study, test scores on the screen would tempt one to choose by them.
+    write_results(evaluation, task.primary_metric, folder, extra, history, not is_in_study(folder))
     scores = {f"best/{split}_{key}": value for key, value in evaluation.scores.items()}
     for logger in trainer.loggers:
         if isinstance(logger, Dashboard):

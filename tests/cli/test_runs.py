@@ -243,11 +243,11 @@ def test_a_sweep_gives_a_folder_per_value_and_a_table(pairs, tmp_path):
     assert [last_checkpoint(tmp_path / "a,b" / n)["model"]["depth"] for n in "02"] == [4, 6]
     rows = [
         line.split()
-        for line in printed.partition("Runs in")[2].splitlines()
+        for line in printed.partition("Runs in")[2].partition("The study")[0].splitlines()
         if "done" in line or "failed" in line
     ]
     assert [(row[1], row[-1]) for row in rows] == [("4", "done"), ("0", "failed"), ("6", "done")]
-    assert f"{metrics(tmp_path / 'a,b/2')['psnr']:.2f}" in rows[2]
+    assert f"{metrics(tmp_path / 'a,b/2')['validation']['psnr']:.2f}" in rows[2]
     assert "already holds runs" in run("train", *arguments, "seed=1,2", status=1)
 
 

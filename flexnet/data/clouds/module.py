@@ -18,7 +18,7 @@ from ...formats.clouds.reading import open_cloud
 from ...store.instantiate import named_part
 from ...store.names import ADAPTERS
 from ..settings import augmentation_from
-from ..splits import Entry, cannot_resume, select
+from ..splits import Entry, cannot_resume, pooled_for_folds, select
 from ..steps import StepData
 from ..transforms import Transform
 from . import infer_spec, shared_ground, splitting
@@ -61,6 +61,7 @@ class CloudData(StepData):
     fixed_on_resume = (
         *("label_field", "label_type", "classes", "label_map", "output_codes", "ignore"),
         *("inputs", "targets", "instance_field", "no_instance", "up_axis", "voxel_size"),
+        *("folds", "fold"),
     )
     crops = Crops
 
@@ -158,6 +159,7 @@ class CloudData(StepData):
 
     def prepare(self, earlier: dict[str, Any] | None = None) -> None:
         listing, settings = Listing(self._sources()), self.settings
+        listing.found = pooled_for_folds(listing.found) if settings.folds else listing.found
         scans = listing.scans("all" if "all" in listing.found else "train")
         held_out = {s: listing.scans(s) for s in ("val", "test") if s in listing.found}
         self._suffixes = sorted({scan.path.suffix.lower() for scan in scans} - {""})
@@ -258,6 +260,8 @@ class CloudData(StepData):
         if wanted and self.resumed_split:
             parts = splitting.stored_parts(train, self.resumed_split, self.spec.is_partly_labelled)
             how = "as the run began"
+        elif self.settings.folds:
+            parts, how = splitting.carve_fold(train, self.settings), self.settings.fold_in_words
         elif wanted and self.spec.is_partly_labelled:
             parts = splitting.carve_painted(train)
             how = "a fifth of the painted labels, away from the others, set aside for val"

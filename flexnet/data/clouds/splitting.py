@@ -7,6 +7,7 @@ import numpy as np
 
 from ...survey.blocks import cut
 from ...survey.store import cells_of
+from ..settings import DataSettings
 from ..splits import Carved, cannot_resume, split_change
 from .scene import Scene
 from .shared_ground import in_one_frame
@@ -45,6 +46,34 @@ def _joined(regions: list[Scene]) -> list[Scene]:
     return list(scenes.values())
 
 
+def _joined_at(regions: list[list[Scene]], rows: np.ndarray) -> list[Scene]:
+    return _joined([part for at in rows for part in regions[at]])
+
+
+def _labelled_regions(groups: list[list[Scene]], count: int) -> list[list[Scene]]:
+    sizes = np.array([sum(scene.class_counts.sum() for scene in group) for group in groups])
+    pieces = np.round(sizes / max(sizes.sum(), 1) * count).astype(int)
+    cut_up = (
+        region for group, n in zip(groups, pieces, strict=True) for region in _regions(group, n)
+    )
+    labelled = ([part for part in region if part.class_counts.any()] for region in cut_up)
+    return list(filter(None, labelled))
+
+
+def _class_shares(regions: list[list[Scene]]) -> np.ndarray:
+    """(regions, classes): each one's share of each class."""
+    counts = np.array([sum(part.class_counts for part in region) for region in regions])
+    return counts / np.maximum(counts.sum(0), 1)
+
+
+def _groups_of(scenes: list[Scene]) -> list[list[Scene]]:
+    """The scans that are aligned on one grid are one, and so are cut alike."""
+    shared = in_one_frame([scene for scene in scenes if scene.is_aligned])
+    together = set(map(id, shared))
+    groups = [[scene] for scene in scenes if id(scene) not in together]
+    return [*groups, shared] if shared else groups
+
+
 def carve(groups: list[list[Scene]], held_out: list[str]) -> dict[str, list[Scene]] | None:
     """Moves a tenth of the scans to each of the `held_out` splits. None if they are too small.
 
@@ -52,17 +81,10 @@ def carve(groups: list[list[Scene]], held_out: list[str]) -> dict[str, list[Scen
     regions, the one whose classes are shared out most evenly wins. The draws do not depend on
     the run's seed, so runs can be compared.
     """
-    sizes = np.array([sum(scene.class_counts.sum() for scene in group) for group in groups])
-    pieces = np.round(sizes / max(sizes.sum(), 1) * _REGIONS).astype(int)
-    cut_up = (
-        region for group, n in zip(groups, pieces, strict=True) for region in _regions(group, n)
-    )
-    labelled = ([part for part in region if part.class_counts.any()] for region in cut_up)
-    regions = list(filter(None, labelled))
+    regions = _labelled_regions(groups, _REGIONS)
     if len(regions) < 2 * len(held_out) + 2:
         return None
-    counts = np.array([sum(part.class_counts for part in region) for region in regions])
-    shares = counts / np.maximum(counts.sum(0), 1)
+    shares = _class_shares(regions)
     each, random = math.ceil(_HELD_OUT_SHARE * len(regions)), np.random.default_rng(0)
 
     def unevenness(draw: np.ndarray) -> float:
@@ -72,10 +94,19 @@ def carve(groups: list[list[Scene]], held_out: list[str]) -> dict[str, list[Scen
     best = min(draws, key=unevenness)
     chosen = {"train": np.setdiff1d(np.arange(len(regions)), best)}
     chosen |= dict(zip(held_out, np.sort(best), strict=True))
-    return {
-        split: _joined([part for at in rows for part in regions[at]])
-        for split, rows in chosen.items()
-    }
+    return {split: _joined_at(regions, rows) for split, rows in chosen.items()}
+
+
+def carve_fold(scenes: list[Scene], settings: DataSettings) -> dict[str, list[Scene]]:
+    """Deals regions out to the folds, evenly in each class, and alike for every seed."""
+    folds = settings.folds or 1
+    regions = _labelled_regions(_groups_of(scenes), max(_REGIONS, 4 * folds))
+    settings.check_enough_for_folds(len(regions), "pieces of labelled ground")
+    shares, random = _class_shares(regions), np.random.default_rng(0)
+    deals = (random.permutation(len(regions)) % folds for _ in range(500))
+    best = min(deals, key=lambda deal: np.square(np.eye(folds)[deal].T @ shares).sum())
+    chosen = {"train": best != settings.fold, "val": best == settings.fold}
+    return {split: _joined_at(regions, np.flatnonzero(mask)) for split, mask in chosen.items()}
 
 
 def _outside(box: np.ndarray) -> list[list[float]]:
@@ -116,11 +147,7 @@ def carve_painted(scenes: list[Scene]) -> dict[str, list[Scene]] | None:
 
 
 def carve_by_area(scenes: list[Scene], held_out: list[str]) -> dict[str, list[Scene]] | None:
-    """`carve`, where the scans that are aligned on one grid are cut alike."""
-    shared = in_one_frame([scene for scene in scenes if scene.is_aligned])
-    together = set(map(id, shared))
-    groups = [[scene] for scene in scenes if id(scene) not in together]
-    return carve([*groups, shared] if shared else groups, held_out)
+    return carve(_groups_of(scenes), held_out)
 
 
 def stored_parts(scenes: list[Scene], stored: Carved, has_gaps: bool) -> dict[str, list[Scene]]:

@@ -16,7 +16,7 @@ from ...errors import InputError
 from ...formats.images.color import profile_name, profile_space, same_space
 from ...formats.images.files import read_image
 from ..settings import augmentation_from
-from ..splits import Entry, select
+from ..splits import Entry, pooled_for_folds, select
 from ..steps import StepData
 from .alignment import misalignment
 from .layouts import Pair, find_pairs
@@ -84,7 +84,7 @@ class ImagePairs(StepData):
         return profile
 
     def prepare(self, earlier: dict[str, Any] | None = None) -> None:
-        found = self.files()
+        found = pooled_for_folds(self.files()) if self.settings.folds else self.files()
         pairs = self._split(found, "all" if "all" in found else "train")
         self.spec = PhotoSpec(**earlier) if earlier else PhotoSpec.of_profile(self._profile(pairs))
         self.held_out = {s: self._split(found, s) for s in ("val", "test") if s in found}
@@ -134,24 +134,33 @@ class ImagePairs(StepData):
         how, self.carved, self.validates_on_training = "as given", {}, False
         if "val" not in self.held_out:
             scenes = _scenes(paths)
-            if len(set(scenes)) < 5:  # one set-up throughout, where only the files differ
+            if len(set(scenes)) < min(
+                5, self.settings.folds or 5
+            ):  # one set-up throughout, where only the files differ
                 scenes = np.arange(len(pairs))
             # The draw does not depend on the run's seed, so runs can be compared.
             order = np.random.default_rng(0).permutation(np.unique(scenes))
             wanted = ["val", "test"] if len(order) >= 10 and not self.held_out else ["val"]
             each, kept = max(1, round(len(order) / 10)), np.ones(len(pairs), bool)
-            for number, split in enumerate(wanted if len(order) >= 4 else ()):
-                chosen = np.isin(scenes, order[number * each : (number + 1) * each])
+            drawn = {s: order[n * each :][:each] for n, s in enumerate(wanted) if len(order) >= 4}
+            how = f"a tenth of the scenes set aside for {' and for '.join(wanted)}"
+            if folds := self.settings.folds:
+                self.settings.check_enough_for_folds(len(order), "scenes")
+                drawn, how = (
+                    {"val": order[self.settings.fold :: folds]},
+                    self.settings.fold_in_words,
+                )
+            for split, held in drawn.items():
+                chosen = np.isin(scenes, held)
                 self.held_out[split] = [pairs[at] for at in chosen.nonzero()[0]]
                 kept &= ~chosen
-            how = f"a tenth of the scenes set aside for {' and for '.join(wanted)}"
             if kept.all():
                 self.held_out["val"] = [p._replace(name=f"{p.name} (training data)") for p in pairs]
                 self.validates_on_training = True
                 how = "too few to split, so validation scores the training data"
             else:
                 parts = {"train": [pairs[at] for at in kept.nonzero()[0]]}
-                parts |= {split: self.held_out[split] for split in wanted}
+                parts |= {split: self.held_out[split] for split in drawn}
                 self.carved = {split: list(map(self._entry, part)) for split, part in parts.items()}
             paths = [paths[at] for at in kept.nonzero()[0]]
         sizes = ", ".join(f"{s} {len(v)}" for s, v in {"train": paths, **self.held_out}.items())

@@ -1,6 +1,6 @@
 """The data module for shapes with a class each."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from ...errors import InputError
 from ...formats.clouds.coordinates import checked_axis
 from ..clouds.augmentation import fault_in
 from ..settings import augmentation_from
-from ..splits import select
+from ..splits import pooled_for_folds, select
 from ..steps import StepData
 from ..transforms import Transform
 from . import defaults
@@ -43,6 +43,17 @@ def _carved(shapes: list[ListedShape], wanted: list[str], share: float) -> Split
             taken.update(shape.sha256 for shape in held)
         parts["train"] += [shape for shape in members if shape.sha256 not in taken]
     return {split: sorted(each, key=lambda s: s.name) for split, each in parts.items() if each}
+
+
+def _fold_of(shapes: list[ListedShape], settings: ShapeDataSettings) -> Splits:
+    """Each class is dealt out in turn, by content. A class's only shape is always trained on."""
+    distinct = sorted({(shape.class_name, shape.sha256) for shape in shapes})
+    sizes = Counter(name for name, _ in distinct)
+    dealt = [digest for name, digest in distinct if sizes[name] > 1]
+    settings.check_enough_for_folds(len(dealt), "shapes")
+    held = set(dealt[settings.fold :: settings.folds])
+    train = [shape for shape in shapes if shape.sha256 not in held]
+    return {"train": train, "val": [shape for shape in shapes if shape.sha256 in held]}
 
 
 def _in_two_classes(shapes: list[ListedShape]) -> list[list[str]]:
@@ -92,14 +103,17 @@ class ShapeData(StepData):
 
     def _splits(self) -> Splits:
         """With "train" and "val", and with no held-out shape in training, if that can be."""
-        found = self._listed()
+        found = pooled_for_folds(self._listed()) if self.settings.folds else self._listed()
         if not (train := found.pop("all", None) or found.pop("train", None)):
             raise InputError(f"{self.location} has no shapes for training. Add a train folder.")
         wanted = [] if "val" in found else ["val"] if found else ["val", "test"]
         parts, how = _carved(train, wanted, self.settings.held_out), "as given"
-        if len(parts) > 1:
+        if self.settings.folds:
+            parts, how = _fold_of(train, self.settings), self.settings.fold_in_words
+        elif len(parts) > 1:
             share, splits = self.settings.held_out, " and for ".join(wanted)
             how = f"{share:.0%} of each class set aside for {splits}"
+        if len(parts) > 1:
             self.carved = {split: [s.entry() for s in each] for split, each in parts.items()}
         found |= parts
         held = {shape.sha256 for split in found.keys() - {"train"} for shape in found[split]}

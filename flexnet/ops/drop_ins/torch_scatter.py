@@ -51,8 +51,8 @@ def _reduce_rows(rows: Tensor, groups: Tensor, count: int, how: str, with_args: 
     members = Neighborhood(groups.where(groups >= 0, count)[:, None], count).transpose()
     if how not in _EXTREMES:
         return sum_pool(rows, members), None
-    values, args = max_pool_with_indices(rows if how == "max" else -rows, members)
-    args = args.long().masked_fill_(args < 0, len(rows)) if with_args else None
+    values, found = max_pool_with_indices(rows if how == "max" else -rows, members)
+    args = found.long().masked_fill_(found < 0, len(rows)) if with_args else None
     return values if how == "max" else 0 - values, args
 
 
@@ -61,7 +61,7 @@ def _reduce(src: Tensor, index: Tensor, dim: int, count: int, how: str, with_arg
     length, width = moved.shape[0], math.prod(moved.shape[1:])
     others = zip(index.shape[1:], index.stride()[1:], strict=True)
     if width and all(size == 1 or stride == 0 for size, stride in others):
-        groups = index[(slice(None), *[0] * (index.dim() - 1))]
+        groups = index.as_strided([length], index.stride()[:1])
         values, args = _reduce_rows(moved.reshape(length, width), groups, count, how, with_args)
     else:  # each column has groups of its own
         groups = index.reshape(length, width) * width + torch.arange(width, device=src.device)
@@ -253,7 +253,11 @@ def scatter_log_softmax(
 
 def functions() -> dict[str, Callable[..., Any]]:
     """By their names in the package, as `scatter_max` and `segment_sum_csr`."""
-    families = {"scatter_{}": _scatter, "segment_{}_coo": _coo, "segment_{}_csr": _csr}
+    families: dict[str, Any] = {
+        "scatter_{}": _scatter,
+        "segment_{}_coo": _coo,
+        "segment_{}_csr": _csr,
+    }
     named: dict[str, Callable[..., Any]] = {
         name.format(how): functools.partial(family, how, how in _EXTREMES)
         for name, family in families.items()

@@ -42,6 +42,9 @@ class ObjectExample(Example):
     def legend(self) -> dict[str, np.ndarray]:
         return dict(zip(OUTCOMES, _OUTCOME_COLORS, strict=True)) | {"no object": clouds.NO_OBJECT}
 
+    def legend_of(self, title: str) -> dict[str, np.ndarray]:
+        return self.legend() if title == "errors" else {"no object": clouds.NO_OBJECT}
+
     def clouds(self) -> dict[str, np.ndarray]:
         return clouds.for_dashboards(self.xyz, self._colorings())
 

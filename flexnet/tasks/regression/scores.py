@@ -53,6 +53,10 @@ class ValueExample(Example):
         ends = clouds.ramp_colors(np.array([0.0, 1.0]), 0, 1, "coolwarm")
         return dict(zip(names, [*clouds.ramp_colors(values, low, high), *ends], strict=True))
 
+    def legend_of(self, title: str) -> dict[str, np.ndarray]:
+        keys = list(self.legend().items())
+        return dict(keys[-2:] if title == "errors" else keys[:-2])
+
     def clouds(self) -> dict[str, np.ndarray]:
         return clouds.for_dashboards(self.xyz, self._colorings())
 

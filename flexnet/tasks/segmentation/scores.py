@@ -55,10 +55,10 @@ def _score_scene(
     classes = len(labeller.spec.classes)
     confusion = np.zeros((classes, classes), np.int64)
 
-    def compare(block: BlockPoints) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        records, prediction = block.records[: block.own], labeller.classify(block)[0][: block.own]
-        truth = scene.labels.truth(scene.codes(records), prediction)
-        return confusion_matrix(truth, prediction, classes), truth, prediction
+    def compare(block: BlockPoints) -> tuple[np.ndarray, ...]:
+        prediction, confidence = (each[: block.own] for each in labeller.classify(block))
+        truth = scene.labels.truth(scene.codes(block.records[: block.own]), prediction)
+        return confusion_matrix(truth, prediction, classes), truth, prediction, confidence
 
     columns = add_up_blocks(labeller.blocks, scene, blocks, compare, confusion, advance)
     parts = labeller.spec.categories[scene.category]["classes"] if scene.category else None
