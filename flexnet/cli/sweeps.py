@@ -9,6 +9,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
+from ..errors import InputError
 from ..store import study_folder
 from .failures import reported
 
@@ -31,7 +32,7 @@ def _for_the_sweeper(folder: Path) -> float:
 def run_job(run: Callable[[Config], Any], config: Config) -> float | None:
     """A training run that has finished is not run again, and one that has begun goes on."""
     overrides = study_folder.overrides_of(list(HydraConfig.get().overrides.task))
-    folder = study_folder.folder_for(Path(HydraConfig.get().runtime.output_dir), overrides)
+    folder = study_folder.folder_for(Path(HydraConfig.get().runtime.output_dir), overrides, config)
     config, is_training = config | {"output_dir": str(folder)}, "resume" in config
     if is_training:
         config["resume"] = config["resume"] or True
@@ -47,6 +48,15 @@ def run_job(run: Callable[[Config], Any], config: Config) -> float | None:
     return _for_the_sweeper(folder) if is_training else None
 
 
+def _refuse_searched_repeats(searched: set[str], overrides: study_folder.Overrides) -> None:
+    for key in ("seed", "data.fold"):
+        if key in searched or not overrides.get(key, "0").isdigit():
+            raise InputError(
+                f"Optuna would search for the luckiest {key}. Give it one value, and then repeat "
+                "the best trials in a plain sweep."
+            )
+
+
 class Comparison(Callback):
     """Hydra turns a callback's exceptions into warnings, so these stop with SystemExit."""
 
@@ -54,7 +64,11 @@ class Comparison(Callback):
         adds = OmegaConf.select(config, "resume") or OmegaConf.select(config, "overwrite")
         overrides = study_folder.overrides_of(list(config.hydra.overrides.task))
         with reported():
-            study_folder.start(Path(config.hydra.sweep.dir), overrides, bool(adds))
+            if "optuna" in config.hydra.sweeper._target_:
+                _refuse_searched_repeats({*(config.hydra.sweeper.get("params") or ())}, overrides)
+            study_folder.start(
+                Path(config.hydra.sweep.dir), overrides, "resume" in config, bool(adds)
+            )
 
     def on_multirun_end(self, config: DictConfig, **_: Any) -> None:
         from ..training.study import Study
@@ -63,6 +77,7 @@ class Comparison(Callback):
         with reported():
             study = Study(Path(config.hydra.sweep.dir))
             if study.runs:
+                study.check_comparable()
                 write_study(study)
         if not all(run.metrics for run in study.runs):
             raise SystemExit(1)

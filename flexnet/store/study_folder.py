@@ -1,14 +1,20 @@
 """A study's folder: a run's folder for each job of a sweep, with the settings that it got."""
 
+import copy
+import hashlib
 import json
 import uuid
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from .._files import write_json
 from ..errors import InputError
 
 Overrides = dict[str, str]  # as they were typed
 STUDY_FILE, SETTINGS_FILE = "study.json", "overrides.json"
+_DIGEST_FILE = ".config.json"
 # They say how a job is run, and not what it learns.
 _WITHOUT_EFFECT = ("resume", "output_dir", "trust", "logger", "data.num_workers", "data.cache_dir")
 
@@ -38,29 +44,51 @@ def is_in_study(run: Path) -> bool:
     return (run / SETTINGS_FILE).exists()
 
 
-def folder_for(numbered: Path, overrides: Overrides) -> Path:
-    """That of an earlier job with these settings; or else the `numbered` one, if that is free."""
-    own = _that_count(overrides)
-    folder = next((run for run, known in runs_in(numbered.parent).items() if known == own), None)
-    if folder is None:
-        is_taken = (numbered / SETTINGS_FILE).exists()
-        folder = (
-            numbered.with_name(f"{numbered.name}_{uuid.uuid4().hex[:4]}") if is_taken else numbered
-        )
-        write_json(folder / SETTINGS_FILE, overrides)
+def _digest(config: dict[str, Any]) -> str:
+    values = copy.deepcopy(config)
+    for section, _, name in (key.rpartition(".") for key in _WITHOUT_EFFECT):
+        ((values.get(section) or {}) if section else values).pop(name, None)
+    return hashlib.sha256(yaml.safe_dump(values).encode()).hexdigest()
+
+
+def folder_for(numbered: Path, overrides: Overrides, config: dict[str, Any]) -> Path:
+    """That of an earlier job with this `config`; or else the `numbered` one, if that is free."""
+    digest = _digest(config)
+    for run, known in runs_in(numbered.parent).items():
+        stored, is_same_command = _read(run / _DIGEST_FILE), known == _that_count(overrides)
+        if stored.get("sha256") == digest or (is_same_command and not stored):
+            return run
+        if is_same_command:
+            raise InputError(
+                f"The config files have changed since {run} began, so its results would be taken "
+                "for the new ones. Pick another output_dir."
+            )
+    if is_in_study(folder := numbered):
+        folder = numbered.with_name(f"{numbered.name}_{digest[:6]}")
+    write_json(folder / _DIGEST_FILE, {"sha256": digest})
+    write_json(folder / SETTINGS_FILE, overrides)
     return folder
 
 
-def start(study: Path, overrides: Overrides, adds: bool) -> None:
-    """The same command may always go on. Another one may if it `adds` to the study."""
+def start(study: Path, overrides: Overrides, is_training: bool, adds: bool) -> None:
+    """The same command may always go on. Another of its kind may, if it `adds` to the study."""
     facts, command = _read(study / STUDY_FILE), repr(_that_count(overrides))
+    if facts.get("kind", kind := "train" if is_training else "eval") != kind:
+        raise InputError(f"{study} holds a sweep of flexnet-{facts['kind']}. Pick another folder.")
     is_used = facts or any((study / name).exists() for name in ("multirun.yaml", "config.yaml"))
     if is_used and not adds and facts.get("command") != command:
         raise InputError(
             f"{study} already holds runs. Pick another output_dir, or pass resume=true."
         )
     group = f"{study.absolute().name}-{uuid.uuid4().hex[:4]}"
-    write_json(study / STUDY_FILE, {"group": group} | facts | {"command": command})
+    write_json(study / STUDY_FILE, {"group": group, "kind": kind} | facts | {"command": command})
+
+
+def refuse_as_a_run(folder: Path) -> None:
+    if (folder / STUDY_FILE).exists():
+        raise InputError(
+            f"{folder} holds a study. To go on with it, repeat its --multirun command."
+        )
 
 
 def group_of(study: Path) -> str | None:

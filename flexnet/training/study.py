@@ -1,5 +1,6 @@
 """Sums up a sweep: a row for each choice of settings, over its seeds and folds."""
 
+import functools
 import json
 import math
 import statistics
@@ -9,15 +10,18 @@ from pathlib import Path
 from typing import Any
 
 from .._files import without_paths
+from ..errors import InputError
 from ..report.evaluation import History
 from ..report.loggers import read_history
 from ..store import study_folder
+from ..store.checkpoint import SPLIT_FILE
 from .task_table import TASKS, TaskEntry
 
 _REPEATS = "seed", "data.fold"  # they repeat a choice, and are none
 _PER_CLASS = "iou", "f1", "recall"  # the first that a task has
 _SIGNIFICANCE = 0.05
 BEST, TIED, WORSE, UNKNOWN = "best", "cannot be told from the best", "worse", "too few runs to tell"
+INCOMPLETE = "lacks runs"
 
 
 @dataclass
@@ -29,6 +33,13 @@ class Run:
     @property
     def repeat(self) -> tuple[str | None, ...]:
         return tuple(map(self.settings.get, _REPEATS))
+
+    @functools.cached_property
+    def files(self) -> set[str]:
+        """The hashes of those that it divided into splits, if it did."""
+        path = self.folder / SPLIT_FILE
+        splits = json.loads(path.read_bytes()) if path.exists() else {}
+        return {entry["sha256"] for entries in splits.values() for entry in entries}
 
     @property
     def history(self) -> History:
@@ -91,7 +102,7 @@ def _verdict(choice: Choice, best: Choice, metric: str) -> str:
 
 
 class Study:
-    """Its `choices` are ranked by validation. One with fewer finished runs ranks lower."""
+    """Its `choices` are ranked by validation. One that lacks runs comes after the others."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.runs = folder, list[Run]()
@@ -136,16 +147,42 @@ class Study:
         return math.inf if math.isnan(score) else -score if self.task.mode == "max" else score
 
     def _rank(self) -> None:
-        self.choices.sort(
-            key=lambda c: (-len(c.runs), statistics.fmean([*map(self.loss, c.runs)] or [0]))
-        )
+        folds = {run.settings.get("data.fold", "0") for run in self.runs}
+
+        def is_whole(choice: Choice) -> bool:
+            own = {run.settings.get("data.fold", "0") for run in choice.runs}
+            return own == folds and not choice.failed
+
+        def mean_loss(choice: Choice) -> float:
+            return statistics.fmean([*map(self.loss, choice.runs)] or [math.inf])
+
+        self.choices.sort(key=lambda choice: (not is_whole(choice), mean_loss(choice)))
         for choice in self.choices[1:]:
-            is_comparable = choice.runs and math.isfinite(sum(map(self.loss, choice.runs)))
-            metric = self.task.primary_metric
-            choice.verdict = (
-                _verdict(choice, self.choices[0], metric) if is_comparable else "failed"
-            )
+            if math.isinf(mean_loss(choice)):
+                choice.verdict = "failed"
+            elif is_whole(choice):
+                choice.verdict = _verdict(choice, self.choices[0], self.task.primary_metric)
+            else:
+                choice.verdict = INCOMPLETE
         self.choices[0].verdict = BEST
+
+    def check_comparable(self) -> None:
+        """Runs must have one task, and those with the same settings of the data, the same files."""
+        if len(tasks := {run.metrics.get("task") for run in self.runs} - {None}) > 1:
+            raise InputError(
+                f"{self.folder} has runs of {' and '.join(sorted(map(str, tasks)))}, whose scores "
+                "cannot be ranked together. Give each task a study of its own."
+            )
+        keys = [key for key in self.varied if key.lstrip("~").startswith(("data", "experiment"))]
+        seen: dict[tuple[str | None, ...], Run] = {}
+        for run in (run for run in self.runs if run.metrics and run.files):
+            if (
+                first := seen.setdefault(tuple(map(run.settings.get, keys)), run)
+            ).files != run.files:
+                raise InputError(
+                    f"The data changed between {first.folder} and {run.folder}, so they cannot be "
+                    "compared. Remove the runs on the old data, and repeat the command."
+                )
 
     @property
     def best_run(self) -> Run:

@@ -24,7 +24,7 @@ from ..store import run_folder
 from ..store.checkpoint import MODEL_FILE, SPLIT_FILE, Checkpoint, load_checkpoint
 from ..store.instantiate import build, check_settings, locate, parameters_of
 from ..store.run_folder import Config
-from ..store.study_folder import is_in_study
+from ..store.study_folder import is_in_study, refuse_as_a_run
 from . import hardware, ranks
 from .callbacks import AtomicCheckpointIO, KeepsSigtermHandler
 from .initial_weights import layers_of
@@ -193,6 +193,7 @@ def run_settled(config: Config) -> Evaluation:
         stack.enter_context(_without_lightnings_advice())
         stack.enter_context(ranks.process_group(hardware.own_device(config["trainer"])))
         folder = Path(ranks.decided_once(lambda: config["output_dir"]))
+        refuse_as_a_run(folder)
         if not config["resume"]:
             ranks.decided_once(lambda: run_folder.check_unused(folder))
         trainer = _trainer(config, folder)

@@ -12,8 +12,8 @@ from flexnet._files import write_json
 from flexnet.data import CloudData, ImagePairs, ShapeData
 from flexnet.errors import InputError
 from flexnet.store.checkpoint import model_in
-from flexnet.training.study import TIED, UNKNOWN, WORSE, Study
-from tests.commands import PHOTOS, SCANS, metrics, run
+from flexnet.training.study import INCOMPLETE, TIED, WORSE, Study
+from tests.commands import PHOTOS, SCANS, SHORT, metrics, run
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 SWEEP = "--multirun", *SCANS, "logger=csv", "task.lr=0.0001,0.02", "seed=0,1", "data.folds=2"
@@ -70,7 +70,7 @@ def test_a_stopped_sweep_goes_on_and_takes_further_settings(pairs, tmp_path):
     stamp = (tmp_path / "0/metrics.json").stat().st_mtime_ns
     shutil.rmtree(tmp_path / "1")
     run("train", *given, "model.depth=4,6")
-    run("train", *given, "model.depth=2,4", "resume=true")
+    run("train", *given, "model.depth=2,4", "seed=0", "resume=true")  # which is the default
     assert (tmp_path / "0/metrics.json").stat().st_mtime_ns == stamp
     assert sorted(row["model.depth"] for row in rows_of(tmp_path / "study.csv")) == [*"246"]
     configs = [yaml.safe_load(path.read_text()) for path in tmp_path.glob("*/config.yaml")]
@@ -91,6 +91,32 @@ def test_optuna_seeks_the_better_score_past_failed_trials(direction, sign, pairs
     assert best["best_params"]["model.depth"] == int(winner["model.depth"])
     assert best["best_value"] == pytest.approx(sign * float(winner["val_psnr_mean"]))
     assert last["verdict"] == "failed"
+
+
+def test_what_would_spoil_a_study_is_refused(shapes, tmp_path):
+    root, out = shutil.copytree(shapes, tmp_path / "shapes"), f"output_dir={tmp_path / 'study'}"
+    (config := tmp_path / "mine/experiment/a.yaml").parent.mkdir(parents=True)
+    config.write_text("# @package _global_\ntask: {lr: 0.01}")
+    given = "-m", f"--config-dir={tmp_path / 'mine'}", *SHORT, "task=classification", "experiment=a"
+    given += f"data.root={root}", "data.points=32", "data.folds=2", "data.fold=0,1", out
+    assert "luckiest data.fold" in run("train", *given, "hydra/sweeper=optuna", status=1)
+    run("train", *given)
+    assert "holds a study" in run("train", "resume=true", out, status=1)
+    scoring = "-m", f"ckpt={tmp_path / 'study'}", "split=val,test", out, "overwrite=true"
+    assert "sweep of flexnet-train" in run("evaluate", *scoring, status=1)
+    shutil.rmtree(tmp_path / "study/1")
+    (root / "tree/train/0.ply").unlink()
+    assert "data changed" in run("train", *given, status=1)
+    config.write_text("# @package _global_\ntask: {lr: 0.02}")
+    assert "config files have changed" in run("train", *given, status=1)
+
+
+def test_copies_of_a_scan_are_in_the_same_fold(scans, tmp_path):
+    for split in ("train", "val"):
+        (tmp_path / split).mkdir()
+        shutil.copy(next(scans.glob("train/*")), tmp_path / split)
+    first, second = folds_of(CloudData, tmp_path, 2)[0].carved["val"]
+    assert first["boxes"] == second["boxes"]
 
 
 def written(folder, scores, task="segmentation", key="miou"):
@@ -116,9 +142,9 @@ def test_verdicts_are_scipys(seed, tmp_path):
 
 
 def test_lower_may_be_better_and_a_lucky_survivor_does_not_win(tmp_path):
-    scores = {"high": [3.0, 3.1], "low": [1.0, 1.1], "lucky": [0.1, None]}
+    scores = {"high": [3.0, 3.1, 3.2], "low": [1.0, 1.1], "lucky": [0.1, None]}
     verdicts = written(tmp_path, scores, "regression", "rmse")
-    assert list(verdicts.items()) == [("low", "best"), ("high", WORSE), ("lucky", UNKNOWN)]
+    assert list(verdicts.items()) == [("low", "best"), ("high", WORSE), ("lucky", INCOMPLETE)]
 
 
 def folds_of(kind, root, count):

@@ -223,7 +223,7 @@ def test_papers_find_their_imports():
     from pytorch3d.loss import chamfer_distance
     from pytorch3d.ops.knn import knn_points
     from torch_scatter import scatter_max
-    from torch_scatter.composite import scatter_softmax
+    from torch_scatter.composite.softmax import scatter_softmax
 
     xyz, offset = torch.rand(6, 3), torch.cuda.IntTensor([6])
     assert (knn_points, chamfer_distance) == (ops.knn_points, ops.chamfer_distance)
@@ -245,6 +245,7 @@ def test_what_is_not_served_says_so():
         (provided("pointops").aggregation, NotImplementedError),
         (lambda: provided("pytorch3d.renderer"), ImportError),
         (lambda: provided("pointops._C"), ImportError),
+        (lambda: provided("pyg_lib.sampler"), ImportError),
         (lambda: provided("pyg_lib").ops.segment_matmul, AttributeError),
     ):
         with pytest.raises(error, match=r"flexnet stands in for \w+, and does not serve"):

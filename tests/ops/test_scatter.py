@@ -110,3 +110,11 @@ def test_what_out_holds_takes_part():
 def test_an_index_out_of_range_is_refused(wrong):
     with pytest.raises(IndexError):
         SCATTER["scatter"](torch.ones(2, 3), torch.tensor([0, wrong]), 0, dim_size=2)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+def test_no_precision_hides_a_nan(dtype):
+    values = SCATTER["scatter_max"](
+        torch.tensor([1, torch.nan], dtype=dtype), torch.tensor([0, 0])
+    )[0]
+    assert values.dtype == dtype and values.isnan().all()

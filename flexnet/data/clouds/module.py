@@ -260,6 +260,8 @@ class CloudData(StepData):
         if wanted and self.resumed_split:
             parts = splitting.stored_parts(train, self.resumed_split, self.spec.is_partly_labelled)
             how = "as the run began"
+        elif self.settings.folds and self.spec.is_partly_labelled:
+            raise InputError("data.folds would cut through painted patches. Leave it out.")
         elif self.settings.folds:
             parts, how = splitting.carve_fold(train, self.settings), self.settings.fold_in_words
         elif wanted and self.spec.is_partly_labelled:

@@ -1,6 +1,7 @@
 """Sets aside whole regions for validation and test, where the user's folders do not."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -67,10 +68,12 @@ def _class_shares(regions: list[list[Scene]]) -> np.ndarray:
 
 
 def _groups_of(scenes: list[Scene]) -> list[list[Scene]]:
-    """The scans that are aligned on one grid are one, and so are cut alike."""
+    """Those that are cut alike: the scans that are aligned on one grid, and copies of one scan."""
     shared = in_one_frame([scene for scene in scenes if scene.is_aligned])
-    together = set(map(id, shared))
-    groups = [[scene] for scene in scenes if id(scene) not in together]
+    together, copies = set(map(id, shared)), defaultdict(list)
+    for scene in (scene for scene in scenes if id(scene) not in together):
+        copies[scene.sha256 or id(scene)].append(scene)
+    groups = list(copies.values())
     return [*groups, shared] if shared else groups
 
 

@@ -78,6 +78,11 @@ class DarkenedSettings(PairSettings):
     pairs: int = 2500
     held_out: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.folds:
+            raise InputError("data.folds would put one photo on both sides. Use data.held_out.")
+
 
 class DarkenedPhotos(ImagePairs):
     """`root` holds well-exposed photos. The pairs are written to the cache."""

@@ -134,9 +134,8 @@ class ImagePairs(StepData):
         how, self.carved, self.validates_on_training = "as given", {}, False
         if "val" not in self.held_out:
             scenes = _scenes(paths)
-            if len(set(scenes)) < min(
-                5, self.settings.folds or 5
-            ):  # one set-up throughout, where only the files differ
+            fewest = 2 if self.settings.folds else 5
+            if len(set(scenes)) < fewest:  # one set-up throughout, where only the files differ
                 scenes = np.arange(len(pairs))
             # The draw does not depend on the run's seed, so runs can be compared.
             order = np.random.default_rng(0).permutation(np.unique(scenes))

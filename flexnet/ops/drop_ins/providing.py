@@ -42,13 +42,14 @@ def provide(name: str, members: dict[str, Any], imports_all: bool = False) -> Mo
 
 
 class MissingModules(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Explains the import of a part that one of these `packages` does not have."""
+    """Explains the import of a part that a `package` does not have."""
 
-    def __init__(self, *packages: str) -> None:
-        self.packages = packages
+    def __init__(self, package: str) -> None:
+        self.package = package
 
-    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if name.partition(".")[0] in self.packages else None
+    def find_spec(self, name: str, *others: Any) -> ModuleSpec | None:
+        package, _, part = name.partition(".")
+        return ModuleSpec(name, self) if part and package == self.package else None
 
     def exec_module(self, module: ModuleType) -> None:
         raise ImportError(_lacks(module.__name__))

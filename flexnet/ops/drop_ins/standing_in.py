@@ -147,14 +147,13 @@ def _typed_tensors_on_the_cpu() -> None:
     """Papers make tensors by `torch.cuda.IntTensor(...)`, which without a GPU could only fail."""
     for name in () if torch.cuda.is_available() else ("IntTensor", "LongTensor", "FloatTensor"):
         make = getattr(torch, name)
-        members = {"__new__": lambda _, *given, make=make: make(*given)}
+        members = {"__new__": lambda _, *given, make=make, **named: make(*given, **named)}
         setattr(torch.cuda, name, type(name, (), members))
 
 
 def _pointops() -> None:
     others = "aggregation", "attention_fusion_step", "attention_relation_step", "subtraction"
     provide("pointops", public(pointops) | {name: unserved(f"pointops.{name}") for name in others})
-    sys.meta_path.append(MissingModules("pointops"))
     _typed_tensors_on_the_cpu()
 
 
@@ -162,7 +161,8 @@ def _torch_scatter() -> None:
     _flags_of_pyg()
     functions = torch_scatter.functions()
     parts = {name: provide(f"torch_scatter.{name}", functions) for name in ("utils", "composite")}
-    for name in ("scatter", "segment_coo", "segment_csr"):
+    composites = (f"composite.{name}" for name in ("std", "softmax", "logsumexp"))
+    for name in ("scatter", "segment_coo", "segment_csr", *composites):
         provide(f"torch_scatter.{name}", functions)
     provide("torch_scatter", functions | parts | {"__version__": "2.1.2"})
 
@@ -190,7 +190,6 @@ def _pytorch3d() -> None:
         parts[part] |= {inner: provide(f"pytorch3d.{name}", named, imports_all=True)} | named
     top = {name: provide(f"pytorch3d.{name}", own, imports_all=True) for name, own in parts.items()}
     provide("pytorch3d", top | {"__version__": "0.7.8"})
-    sys.meta_path.append(MissingModules("pytorch3d"))
 
 
 def stand_in(replace: bool | str | Collection[str] = False) -> list[str]:
@@ -215,5 +214,6 @@ def stand_in(replace: bool | str | Collection[str] = False) -> list[str]:
         name = install.__name__.removeprefix("_")
         if name not in _standing_in and (name in replaced or not _is_installed(name)):
             install()
+            sys.meta_path.append(MissingModules(name))
             _standing_in.add(name)
     return [name for name in _EXTENSIONS if name in _standing_in]

@@ -45,6 +45,9 @@ def _by_torch(rows: Tensor, groups: Tensor, count: int, how: str) -> Reduced:
 
 def _reduce_rows(rows: Tensor, groups: Tensor, count: int, how: str, with_args: bool) -> Reduced:
     """(count, C) for `rows` (E, C) in `groups` (E)."""
+    if rows.dtype in (torch.float16, torch.bfloat16):
+        values, args = _reduce_rows(rows.float(), groups, count, how, with_args)
+        return values.to(rows.dtype), args
     if rows.dtype not in (torch.float32, torch.float64) or rows.numel() == 0:
         return _by_torch(rows, groups, count, how)
     # The kernels would take -1 for a missing index, where it is a mistake.
@@ -234,7 +237,9 @@ def scatter_logsumexp(
     peaks, _, sums = _below_peaks(src, index, dim, _count(index, dim, out, dim_size))
     is_empty = _sizes(index, sums, dim) == 0
     values = sums.masked_fill(is_empty, 1).log() + peaks
-    return values if out is None else out.copy_(out.where(is_empty, torch.logaddexp(out, values)))
+    if out is None:
+        return values
+    return out.copy_(out.where(is_empty, torch.logaddexp(out.clone(), values)))
 
 
 def scatter_softmax(
@@ -266,4 +271,6 @@ def functions() -> dict[str, Callable[..., Any]]:
     own: list[Any] = [scatter, segment_coo, segment_csr, gather_coo, gather_csr, broadcast]
     own += [scatter_std, scatter_logsumexp, scatter_softmax, scatter_log_softmax]
     named["scatter_mul"] = functools.partial(_scatter, "mul", False)
+    for name, function in named.items():
+        function.__name__ = name
     return named | {function.__name__: function for function in own}
