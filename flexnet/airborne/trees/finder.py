@@ -80,11 +80,8 @@ class TreeFinder:
         rows = np.flatnonzero(is_plant(codes))
         ground = xyz.compress(codes == block.spec.ground_code, axis=0)
         heights = heights_above(ground, xyz.take(rows, axis=0), 2.0)
-        rows, heights, found = (
-            rows[is_high(heights)],
-            heights[is_high(heights)],
-            np.full(len(xyz), -1),
-        )
+        rows, heights = rows[is_high(heights)], heights[is_high(heights)]
+        found = np.full(len(xyz), -1)
         if len(rows) == 0:
             return ids_of(block, found)
         trees = 1 + self._trees_among(canopy := xyz.take(rows, axis=0), heights, lock)
