@@ -38,8 +38,7 @@ It scores the test split, also one that the run set aside, or else the whole fol
     "predict": """
 Run a model on scans, shapes, photos or video. The input is a file, a folder or a quoted pattern.
 
-  flexnet-predict ckpt=airborne input=tiles output=classified products=delivery
-  flexnet-predict ckpt=airborne trees=true input=tiles output=classified products=delivery
+  flexnet-predict ckpt=airborne input=tiles output=classified products=delivery trees=true
   flexnet-predict ckpt=run input='tiles/*.laz' output=labelled confidence=true keep=[2,9]
   flexnet-predict ckpt=run input=shapes output=classes.csv
   flexnet-predict ckpt=low_light input=photos output=enhanced strength=0.8 trainer=gpu

@@ -115,8 +115,9 @@ def test_copies_of_a_scan_are_in_the_same_fold(scans, tmp_path):
     for split in ("train", "val"):
         (tmp_path / split).mkdir()
         shutil.copy(next(scans.glob("train/*")), tmp_path / split)
-    first, second = folds_of(CloudData, tmp_path, 2)[0].carved["val"]
-    assert first["boxes"] == second["boxes"]
+    for data in folds_of(CloudData, tmp_path, 3):
+        first, second = data.carved["val"]
+        assert first["boxes"] == second["boxes"]
 
 
 def written(folder, scores, task="segmentation", key="miou"):
