@@ -9,11 +9,11 @@ import yaml
 from scipy import stats
 
 from flexnet._files import write_json
-from flexnet.data import CloudData, ImagePairs, ShapeData
+from flexnet.data import CloudData, ImagePairs, ShapeData, write_cloud
 from flexnet.errors import InputError
 from flexnet.store.checkpoint import model_in
 from flexnet.training.study import INCOMPLETE, TIED, WORSE, Study
-from tests.commands import PHOTOS, SCANS, SHORT, metrics, run
+from tests.commands import PHOTOS, SCANS, SHORT, metrics, run, street
 
 pytestmark = pytest.mark.usefixtures("undrawn")
 SWEEP = "--multirun", *SCANS, "logger=csv", "task.lr=0.0001,0.02", "seed=0,1", "data.folds=2"
@@ -111,10 +111,10 @@ def test_what_would_spoil_a_study_is_refused(shapes, tmp_path):
     assert "config files have changed" in run("train", *given, status=1)
 
 
-def test_copies_of_a_scan_are_in_the_same_fold(scans, tmp_path):
+def test_copies_of_a_scan_are_in_the_same_fold(tmp_path):
+    """Off any map, where nothing but their content shows that they are the same ground."""
     for split in ("train", "val"):
-        (tmp_path / split).mkdir()
-        shutil.copy(next(scans.glob("train/*")), tmp_path / split)
+        write_cloud(tmp_path / split / "a.ply", street(0))
     for data in folds_of(CloudData, tmp_path, 3):
         first, second = data.carved["val"]
         assert first["boxes"] == second["boxes"]
