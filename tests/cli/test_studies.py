@@ -113,11 +113,11 @@ def test_what_would_spoil_a_study_is_refused(shapes, tmp_path):
 
 def test_copies_of_a_scan_are_in_the_same_fold(tmp_path):
     """Off any map, where nothing but their content shows that they are the same ground."""
-    for split in ("train", "val"):
-        write_cloud(tmp_path / split / "a.ply", street(0))
+    for name, seed in {"train/a": 0, "val/a": 0, "train/b": 1, "train/c": 2}.items():
+        write_cloud(tmp_path / f"{name}.ply", street(seed))
     for data in folds_of(CloudData, tmp_path, 3):
-        first, second = data.carved["val"]
-        assert first["boxes"] == second["boxes"]
+        boxes = {entry["file"]: entry["boxes"] for entry in data.carved["val"]}
+        assert boxes["train/a.ply"] == boxes["val/a.ply"]
 
 
 def written(folder, scores, task="segmentation", key="miou"):
