@@ -74,24 +74,37 @@ def for_dashboards(xyz: np.ndarray, colorings: dict[str, np.ndarray]) -> dict[st
     return {title: np.hstack([xyz, colors])[::step] for title, colors in colorings.items()}
 
 
+class ColoredPoints(Example):
+    """An example that shows the same points in several colourings."""
+
+    xyz: np.ndarray  # (N, 3)
+
+    def colorings(self) -> dict[str, np.ndarray]:
+        """Title -> (N, 3) uint8."""
+        raise NotImplementedError
+
+    def images(self) -> dict[str, np.ndarray]:
+        return {title: render_points(self.xyz, c) for title, c in self.colorings().items()}
+
+    def clouds(self) -> dict[str, np.ndarray]:
+        return for_dashboards(self.xyz, self.colorings())
+
+
 @dataclass
-class ScanExample(Example):
+class ScanExample(ColoredPoints):
     classes: list[PointClass]
     xyz: np.ndarray  # (N, 3), a sample of the scan
     truth: np.ndarray  # (N) class indices, -1 where ignored
     prediction: np.ndarray  # (N)
     confidence: np.ndarray  # (N)
 
-    def _colorings(self) -> dict[str, np.ndarray]:
+    def colorings(self) -> dict[str, np.ndarray]:
         colors = class_colors(self.classes)
         return {
             "truth": colors[self.truth],
             "prediction": colors[self.prediction],
             "errors": error_colors(self.truth, self.prediction),
         }
-
-    def images(self) -> dict[str, np.ndarray]:
-        return {title: render_points(self.xyz, c) for title, c in self._colorings().items()}
 
     def legend(self) -> dict[str, np.ndarray]:
         colors = class_colors(self.classes)
@@ -108,4 +121,4 @@ class ScanExample(Example):
 
     def clouds(self) -> dict[str, np.ndarray]:
         confidence = {"confidence": ramp_colors(self.confidence, 0, 1)}
-        return for_dashboards(self.xyz, self._colorings() | confidence)
+        return for_dashboards(self.xyz, self.colorings() | confidence)

@@ -12,7 +12,7 @@ from ...errors import InputError
 from ...inference.blocks import BlockPoints
 from ...inference.scoring import add_up_blocks, blocks_to_score
 from ...report import clouds
-from ...report.evaluation import Evaluation, Example, percent, worst
+from ...report.evaluation import Evaluation, percent, worst
 from ...survey.blocks import Block
 from ...training import ranks
 from .matching import OUTCOMES, Matching, counts_of, scores_of, tally
@@ -22,13 +22,13 @@ _OUTCOME_COLORS = np.array([[120, 185, 120], clouds.WRONG, [40, 110, 220], [245,
 
 
 @dataclass
-class ObjectExample(Example):
+class ObjectExample(clouds.ColoredPoints):
     xyz: np.ndarray  # (N, 3), a sample of the scan
     truth: np.ndarray  # (N) ids
     prediction: np.ndarray  # (N) ids. An object that matches a true one has that one's.
     outcomes: np.ndarray  # (N), of the true object
 
-    def _colorings(self) -> dict[str, np.ndarray]:
+    def colorings(self) -> dict[str, np.ndarray]:
         errors = np.where(self.truth[:, None], _OUTCOME_COLORS[self.outcomes], clouds.NO_OBJECT)
         return {
             "truth": clouds.object_colors(self.truth),
@@ -36,17 +36,11 @@ class ObjectExample(Example):
             "errors": errors,
         }
 
-    def images(self) -> dict[str, np.ndarray]:
-        return {title: clouds.render_points(self.xyz, c) for title, c in self._colorings().items()}
-
     def legend(self) -> dict[str, np.ndarray]:
         return dict(zip(OUTCOMES, _OUTCOME_COLORS, strict=True)) | {"no object": clouds.NO_OBJECT}
 
     def legend_of(self, title: str) -> dict[str, np.ndarray]:
         return self.legend() if title == "errors" else {"no object": clouds.NO_OBJECT}
-
-    def clouds(self) -> dict[str, np.ndarray]:
-        return clouds.for_dashboards(self.xyz, self._colorings())
 
 
 def _example(name: str, matching: Matching, sample: list[np.ndarray]) -> ObjectExample | None:

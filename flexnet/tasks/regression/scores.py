@@ -14,14 +14,14 @@ from ...errors import InputError
 from ...inference.blocks import BlockPoints
 from ...inference.scoring import add_up_blocks, blocks_to_score
 from ...report import clouds
-from ...report.evaluation import Evaluation, Example, worst
+from ...report.evaluation import Evaluation, worst
 from ...survey.blocks import Block
 from ...training import ranks
 from .predictor import ValuePredictor
 
 
 @dataclass
-class ValueExample(Example):
+class ValueExample(clouds.ColoredPoints):
     """Of the target that it gets most wrong."""
 
     target: str
@@ -34,16 +34,13 @@ class ValueExample(Example):
         low, high = np.nanpercentile(self.truth, [1, 99])
         return low, high, np.nanpercentile(np.abs(self.prediction - self.truth), 99)
 
-    def _colorings(self) -> dict[str, np.ndarray]:
+    def colorings(self) -> dict[str, np.ndarray]:
         low, high, error = self._ranges()
         return {
             "truth": clouds.ramp_colors(self.truth, low, high),
             "prediction": clouds.ramp_colors(self.prediction, low, high),
             "errors": clouds.ramp_colors(self.prediction - self.truth, -error, error, "coolwarm"),
         }
-
-    def images(self) -> dict[str, np.ndarray]:
-        return {title: clouds.render_points(self.xyz, c) for title, c in self._colorings().items()}
 
     def legend(self) -> dict[str, np.ndarray]:
         low, high, error = self._ranges()
@@ -56,9 +53,6 @@ class ValueExample(Example):
     def legend_of(self, title: str) -> dict[str, np.ndarray]:
         keys = list(self.legend().items())
         return dict(keys[-2:] if title == "errors" else keys[:-2])
-
-    def clouds(self) -> dict[str, np.ndarray]:
-        return clouds.for_dashboards(self.xyz, self._colorings())
 
 
 def sums_of(outputs: np.ndarray, targets: np.ndarray, centers: np.ndarray) -> np.ndarray:
