@@ -8,12 +8,14 @@ import sys
 import zipfile
 from pathlib import Path
 
-MOST_BYTES = 50_000_000
+MOST_BYTES = 30_000_000
 # Those that a machine for deep learning commonly lacks, by the name that each is imported under.
 WHEELS = {"hydra": "hydra-core>=1.3,<1.4", "omegaconf": "omegaconf<2.4"} | {
     name: name for name in ("laspy", "lazrs", "pyproj", "imagecodecs", "webencodings")
 }
 _GRAMMAR = "antlr4-python3-runtime==4.9.3"  # Hydra's. It is plain Python, and has no wheel.
+# Of imagecodecs' 28 MB, PNG and colour management are enough. It loads each codec on demand.
+_CODEC_PARTS = "_png.", "_cms.", "_shared", "libpng", "liblcms"
 # Patterns in the folder of real data, and how many of the files that each matches are taken.
 _DATA: dict[str, int | None] = {"lidarhd/*/*": None, "knn/bcts_2.laz": None}
 _DATA |= {f"lol/train/{side}/*": 16 for side in ("input", "target")}
@@ -25,6 +27,18 @@ def _pip(*arguments: str) -> None:
     subprocess.run([*command, "--no-deps"], check=True)
 
 
+def _drop_unused_codecs(wheel: Path) -> None:
+    with zipfile.ZipFile(wheel) as archive:
+        kept = {
+            name: archive.read(name)
+            for name in archive.namelist()
+            if ".so" not in name or Path(name).name.startswith(_CODEC_PARTS)
+        }
+    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in kept.items():
+            archive.writestr(name, content)
+
+
 def pack(folder: str, python_version: str) -> None:
     if not (data := os.environ.get("FLEXNET_TEST_DATA")):
         raise SystemExit("Set FLEXNET_TEST_DATA: see docs/reference/benchmarks.md.")
@@ -32,6 +46,7 @@ def pack(folder: str, python_version: str) -> None:
     options = "--only-binary=:all:", "--python-version", python_version
     _pip("download", *options, "-d", folder, *WHEELS.values())
     _pip("wheel", "-w", folder, _GRAMMAR)
+    _drop_unused_codecs(next(Path(folder).glob("imagecodecs*.whl")))
     for pattern, count in _DATA.items():
         for path in sorted(Path(data).glob(pattern))[:count]:
             copy = Path(folder, "data", path.relative_to(data))
