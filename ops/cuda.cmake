@@ -34,5 +34,5 @@ target_compile_definitions(cuda PRIVATE FLEXNET_GPU)
 target_compile_options(cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -lineinfo>)
 set_target_properties(cuda PROPERTIES CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Static)
 # Distances must have the same bits on every backend, so that ties fall the same way.
-set_source_files_properties(ops/knn/search.cu ops/sampling/farthest.cu
+set_source_files_properties(ops/knn/search.cu ops/knn/by_warps.cu ops/sampling/farthest.cu
                             PROPERTIES COMPILE_OPTIONS -fmad=false)

@@ -22,7 +22,7 @@ STRIDE = 8  # the coarsest level's cell. Windows start at its multiples, so they
 _FINE_RINGS, _COARSE_RINGS, _WIDE_RINGS = (1, 3, 9), (1, 3), (2, 5, 10)
 _HEIGHTS = [LOWEST, FLOOR, HIGHEST]  # of a cell, that a point's own is compared with
 _PANEL = 320  # cells across, of the land that one window is for
-_POINTS_AT_ONCE = 4096
+_POINTS_ON_CPU, _POINTS_ON_GPU = 1 << 12, 1 << 17  # at once: for its cache, or for few launches
 _CORNERS = [[0, 0], [0, 1], [1, 0], [1, 1]]
 
 CellsOf = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of a corner and a shape: see `summarise`
@@ -188,7 +188,7 @@ class MapNet(nn.Module, Rebuildable):
         """(N, classes) for points (N, 3) that it was made for."""
         points = torch.from_numpy(xyz - [*(CELL * window.corner), 0]).to(window.cells)
         logits = []
-        for part in points.split(_POINTS_AT_ONCE):
+        for part in points.split(_POINTS_ON_CPU if points.is_cpu else _POINTS_ON_GPU):
             first = part.new_zeros(len(part), dtype=torch.long)
             logits.append(self.logits_at(window.cells, window.vectors, part, first, blend))
         return torch.cat(logits)

@@ -100,7 +100,7 @@ def build_pyramid(
         elif depth:
             voxels = voxels_of(voxels.points, size, voxels.offsets)
         positions = (voxels.points - center).div_(size).to(dtype)
-        table = grids.own_neighbors(positions, voxels.offsets, neighbors, NEIGHBOR_RADIUS, True)
+        table = grids.own_neighbors(positions, voxels.offsets, neighbors, NEIGHBOR_RADIUS)
         graph = ops.Neighborhood(table, len(positions))
         built.append(Level(positions, graph, local_geometry(positions, table), voxels.parents))
     pyramid = Pyramid(built, heights.to(dtype), within_voxel.to(dtype), voxels.offsets)

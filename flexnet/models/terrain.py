@@ -17,7 +17,7 @@ def _surface(lowest: Tensor, offsets: Tensor, size: float) -> Tensor:
     the lowest of the 3 x 3 cells around, the morphological opening by such blocks, and the slope.
     """
     flat = lowest[:, :2].contiguous()
-    table = grids.own_neighbors(flat, offsets, _PLANE_POINTS, 6 * size, False)
+    table = grids.own_neighbors(flat, offsets, _PLANE_POINTS, 6 * size)
     plane = terrain.fit_planes(lowest, table, lowest, size, True)
     block = grids.blocks_around(flat, size, offsets)
     eroded = -ops.max_pool(-lowest[:, 2:], block)

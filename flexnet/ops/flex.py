@@ -30,18 +30,21 @@ def _dense_on_gpu(
     weights: Tensor,
     out: Tensor | None,
     partner: Tensor | None,
-    total: Tensor | None,
-) -> None:
-    rows, depth = len(inputs[2]), len(weights)
-    step = max(1, _GPU_CHUNK_VALUES // depth)
-    buffer = backend.empty(weights, (min(step, rows), depth))
+) -> Tensor:
+    """Fills `out`, and returns partner x moments in the shape of `weights` (P, C, O), if any."""
+    matrix, rows = weights.flatten(0, 1), inputs[2].shape[0]
+    step = max(1, _GPU_CHUNK_VALUES // matrix.shape[0])
+    total = backend.empty(weights, (0,) if partner is None else weights.shape)
     for first in range(0, rows, step):
-        moments = buffer[: rows - first]
+        part = slice(first, first + step)
+        moments = backend.empty(matrix, (min(step, rows - first), matrix.shape[0]))
         backend.run("flex_moments", *inputs, first, moments)
         if out is not None:
-            torch.mm(moments, weights, out=out[first : first + step])
-        if partner is not None and total is not None:
-            total.addmm_(partner[first : first + step].T, moments)
+            torch.mm(moments, matrix, out=out[part])
+        if partner is not None:
+            total.view_as(matrix).addmm_(moments.T, partner[part], beta=int(first > 0))
+        del moments
+    return total
 
 
 def _convolve(
@@ -64,19 +67,18 @@ def _convolve(
         )
     result = backend.empty(features, size)
     out = result if with_output else None
+    if dense and backend.gpu:
+        return result, _dense_on_gpu(backend, inputs, weights, out, partner)
     partials = None
     if partner is not None:
         # Many short sums round better than one long one, but a dense part is a whole matrix.
         if dense:
-            parts = 1 if backend.gpu else min(4 * torch.get_num_threads(), -(-rows // 96))
+            parts = min(4 * torch.get_num_threads(), -(-rows // 96))
         else:
             parts = min(2048, -(-rows // (64 if backend.gpu else 512)))
         partials = weights.new_zeros(parts, weights.numel())
     if not dense:
         backend.run("flex_depthwise", *inputs, weights, out, partner, partials)
-    elif backend.gpu:
-        total = None if partials is None else partials.view(weights.shape[2], -1)
-        _dense_on_gpu(backend, inputs, weights.flatten(0, 1), out, partner, total)
     else:
         backend.run("flex_dense", *inputs, weights.flatten(0, 1), out, partner, partials)
     if partials is None:
@@ -97,10 +99,8 @@ def _convolve_fake(
     )
 
 
-def _mirror(weights: Tensor) -> Tensor:
-    """The weights of the reversed graph, where offsets change sign and channels change places."""
-    mirrored = torch.cat([-weights[:-1], weights[-1:]])
-    return mirrored.transpose(1, 2) if weights.dim() == 3 else mirrored
+def _swap_channels(weights: Tensor) -> Tensor:
+    return weights.transpose(1, 2) if weights.dim() == 3 else weights
 
 
 def _along_axes(left: Tensor, theta: Tensor, right: Tensor) -> Tensor:
@@ -119,11 +119,14 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         reverse = back_graph(indices, tuple(back), features.shape[0])
     if wanted[0]:
         # One gather along the reversed graph gives the gradients of both features and weights.
+        # There offsets change sign, and input and output channels change places.
         partner = features if wanted[3] else None
-        grads[0], mirrored = _gradient_op(
-            grad, centers, positions, _mirror(weights), *reverse, partner, True
+        sources = -centers
+        targets = sources if positions is centers else -positions
+        grads[0], swapped = _gradient_op(
+            grad, sources, targets, _swap_channels(weights), *reverse, partner, True
         )
-        grads[3] = _mirror(mirrored) if wanted[3] else None
+        grads[3] = _swap_channels(swapped) if wanted[3] else None
     elif wanted[3]:
         grads[3] = _gradient_op(
             features, positions, centers, weights, indices, starts, grad, False

@@ -78,9 +78,7 @@ def _blocks(points: Tensor, size: float, offsets: Tensor) -> Tensor:
     return leaders
 
 
-def _own_neighbors(
-    points: Tensor, offsets: Tensor, k: int, radius: float, in_voxels: bool
-) -> Tensor:
+def _own_neighbors(points: Tensor, offsets: Tensor, k: int, radius: float) -> Tensor:
     if not has_kernels(points.device):
         return reference.knn(points, points, k, radius, offsets, offsets)[1]
     backend, limit = backend_for(points), searching.distance_limit(radius, 2, points.dtype)
@@ -90,7 +88,7 @@ def _own_neighbors(
             return table
     size = len(points) // max(len(offsets) - 1, 1)
     has_tree = searching.prefers_tree(size, points.shape[1], backend.gpu)
-    tree = searching.build_tree(points, offsets, in_voxels) if has_tree else None
+    tree = searching.build_tree(points, offsets) if has_tree else None
     return searching.nearest(points, offsets, points, offsets, tree, k, 2, limit, torch.int32)[1]
 
 
@@ -106,9 +104,9 @@ blocks_around = define(
     _blocks,
     lambda points, *_: points.new_empty(points.shape[0], 9, dtype=torch.int32),
 )
-# (M, k): each point's nearest within its cloud. See `searching.build_tree` for `in_voxels`.
+# (M, k): each point's nearest within its cloud.
 own_neighbors = define(
-    "own_neighbors(Tensor points, Tensor offsets, int k, float radius, bool in_voxels) -> Tensor",
+    "own_neighbors(Tensor points, Tensor offsets, int k, float radius) -> Tensor",
     _own_neighbors,
     lambda points, _, k, *__: points.new_empty(points.shape[0], k, dtype=torch.int32),
 )

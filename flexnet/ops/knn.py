@@ -96,6 +96,10 @@ def _gradients(
     norm: int,
     wanted: list[bool],
 ) -> tuple[Tensor, Tensor]:
+    if searching.may_scatter(points):  # the indices count from the first point of all
+        as_batch = (each[None] for each in (grad, queries, points, indices, counts))
+        first, second = searching.scattered_gradients(*as_batch, norm, wanted)  # type: ignore[call-arg,arg-type]
+        return first[0] if wanted[0] else first, second[0] if wanted[1] else second
     query_offsets, offsets = _both_offsets(queries, points, query_offsets, offsets)
     return searching.distance_gradients(
         grad, queries, query_offsets, points, offsets, indices, counts, norm, wanted

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from ..errors import is_debugging
 from ._internal import checks
-from ._internal.backends import backend_for
-from ._internal.library import define, needs_grad
+from ._internal.backends import backend_for, has_kernels
+from ._internal.library import define, is_plain, needs_grad
 
 # Indices, and where each row's start if the rows are ragged. See ops/common/graph.h.
 Graph = tuple[Tensor, Tensor | None]
@@ -19,18 +19,22 @@ def _narrow(table: Tensor) -> Tensor:
     return table if table.dtype == torch.int32 else table.clamp(-2, 2**31 - 1).int()
 
 
+def _check_range(indices: Tensor, sources: int) -> None:
+    low, high = (int(value) for value in indices.aminmax())
+    if low < -1 or high >= sources:
+        raise IndexError(
+            f"neighbors: expected indices from 0 to {sources - 1}, or -1 for a missing one, "
+            f"got {low if low < -1 else high}."
+        )
+
+
 def checked(indices: Tensor, starts: Tensor | None, sources: int) -> Tensor:
-    """Indices as the kernels take them. On a GPU, the range check would cost a sync."""
+    """Indices as the kernels take them. A GPU checks their range in the kernel, without a sync."""
     narrow, backend = _narrow(indices), backend_for(indices)
     if starts is not None or not indices.numel() or (backend.gpu and not is_debugging()):
         return narrow
     if backend.gpu or not backend.run("are_rows", narrow.flatten(), sources):
-        low, high = (int(value) for value in indices.aminmax())
-        if low < -1 or high >= sources:
-            raise IndexError(
-                f"neighbors: expected indices from 0 to {sources - 1}, or -1 for a missing one, "
-                f"got {low if low < -1 else high}."
-            )
+        _check_range(indices, sources)
     return narrow
 
 
@@ -39,8 +43,9 @@ def _reverse(table: Tensor, sources: int) -> tuple[Tensor, Tensor]:
     rows = backend.empty(table, (table.numel(),))
     starts = backend.empty(table, (sources + 1,), torch.int64)
     if backend.gpu:
-        keys, edges = table.flatten().sort(stable=True)
-        backend.run("reverse_sorted", keys, edges, table.shape[1], rows, starts)
+        size = backend.run("reverse_scratch_bytes", table, sources)
+        scratch = backend.empty(table, (size,), torch.uint8)
+        backend.run("reverse_by_sorting", table, scratch, rows, starts)
     else:
         backend.run("reverse_graph", table, rows, starts)
     return rows, starts
@@ -112,6 +117,9 @@ def as_neighborhood(neighbors: Neighbors, features: Tensor, sources: int) -> Nei
         raise ValueError(
             f"neighbors: expected a table over {sources} points, got one over {neighbors.sources}."
         )
+    table = neighbors.table
+    if not has_kernels(table.device) and table.numel() and is_plain([table]):
+        _check_range(table, neighbors.num_points)  # which the references take for missing
     return neighbors
 
 

@@ -2,11 +2,13 @@
 #pragma once
 
 #include "common/array.h"
+#include "common/require.h"
 
 namespace flexnet {
 
 // Either a table (`indices` is (M, K), `starts` absent) or ragged lists (`indices` is flat, and
-// row m owns [starts[m], starts[m + 1])). An index outside [0, sources) is skipped.
+// row m owns [starts[m], starts[m + 1])). An index of -1 is skipped. So is any other outside
+// [0, sources) on a CPU, where Python has looked for those. On a GPU it stops the kernel.
 struct Graph {
   const int32_t* indices;
   const int64_t* starts;
@@ -28,7 +30,10 @@ struct Graph {
     }
     return false;
   }
-  FLEXNET_SHARED bool has(int64_t index) const { return uint32_t(index) < sources; }
+  FLEXNET_SHARED bool has(int64_t index) const {
+    FLEXNET_REQUIRE(uint32_t(index + 1) <= sources, "an index in `neighbors` is out of range");
+    return uint32_t(index) < sources;
+  }
 };
 
 }  // namespace flexnet

@@ -24,6 +24,13 @@ __device__ __forceinline__ T* shared_memory() {
 #endif
 }
 
+inline void check(cudaError_t error) {
+  if (!error) return;
+  cudaGetLastError();
+  throw std::runtime_error(std::string("flexnet: a CUDA kernel failed: ") +
+                           cudaGetErrorString(error));
+}
+
 // The grid is capped, so a kernel steps through its `blocks` with FLEXNET_EACH_BLOCK.
 template <auto kKernel, class... Args>
 void launch(Context context, int64_t blocks, int threads, size_t shared_bytes, Args... args) {
@@ -37,11 +44,7 @@ void launch(Context context, int64_t blocks, int threads, size_t shared_bytes, A
   config.blockDim = dim3(threads);
   config.dynamicSmemBytes = shared_bytes;
   config.stream = reinterpret_cast<cudaStream_t>(context.stream);
-  if (const cudaError_t error = cudaLaunchKernelEx(&config, kKernel, args...)) {
-    cudaGetLastError();
-    throw std::runtime_error(std::string("flexnet: a CUDA kernel failed: ") +
-                             cudaGetErrorString(error));
-  }
+  check(cudaLaunchKernelEx(&config, kKernel, args...));
 }
 
 #define FLEXNET_EACH_BLOCK(block, blocks) \

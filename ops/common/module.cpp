@@ -44,11 +44,14 @@ FLEXNET_DEFINE_MODULE(FLEXNET_MODULE) {
   FLEXNET_BIND(slice_apply_backward);
   FLEXNET_BIND(enhance_pixels);
 #ifdef FLEXNET_GPU
-  FLEXNET_BIND(morton_codes);
+  FLEXNET_BIND(hilbert_codes);
   FLEXNET_BIND(knn_fit_boxes);
+  FLEXNET_BIND(knn_by_warps);
   FLEXNET_BIND(knn_backward_gather);
+  FLEXNET_BIND(knn_backward_scatter);
   FLEXNET_BIND(flex_moments);
-  FLEXNET_BIND(reverse_sorted);
+  FLEXNET_BIND(reverse_scratch_bytes);
+  FLEXNET_BIND(reverse_by_sorting);
   FLEXNET_BIND(number_cells);
   FLEXNET_BIND(flex_mix_maximum_backward);
 #else

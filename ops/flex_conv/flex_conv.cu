@@ -6,6 +6,8 @@
 namespace flexnet {
 namespace {
 
+constexpr int kTogether = 4;  // neighbours whose loads are in flight at once
+
 template <class T, int N>
 struct Moments : MomentInputs<T> {
   using Inputs = MomentInputs<T>;
@@ -25,16 +27,33 @@ struct Moments : MomentInputs<T> {
     for (int d = 0; d < 4; ++d) sums[d] = {};
 #pragma unroll
     for (int d = 0; d < 3; ++d) origin[d] = centers[row * dims + lesser(axis + d, dims - 1)];
-    for (int64_t edge = graph.begin(row), end = graph.end(row); edge < end; ++edge) {
-      const int64_t j = graph.indices[edge];
-      if (!graph.has(j)) continue;
-      const auto value = Pack<T, N>::load(features + j * channels + channel);
+    for (int64_t edge = graph.begin(row), end = graph.end(row); edge < end; edge += kTogether) {
+      int32_t sources[kTogether];
+      Pack<T, N> values[kTogether] = {};
+      T points[kTogether][3];
 #pragma unroll
-      for (int d = 0; d < 3; ++d) {
-        const T offset = positions[j * dims + lesser(axis + d, dims - 1)] - origin[d];
-        for (int i = 0; i < N; ++i) sums[d][i] += offset * value[i];
+      for (int e = 0; e < kTogether; ++e)
+        sources[e] = edge + e < end ? graph.indices[edge + e] : -1;
+#pragma unroll
+      for (int e = 0; e < kTogether; ++e) graph.has(sources[e]);  // before any of them is read
+#pragma unroll
+      for (int e = 0; e < kTogether; ++e) {
+        const int64_t j = sources[e];
+        if (j >= 0) values[e] = Pack<T, N>::load(features + j * channels + channel);
+#pragma unroll
+        for (int d = 0; d < 3; ++d) {
+          points[e][d] = j >= 0 ? positions[j * dims + lesser(axis + d, dims - 1)] : T(0);
+        }
       }
-      for (int i = 0; i < N; ++i) sums[3][i] += value[i];
+#pragma unroll
+      for (int e = 0; e < kTogether; ++e) {
+#pragma unroll
+        for (int d = 0; d < 3; ++d) {
+          const T offset = sources[e] >= 0 ? points[e][d] - origin[d] : T(0);
+          for (int i = 0; i < N; ++i) sums[d][i] += offset * values[e][i];
+        }
+        for (int i = 0; i < N; ++i) sums[3][i] += values[e][i];
+      }
     }
   }
 };
@@ -110,33 +129,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   }
 }
 
-struct ReverseSorted {
-  const int32_t* keys;
-  const int64_t* edges;
-  int64_t count, width, sources;
-  int32_t* rows;
-  int64_t* starts;
-
-  __device__ void operator()(int64_t i) const {
-    if (i < count) rows[i] = int32_t(edges[i] / width);
-    if (i > sources) return;
-    int64_t low = 0;
-    for (int64_t high = count; low < high;) {
-      const int64_t middle = (low + high) / 2;
-      keys[middle] < i ? low = middle + 1 : high = middle;
-    }
-    starts[i] = low;
-  }
-};
-
 }  // namespace
-
-void reverse_sorted(Context context, In keys, In edges, int64_t width, Out rows, Out starts) {
-  const int64_t count = keys.shape[0], sources = starts.shape[0] - 1;
-  for_each(context, greater(count, sources + 1),
-           ReverseSorted{keys.as<int32_t>(), edges.as<int64_t>(), count, width, sources,
-                         rows.as<int32_t>(), starts.as<int64_t>()});
-}
 
 void flex_moments(Context context, In features, In positions, In centers, In indices, In starts,
                   int64_t first_row, Out moments) {

@@ -30,8 +30,9 @@ void flex_moments(Context, In features, In positions, In centers, In indices, In
 // `rows` (M K) and `starts` (N + 1).
 void reverse_graph(Context, In table, Out rows, Out starts);
 
-// CUDA only. The same from the flattened table's sorted `keys`, and their int64 `edges`.
-void reverse_sorted(Context, In keys, In edges, int64_t width, Out rows, Out starts);
+// CUDA only. The same, with so many bytes of `scratch`.
+int64_t reverse_scratch_bytes(Context, In table, int64_t sources);
+void reverse_by_sorting(Context, In table, Out scratch, Out rows, Out starts);
 
 // CPU only. Whether each of the int32 `indices` is a row of the `sources`, or -1.
 bool are_rows(Context, In indices, int64_t sources);

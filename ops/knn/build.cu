@@ -1,42 +1,11 @@
-// The tree: points in Morton order, leaves of one warp, and boxes fitted from the leaves up.
+// The tree: points in the order of curve.cu, leaves of one warp, and boxes fitted from the leaves
+// up.
 #include "common/launch.cuh"
 #include "knn/knn.h"
 #include "knn/layout.h"
 
 namespace flexnet {
 namespace {
-
-template <class T>
-struct MortonCode {
-  const T *points, *frame;
-  const int64_t* offsets;
-  int64_t clouds;
-  int dims, cloud_bits;
-  int64_t* codes;
-
-  // Puts two zeros after each of 21 bits.
-  static __device__ uint64_t spread(uint64_t bits) {
-    bits = (bits | bits << 32) & 0x1f00000000ffffu;
-    bits = (bits | bits << 16) & 0x1f0000ff0000ffu;
-    bits = (bits | bits << 8) & 0x100f00f00f00f00fu;
-    bits = (bits | bits << 4) & 0x10c30c30c30c30c3u;
-    return (bits | bits << 2) & 0x1249249249249249u;
-  }
-
-  __device__ void operator()(int64_t row) const {
-    const T* point = points + row * dims;
-    const int axes = lesser(dims, 3);
-    uint64_t code = 0;
-    for (int d = 0; d < axes; ++d) {
-      const T cell =
-          frame ? (point[d] - frame[d]) * frame[axes + d] * T(1 << 21) : 4 * point[d] + T(1 << 20);
-      code |= spread(uint32_t(lesser(greater(cell, T(0)), T((1 << 21) - 1)))) << d;
-    }
-    if (!all_finite(point, dims)) code = INT64_MAX;
-    const uint64_t cloud = cloud_holding(offsets, clouds, row);
-    codes[row] = int64_t(cloud << (63 - cloud_bits) | code >> cloud_bits);
-  }
-};
 
 template <class T>
 struct Fit {
@@ -99,18 +68,6 @@ __global__ void __launch_bounds__(kLeafThreads) fit_leaves_kernel(Fit<T> fit, in
 }
 
 }  // namespace
-
-void morton_codes(Context context, In points, In offsets, In frame, Out codes) {
-  const int64_t clouds = offsets.shape[0] - 1;
-  int cloud_bits = 0;
-  while ((int64_t{1} << cloud_bits) < clouds) ++cloud_bits;
-  with_float(points, [&](auto zero) {
-    using T = decltype(zero);
-    for_each(context, points.shape[0],
-             MortonCode<T>{points.as<T>(), frame.as<T>(), offsets.as<int64_t>(), clouds,
-                           int(points.shape[1]), cloud_bits, codes.as<int64_t>()});
-  });
-}
 
 void knn_fit_boxes(Context context, In points, In offsets, In order, Out coords, Out boxes,
                    Out firsts) {

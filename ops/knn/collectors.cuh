@@ -6,14 +6,19 @@
 
 namespace flexnet {
 
-// Orders by distance, then by row.
+// Orders by distance, then by row. Neither distance may be NaN.
 template <class T>
 struct Candidate {
   T distance;
   int32_t row;
 
   __device__ __forceinline__ bool operator<(Candidate other) const {
+    if constexpr (sizeof(T) == 4) return key() < other.key();
     return distance < other.distance || (distance == other.distance && row < other.row);
+  }
+  // Floats from 0 up are ordered as their bits are, which saves an instruction.
+  __device__ __forceinline__ int64_t key() const {
+    return int64_t(uint64_t(uint32_t(__float_as_int(distance))) << 32 | uint32_t(row));
   }
 };
 
@@ -25,10 +30,13 @@ struct SortedList {
   // Slots beyond the `wanted` ones lie at the front and cannot be displaced.
   __device__ __forceinline__ void reset(int wanted, T limit) {
 #pragma unroll
-    for (int i = 0; i < K; ++i) slots[i] = {i < K - wanted ? T(-1) : limit, kNoPoint};
+    for (int i = 0; i < K; ++i) slots[i] = {i < K - wanted ? T(-1) : limit + T(0), kNoPoint};
+  }
+  __device__ __forceinline__ bool may_want(T distance) const {
+    return distance <= slots[K - 1].distance;
   }
   __device__ __forceinline__ bool wants(T distance, int32_t row) const {
-    return Candidate<T>{distance, row} < slots[K - 1];
+    return may_want(distance) && Candidate<T>{distance, row} < slots[K - 1];
   }
   __device__ __forceinline__ void offer(T distance, int32_t row) {
     const Candidate<T> offered{distance, row};
@@ -39,6 +47,7 @@ struct SortedList {
       const bool further = offered < slots[i - 1];
       if (below) slots[i] = further ? slots[i - 1] : offered;
       below = further;
+      if (i % 8 == 0 && !below) return;
     }
     if (below) slots[0] = offered;
   }
@@ -52,9 +61,11 @@ struct FirstComers {
   T limit;
   int32_t count;
 
+  __device__ __forceinline__ bool may_want(T distance) const {
+    return distance < limit && count < results.k;
+  }
   __device__ __forceinline__ void offer(T distance, int32_t row) {
-    if (distance < limit && count < results.k)
-      results.put(at + count++, distance, row, cloud_start);
+    if (may_want(distance)) results.put(at + count++, distance, row, cloud_start);
   }
 };
 

@@ -47,9 +47,14 @@ void knn_build(Context, In points, In offsets, Out coords, Out order, Out boxes,
 void knn_backward(Context, In points, In offsets, In queries, In query_offsets, In indices,
                   In counts, In grad, int norm, Out grad_points, Out grad_queries);
 
-// CUDA only. 63-bit codes: a point's cloud, then its place within `frame`, a low corner and a scale
-// to 0..1 for each of the first three axes. Without a frame, points are in voxels, around 0.
-void morton_codes(Context, In points, In offsets, In frame, Out codes);
+// CUDA only. 63-bit codes: a point's cloud, then its place along a Hilbert curve through the first
+// three axes. `frame` (2, 3) is scratch.
+void hilbert_codes(Context, In points, In offsets, Out frame, Out codes);
+
+// CUDA only. For padded `queries` (B, M, D) and `points` (B, N, D), whose `lengths` may be absent.
+// The results are (B, M, ...), in PyTorch3D's form.
+void knn_by_warps(Context, In queries, In points, In query_lengths, In lengths, int norm,
+                  Out distances, Out indices, Out counts);
 
 // CUDA only. Completes a tree from its `order`.
 void knn_fit_boxes(Context, In points, In offsets, In order, Out coords, Out boxes, Out firsts);
@@ -58,5 +63,10 @@ void knn_fit_boxes(Context, In points, In offsets, In order, Out coords, Out box
 // each without `starts`; edge e leads to row `indices[e]` of `other` and has the gradient grad[e].
 void knn_backward_gather(Context, In own, In other, In indices, In starts, In grad, int norm,
                          Out grad_own);
+
+// CUDA only. Both gradients of padded batches, with atomics. Either may be absent, and that of the
+// points starts at zero. The `indices` (B, M, K), of either type, count from their cloud's start.
+void knn_backward_scatter(Context, In queries, In points, In indices, In counts, In grad, int norm,
+                          Out grad_queries, Out grad_points);
 
 }  // namespace flexnet

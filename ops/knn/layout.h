@@ -9,7 +9,7 @@ namespace flexnet {
 
 constexpr int32_t kNoPoint = INT32_MAX;
 
-// Points per leaf: an AVX-512 vector of queries, or a warp. flexnet/ops/_search.py agrees.
+// Points per leaf: an AVX-512 vector of queries, or a warp. searching.py agrees.
 constexpr int kCpuLeaf = 16, kGpuLeaf = 32;
 
 // Cuts every cloud into runs of `size` rows and numbers the runs without a prefix sum: cloud b
@@ -77,12 +77,12 @@ struct Results {
   int64_t k;
   int local_padding;
 
-  Results(Out distances, Out indices, Out counts, int local_padding = 0)
+  Results(Out distances, Out indices, Out counts, int local_padding = 0, int k_axis = 1)
       : distances(distances.as<T>()),
         rows(indices.dtype == DType::i32 ? indices.as<int32_t>() : nullptr),
         local(indices.dtype == DType::i32 ? nullptr : indices.as<int64_t>()),
         counts(counts.as<int32_t>()),
-        k(distances.shape[1]),
+        k(distances.shape[k_axis]),
         local_padding(local_padding) {}
 
   FLEXNET_SHARED void put(int64_t at, T distance, int32_t row, int64_t cloud_start) const {

@@ -79,16 +79,38 @@ struct Scanner {
       __syncwarp();
       if constexpr (!kSmall) add_axes(first, n);
     }
-    for (int i = 0; live && i < n; ++i) {
-      T distance;
-      if constexpr (kSmall) {
-        const Pack<T, kAxes> point = staged.points[i];
-        distance = cost(own[0] - point[0]) + cost(own[1] - point[1]) + cost(own[2] - point[2]);
-      } else {
-        distance = staged.sums[i][lane];
-      }
-      best.offer(counted(distance), staged.rows[i]);
+    // Taking a point is slow, and the warp waits for any lane that does. So each lane first marks
+    // the points that it may want, and then all go through their own marks at the same time.
+    unsigned marks = norm == 2 ? marked<true>(n, best) : marked<false>(n, best);
+    for (marks = live ? marks : 0; marks; marks &= marks - 1) {
+      const int i = __ffs(marks) - 1;
+      best.offer(distance_to<false>(i), staged.rows[i]);
     }
+  }
+
+  template <bool kPlainSquare>
+  __device__ __forceinline__ T distance_to(int i) const {
+    T distance;
+    if constexpr (kSmall) {
+      const Pack<T, kAxes> point = staged.points[i];
+      auto axis = [&](int d) {
+        return kPlainSquare ? axis_cost<2>(own[d] - point[d]) : cost(own[d] - point[d]);
+      };
+      distance = axis(0) + axis(1) + axis(2);
+    } else {
+      distance = staged.sums[i][lane];
+    }
+    return kPlainSquare ? distance : counted(distance);
+  }
+
+  template <bool kPlainSquare, class Collector>
+  __device__ __forceinline__ unsigned marked(int n, const Collector& best) const {
+    unsigned marks = 0;
+#pragma unroll
+    for (int i = 0; i < kWarp; ++i) {
+      if (best.may_want(distance_to<kPlainSquare>(i))) marks |= 1u << i;
+    }
+    return marks & kAllLanes >> (kWarp - n);
   }
 
   __device__ __forceinline__ void add_axes(int first, int n) const {

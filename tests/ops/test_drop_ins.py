@@ -6,8 +6,10 @@ import pytest
 import torch
 
 from flexnet import ops
+from flexnet.ops import reference
+from flexnet.ops.drop_ins import pytorch3d
 
-from .compare import gradcheck
+from .compare import deterministic, gradcheck
 
 
 def padded(clouds, size, dims, lengths, dtype=torch.float32):
@@ -17,8 +19,15 @@ def padded(clouds, size, dims, lengths, dtype=torch.float32):
     return batch, torch.tensor(lengths)
 
 
+@pytest.fixture(params=["few queries", "many queries"])
+def either_kernel(request, monkeypatch):
+    """A GPU has a kernel for each."""
+    if request.param == "many queries":
+        monkeypatch.setattr(pytorch3d, "_FEW_QUERIES", 0)
+
+
 @pytest.mark.parametrize(("norm", "k", "size"), [(2, 4, 200), (1, 24, 45), (2, 60, 45)])
-def test_knn_points(device, dtype, norm, k, size):
+def test_knn_points(device, either_kernel, dtype, norm, k, size):
     p1, lengths1 = padded(3, 70, 3, [70, 5, 33], dtype)
     p2, lengths2 = padded(3, size, 3, [size, 0, 17], dtype)
     found = ops.knn_points(p1, p2, lengths1, lengths2, norm, k, return_nn=True)
@@ -30,6 +39,24 @@ def test_knn_points(device, dtype, norm, k, size):
         assert not found.knn[n, :, columns:].any()
     torch.testing.assert_close(found.dists, dists)
     assert torch.equal(found.idx, idx)
+
+
+@pytest.mark.parametrize("k", [1, 32, 70])
+def test_knn_points_with_ties_and_awkward_numbers(device, either_kernel, dtype, k):
+    p1, p2 = ((torch.rand(1, size, 3) * 3).round().to(dtype) for size in (9, 100))
+    p1[0, 2, 1], p2[0, 4, 0], p2[0, 40, 2], p2[0, 7] = math.inf, math.nan, -math.inf, 3e30
+    found, (dists, rows, _) = ops.knn_points(p1, p2, K=k), reference.knn(p1[0], p2[0], k)
+    assert torch.equal(found.idx[0], rows.clamp(min=0).long())
+    assert torch.equal(found.dists[0], dists.masked_fill(rows < 0, 0))
+
+
+def test_deterministic_gradients_are_the_usual_ones(device):
+    (p1, lengths1), (p2, lengths2) = padded(2, 9, 3, [9, 4]), padded(2, 7, 3, [2, 7])
+    inputs, weights = (p1.requires_grad_(), p2.requires_grad_()), torch.rand(2, 9, 4)
+    dists = ops.knn_points(p1, p2, lengths1, lengths2, K=4).dists
+    with deterministic():
+        exact = torch.autograd.grad(dists, inputs, weights, retain_graph=True)
+    torch.testing.assert_close(exact, torch.autograd.grad(dists, inputs, weights))
 
 
 def test_padding_has_no_gradient(device):

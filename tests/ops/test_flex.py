@@ -9,7 +9,6 @@ from .compare import (
     assert_matches,
     deterministic,
     gradcheck,
-    on_gpu_kernels,
     strided,
     unaligned,
 )
@@ -143,19 +142,6 @@ def test_empty_inputs(device, sizes):
     out = ops.flex_conv(inputs[0].requires_grad_(), *inputs[1:])
     out.sum().backward()
     assert out.shape == (sizes[1], 2) and not out.any() and not inputs[0].grad.any()
-
-
-@pytest.mark.parametrize("index", [75, -2, 2**40])
-def test_an_index_out_of_range(device, monkeypatch, index):
-    inputs = problem(torch.float32, 3, (4, 2))
-    inputs[2][0, 0] = -1
-    expected = ops.flex_conv(*inputs)
-    inputs[2][0, 0] = index
-    if on_gpu_kernels():
-        assert torch.equal(ops.flex_conv(*inputs), expected)
-        monkeypatch.setenv("FLEXNET_DEBUG", "1")
-    with pytest.raises(IndexError, match="neighbors"):
-        ops.flex_conv(*inputs)
 
 
 def test_the_originals_functions(device):

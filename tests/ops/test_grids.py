@@ -59,7 +59,7 @@ def test_terrain(device, dtype, seed):
 
     lowest = terrain.lowest_points(points, cells)
     check(lowest, twin.lowest_points(points.double(), cells.table, cells.num_points))
-    table = grids.own_neighbors(lowest[:, :2].contiguous(), offsets, 9, 5.0, False)
+    table = grids.own_neighbors(lowest[:, :2].contiguous(), offsets, 9, 5.0)
     assert (table == -1).any()
     table = table.flip(1) if seed % 2 else table  # the nearest need not come first
     for from_below in (False, True):
@@ -108,7 +108,7 @@ def test_own_neighbors_are_those_of_a_plain_search(instruction_set, dtype, kind)
     for dims, k in (3, 12), (3, 16), (3, 1), (2, 9):
         own = points[:, :dims].contiguous()
         plain = ops.KnnIndex(own, offsets, method="brute").query(own, k, 8.0)[1]
-        assert torch.equal(grids.own_neighbors(own, offsets, k, 8.0, True), plain)
+        assert torch.equal(grids.own_neighbors(own, offsets, k, 8.0), plain)
     table = torch.empty(len(points), 12, dtype=torch.int32)
     is_in_strips = backends.backend_for(points).run("knn_in_strips", points, offsets, 64.0, table)
     assert is_in_strips == (kind not in ("wall", "holed", "far"))

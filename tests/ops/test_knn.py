@@ -6,6 +6,7 @@ import torch
 
 from flexnet import ops
 from flexnet.ops import reference
+from flexnet.ops._internal import searching
 
 from .compare import assert_matches, deterministic, gradcheck, strided
 
@@ -118,6 +119,15 @@ def test_degenerate_clouds(device, shape):
     points[5] += 1e9 * (shape == "outlier")
     found = ops.KnnIndex(points, method="tree").query(points, 7)
     assert torch.equal(found[1], reference.knn(points, points, 7)[1])
+
+
+@pytest.mark.parametrize("dims", [2, 3])
+def test_a_gpu_orders_points_without_jumps(simulator, dims):
+    """A Z curve jumps across the whole cloud, and its leaves' boxes prune far less."""
+    points = torch.rand(4000, dims)
+    ordered = points[searching.build_tree(points, torch.tensor([0, 4000])).order]
+    is_inside = ((ordered[1:] - 0.5).abs() < 0.4).all(1)  # the curve does leave the cloud
+    assert ordered.diff(dim=0).norm(dim=1)[is_inside].max() < 7 * 4000 ** (-1 / dims)
 
 
 @methods

@@ -17,13 +17,15 @@ class SimulatedGpu(backends.Backend):
 
     def run(self, kernel, *args):
         guarded = {at: self._guard(a) for at, a in enumerate(args) if isinstance(a, torch.Tensor)}
-        super().run(kernel, *(guarded[at][1] if at in guarded else a for at, a in enumerate(args)))
+        copies = (guarded[at][1] if at in guarded else a for at, a in enumerate(args))
+        result = super().run(kernel, *copies)
         for at, (zones, copy, before) in guarded.items():
             if any((zone != CANARY).any() for zone in zones):
                 raise RuntimeError(f"{kernel} wrote outside its argument {at}")
             if not torch.equal(copy.view(-1).view(torch.uint8), before):
                 assert args[at].is_contiguous()
                 args[at].data.copy_(copy)
+        return result
 
     @staticmethod
     def _guard(tensor):

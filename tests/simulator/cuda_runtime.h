@@ -53,6 +53,7 @@ int64_t note_launch() {
 bool run(const cudaLaunchConfig_t& config, const std::function<void()>& thread);
 void* shared_memory();
 void barrier(int line);
+void abort_thread(const char* cause, int line);
 
 // Waits for the lanes in `mask`. Returns lane `source`'s value, or, for -1, a bit for each value.
 uint64_t exchange(unsigned mask, uint64_t value, int source, int line);
@@ -92,6 +93,8 @@ T __shfl_xor_sync(unsigned mask, T value, int step, int line = __builtin_LINE())
   return __shfl_sync(mask, value, threadIdx.x ^ step, line);
 }
 
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
+inline int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
 template <class T>

@@ -135,6 +135,11 @@ void run_block(std::minstd_rand& random) {
 
 void* shared_memory() { return shared.data() + kGuardBytes; }
 
+void abort_thread(const char* cause, int line) {
+  fail(cause, line);
+  suspend(State::done);
+}
+
 void barrier(int line) {
   threads[current].line = line;
   suspend(State::at_barrier);

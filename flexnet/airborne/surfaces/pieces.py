@@ -42,7 +42,7 @@ def around(
 def around_each(nodes: np.ndarray, count: int, reach: float) -> np.ndarray:
     """`around(nodes, nodes, ...)`, but faster."""
     flat = torch.from_numpy(np.ascontiguousarray(nodes[:, :2]))
-    return own_neighbors(flat, torch.tensor([0, len(flat)]), count, reach, False).numpy()
+    return own_neighbors(flat, torch.tensor([0, len(flat)]), count, reach).numpy()
 
 
 def pieces_of(table: np.ndarray, is_joined: np.ndarray) -> np.ndarray:

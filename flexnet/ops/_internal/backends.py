@@ -63,8 +63,13 @@ class Backend:
         ]
         if not (self.gpu and args[0].is_cuda):
             return function(torch.get_num_threads(), 0, *arrays)
-        with torch.cuda.device(args[0].device):
-            return function(0, torch.cuda.current_stream().cuda_stream, *arrays)
+        # torch's public calls for the device and the stream take longer than a launch.
+        index = args[0].get_device()
+        stream = torch._C._cuda_getCurrentRawStream(index)
+        if index == torch._C._cuda_getDevice():
+            return function(0, stream, *arrays)
+        with torch.cuda.device(index):
+            return function(0, stream, *arrays)
 
     def empty(self, like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None) -> Tensor:
         result = like.new_empty(shape, dtype=dtype)

@@ -32,7 +32,7 @@ def on_gpu_kernels(points: Tensor) -> bool:
 
 
 def prefers_tree(points_per_cloud: float, dims: int, gpu: bool) -> bool:
-    """Boxes stop pruning as the dimension grows, and GPU Morton codes order three axes."""
+    """Boxes stop pruning as the dimension grows, and a GPU's curve orders three axes."""
     if gpu:
         return dims <= 3 and points_per_cloud >= 4096
     return dims <= 12 and points_per_cloud >= 12 * 2**dims
@@ -46,32 +46,22 @@ def cloud_of_rows(offsets: Tensor, rows: int) -> Tensor:
     return torch.bucketize(torch.arange(rows, device=offsets.device), offsets[1:], right=True)
 
 
-def _frame(points: Tensor) -> Tensor:
-    """From quantiles: one far outlier must not squeeze the rest into a single cell."""
-    sample = points[:: max(1, len(points) // 1024), :3].nan_to_num(math.nan, math.nan, math.nan)
-    levels = torch.linspace(0.02, 0.98, 2, dtype=points.dtype, device=points.device)
-    low, high = sample.nanquantile(levels, dim=0)
-    reach = (high - low).max()
-    return torch.stack([low - 4 * reach, (1 / (9 * reach)).expand_as(low)])
-
-
-def _morton_order(points: Tensor, offsets: Tensor, in_voxels: bool = False) -> Tensor:
-    """Rows by cloud, then along a Z curve; equal points stay in index order."""
+def _curve_order(points: Tensor, offsets: Tensor) -> Tensor:
+    """Rows by cloud, then along a Hilbert curve; equal points stay in index order."""
     backend = backend_for(points)
     codes = backend.empty(points, (len(points),), torch.int64)
-    backend.run("morton_codes", points, offsets, None if in_voxels else _frame(points), codes)
+    backend.run("hilbert_codes", points, offsets, backend.empty(points, (2, 3)), codes)
     return codes.argsort(stable=True).int()
 
 
-def build_tree(points: Tensor, offsets: Tensor, in_voxels: bool = False) -> Tree:
-    """`in_voxels` says that points lie around 0 and about 1 apart, which saves a GPU some work."""
+def build_tree(points: Tensor, offsets: Tensor) -> Tree:
     backend = backend_for(points)
     rows, dims = points.shape
     nodes = tree_nodes(points, len(offsets) - 1)
     coords = backend.empty(points, (dims, rows))
     boxes, firsts = points.new_zeros(nodes, 2 * dims), points.new_zeros(nodes, dtype=torch.int32)
     if backend.gpu and rows:
-        order = _morton_order(points, offsets, in_voxels)
+        order = _curve_order(points, offsets)
         backend.run("knn_fit_boxes", points, offsets, order, coords, boxes, firsts)
     else:
         order = backend.empty(points, (rows,), torch.int32)
@@ -108,7 +98,7 @@ def _query_order(
     if queries is points and query_offsets is offsets:
         return tree.order
     if backend_for(queries).gpu:
-        return _morton_order(queries, query_offsets)
+        return _curve_order(queries, query_offsets)
     if same_bits(queries, points) and torch.equal(query_offsets, offsets):
         return tree.order
     return build_tree(queries, query_offsets).order
@@ -156,6 +146,17 @@ def nearest(
     if k * len(queries):
         backend.run(kernel, *inputs, query_offsets, norm, limit, *found)
     return found
+
+
+def nearest_by_warps(
+    p1: Tensor, p2: Tensor, lengths1: Tensor | None, lengths2: Tensor | None, k: int, norm: int
+) -> Found:
+    """On a GPU, for padded batches with few queries. The results have PyTorch3D's form."""
+    backend, size = backend_for(p1), (*p1.shape[:2], k)
+    distances, indices = backend.empty(p1, size), backend.empty(p1, size, torch.int64)
+    counts = backend.empty(p1, size[:2], torch.int32)
+    backend.run("knn_by_warps", p1, p2, lengths1, lengths2, norm, distances, indices, counts)
+    return distances, indices, counts
 
 
 def within_ball(
@@ -221,6 +222,28 @@ def _check_indices(indices: Tensor, counts: Tensor, offsets: Tensor) -> None:
         raise IndexError(
             "The neighbours' indices or counts were changed between search and backward."
         )
+
+
+def may_scatter(points: Tensor) -> bool:
+    return backend_for(points).gpu and not torch.are_deterministic_algorithms_enabled()
+
+
+def scattered_gradients(
+    grad: Tensor,
+    p1: Tensor,
+    p2: Tensor,
+    indices: Tensor,
+    counts: Tensor,
+    norm: int,
+    wanted: list[bool],
+) -> tuple[Tensor, Tensor]:
+    """`distance_gradients` of padded batches, with a GPU's atomics."""
+    backend = backend_for(p1)
+    first = backend.empty(p1, p1.shape if wanted[0] else (0,))
+    second = p2.new_zeros(p2.shape if wanted[1] else (0,))
+    targets = first if wanted[0] else None, second if wanted[1] else None
+    backend.run("knn_backward_scatter", p1, p2, indices, counts, grad, norm, *targets)
+    return first, second
 
 
 def distance_gradients(

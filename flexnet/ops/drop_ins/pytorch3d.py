@@ -14,6 +14,8 @@ from .._internal.library import define, is_plain
 from .._internal.searching import Found
 from ..knn import gradients_fake
 
+_FEW_QUERIES = 1 << 16
+
 
 class Neighbors(NamedTuple):
     dists: Tensor
@@ -42,6 +44,13 @@ def hide_padding(name: str, batch: Tensor, lengths: Tensor | None) -> Tensor:
     return batch.masked_fill(padding[..., None], math.nan)
 
 
+def _suits_warps(p1: Tensor, p2: Tensor) -> bool:
+    """Whether these are too few queries to fill a GPU with a thread each, or to pay for a tree."""
+    clouds, queries, dims = p1.shape
+    is_small = clouds * queries <= _FEW_QUERIES and (p2.shape[1] <= 8192 or queries < 64)
+    return is_small and dims <= 8 and has_kernels(p1.device) and backend_for(p1).gpu
+
+
 def _padded_search(
     p1: Tensor,
     p2: Tensor,
@@ -51,6 +60,10 @@ def _padded_search(
     norm: int,
     ball_radius: float | None,
 ) -> Found:
+    if ball_radius is None and _suits_warps(p1, p2):
+        checks.length_values("lengths1", lengths1, p1.shape[1])
+        checks.length_values("lengths2", lengths2, p2.shape[1])
+        return searching.nearest_by_warps(p1, p2, lengths1, lengths2, k, norm)
     queries = hide_padding("lengths1", p1, lengths1).flatten(0, 1)
     points = hide_padding("lengths2", p2, lengths2).flatten(0, 1)
     offsets = _offsets(p2)
@@ -102,6 +115,8 @@ def _backward(ctx: Any, grad: Tensor | None, *_: Any) -> tuple[Tensor | None, ..
 def _gradients(
     grad: Tensor, p1: Tensor, p2: Tensor, idx: Tensor, counts: Tensor, norm: int, wanted: list[bool]
 ) -> tuple[Tensor, Tensor]:
+    if searching.may_scatter(p1):
+        return searching.scattered_gradients(grad, p1, p2, idx, counts, norm, wanted)
     clouds = p1.flatten(0, 1), _offsets(p1), p2.flatten(0, 1), _offsets(p2)
     first, second = searching.distance_gradients(
         grad.flatten(0, 1), *clouds, idx.flatten(0, 1), counts.flatten(), norm, wanted
