@@ -10,15 +10,12 @@ import skimage
 import torch
 
 from flexnet.data import Image, read_image, write_image
-from flexnet.data.pairs.layouts import find_pairs
-from flexnet.data.pairs.spec import PhotoSpec
-from flexnet.models import HDRNet
 from flexnet.ops import reference
 from flexnet.ops.reference.bilateral import cubic_terms
 from flexnet.store.checkpoint import load_checkpoint
 from flexnet.tasks.enhancement.enhancer import PhotoEnhancer
 
-from .timing import HEADER, Case, Work, machine, measure, peak_memory, required_data, row
+from .timing import HEADER, Case, machine, measure, peak_memory, required_data, row
 
 
 def speed(checkpoint: str) -> None:
@@ -48,23 +45,6 @@ def speed(checkpoint: str) -> None:
     case = Case("16 MP, pixels to pixels", 40, fused, {"plain torch": plain}, within_one_level)
     floor = Case("The same", None, fused, {"a copy": lambda: target.copy_(pixels)}, None)
     print(HEADER, row(measure(case, rounds=1)), row(measure(floor, rounds=5)), sep="\n")
-
-
-def low_light(checkpoint: str) -> None:
-    enhancer, chromas = PhotoEnhancer.from_checkpoint(load_checkpoint(checkpoint)), []
-    for pair in find_pairs(required_data() / "lol_native", None, None)["val"]:
-        before, target = (read_image(path).data for path in pair[1:])  # type: ignore[arg-type]
-        sides = enhancer(before, brightness=target.mean() / 255), target
-        chromas.append([np.hypot(*skimage.color.rgb2lab(side).T[1:]).mean() for side in sides])
-    print("Mean chroma on lol_native/val: {:.2f}, the targets' {:.2f}".format(*np.mean(chromas, 0)))
-    photo = required_data() / "photos/seeding_16mp.jpg"
-    with tempfile.TemporaryDirectory() as folder:
-        peak = peak_memory(lambda: enhancer.predict_file(photo, Path(folder) / "out.jpg"))
-    print(f"Peak memory from file to file, above the idle process: {peak / 1e6:.0f} MB")
-    data, default = read_image(photo).data, PhotoEnhancer(HDRNet(color_fit=True), PhotoSpec())
-    peers: dict[str, Work] = {"the default model": lambda: default(data)}
-    result = measure(Case("16 MP", None, lambda: enhancer(data), peers, None), rounds=4)
-    print(f"16 MP: {result.seconds:.2f} s, {1 / result.ratio:.1f} times the default model's time")
 
 
 def graded(photo: np.ndarray) -> np.ndarray:
@@ -104,8 +84,7 @@ def main() -> None:
     if arguments.write_look:
         write_look_pairs(arguments.write_look)
     else:
-        is_low_light = load_checkpoint(arguments.checkpoint).model["_target_"].endswith("LightNet")
-        (low_light if is_low_light else speed)(arguments.checkpoint)
+        speed(arguments.checkpoint)
 
 
 if __name__ == "__main__":

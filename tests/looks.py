@@ -2,7 +2,7 @@
 
 import torch
 
-from flexnet.models import HDRNet
+from flexnet.models import HDRNet, LowLightNet
 from flexnet.store.checkpoint import load_checkpoint
 
 VARIANTS = {
@@ -14,18 +14,20 @@ VARIANTS = {
         "grid_size": 4,
     },
     "pyramid": {"levels": 3, "pooling": True, "denoise": 0.8, "local_tones": 1, "depth": 5},
+    "earlier_low_light": {"width": 8},
+    "low_light": {"width": 6, "holds_light": True, "measures_noise": True, "well_exposed": 0.9},
 }
 
 
 def write_look(path, like, variant, profile=None):
     """A model file, with the rest of what the model file `like` stores."""
-    model, checkpoint = (
-        HDRNet(**{"thumbnail_size": 64, "grid_size": 8} | VARIANTS[variant]),
-        load_checkpoint(like),
-    )
+    kind = LowLightNet if variant.endswith("low_light") else HDRNet
+    model = kind(**{"thumbnail_size": 64, "grid_size": 8} | VARIANTS[variant])
+    checkpoint = load_checkpoint(like)
     with torch.no_grad():
         for name, weights in model.state_dict().items():
-            if name.startswith(("matrices", "tones", "guides", "look.weights")) and weights.dim():
+            changed = "matrices", "tones", "guides", "look.weights", "denoiser.l"
+            if name.startswith(changed) and weights.dim():
                 weights += (0.003 if name.startswith(("tones", "look")) else 0.02) * torch.randn(
                     weights.shape
                 )

@@ -56,6 +56,34 @@ class Builder:
         body, self.nodes = helper.make_graph(self.nodes, "step", inputs, outputs), outer
         return self.op("Loop", self.op("Squeeze", count), True, body=body)
 
+    def joined(self, count: str, work: Callable[[str], str], axis: int) -> str:
+        """The floats that `work` makes of each number below `count` (1), one after the other."""
+        outer, self.nodes = self.nodes, []
+        step, going, before = itertools.islice(self._names, 3)
+        after, still = self.op("SequenceInsert", before, work(step)), self.op("Identity", going)
+        scalars = (step, TensorProto.INT64), (going, TensorProto.BOOL), (still, TensorProto.BOOL)
+        *inputs, output = (helper.make_tensor_value_info(*each, []) for each in scalars)
+        first, last = (
+            helper.make_tensor_sequence_value_info(name, TensorProto.FLOAT, None)
+            for name in (before, after)
+        )
+        body = helper.make_graph(self.nodes, "step", [*inputs, first], [output, last])
+        self.nodes = outer
+        parts = self.op(
+            "Loop", self.op("Squeeze", count), True, self.op("SequenceEmpty"), body=body
+        )
+        return self.op("ConcatFromSequence", parts, axis=axis)
+
+    def where(self, condition: str, work: Callable[[], str], otherwise: str) -> str:
+        """The floats that `work` makes, which runs only if the `condition` (1) holds."""
+        outer, branches = self.nodes, {}
+        for name, make in {"then": work, "else": lambda: self.op("Identity", otherwise)}.items():
+            self.nodes = []
+            result = helper.make_tensor_value_info(make(), TensorProto.FLOAT, None)
+            branches[f"{name}_branch"] = helper.make_graph(self.nodes, name, [], [result])
+        self.nodes = outer
+        return self.op("If", condition, **branches)
+
     def model(
         self, result: str, inputs: Sequence[onnx.ValueInfoProto], output: onnx.ValueInfoProto
     ) -> onnx.ModelProto:

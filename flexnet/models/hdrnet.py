@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from .. import ops
 from ..ops._internal import checks
 from ..ops.bilateral import enhance_pixels
-from ..ops.reference.bilateral import apply_look, smoothed, tone_curve
+from ..ops.reference.bilateral import cubic_terms, smoothed, tone_curve
 from ..store.instantiate import Rebuildable
 from .guides import CurvesGuide, PointwiseGuide
 from .local_tones import LocalTones, resized
@@ -19,6 +19,7 @@ from .looks import Look
 from .protocols import Plan
 from .thumbnails import thumbnail_of, thumbnail_of_integers
 
+Slicer = Callable[..., Tensor]  # like `ops.bilateral_slice_apply`
 _GUIDES = {"curves": CurvesGuide, "pointwise": PointwiseGuide}
 
 
@@ -55,7 +56,6 @@ class HDRNet(nn.Module, Rebuildable):
 
     exposure: Tensor
     takes_brightness = False
-    reach = 8  # in pixels, beyond which nothing changes `toned`
 
     def __init__(
         self,
@@ -91,6 +91,7 @@ class HDRNet(nn.Module, Rebuildable):
         self.depth, self.thumbnail_size, self.denoise = depth, thumbnail_size, denoise
         self.auto_exposure, self.identity_start = auto_exposure, identity_start
         self.pooling = pooling
+        self.reach = 1 if denoise else 0  # in pixels, beyond which nothing changes `toned`
         widths = [3, *(8 * channel_multiplier << step for step in range(halvings))]
         wide, cells = 64 * channel_multiplier, 1 if pooling else (grid_size // 4) ** 2
         self.splat = nn.Sequential(
@@ -161,15 +162,18 @@ class HDRNet(nn.Module, Rebuildable):
 
     def usual_gain(self, thumbnail: Tensor) -> Tensor:
         """(B, 3, S, S) -> (B): that of the calibrated tone curve."""
-        means = thumbnail.mean((2, 3)).mean(1)
+        return self._usual_gain_at(thumbnail.mean((2, 3)).mean(1))
+
+    def _usual_gain_at(self, means: Tensor) -> Tensor:
         gain = (self.exposure[0] * log_odds(means) + self.exposure[1]).exp()
         return gain if self.auto_exposure else torch.ones_like(gain)
 
-    def grids_for(self, thumbnail: Tensor, gain: Tensor) -> Tensor:
-        """(levels, B, G, G, depth, 3, 4), for photos that pass tone curves of that `gain` (B)."""
+    def grids_for(self, thumbnail: Tensor, gains: Tensor) -> Tensor:
+        """(levels, B, G, G, depth, 3, 4), for photos that pass tone curves of those `gains`:
+        (B, 1, 1, 1), or (B, 1, S, S)."""
         means, toned = thumbnail.mean((2, 3)), thumbnail
         if self.brightness is not None:
-            toned = tone_curve(thumbnail, gain[:, None, None, None])
+            toned = tone_curve(thumbnail, gains)
             thumbnail = 2 * toned - 1
         features = self.splat(thumbnail.contiguous(memory_format=torch.channels_last))
         scene = self.scene(features)
@@ -196,7 +200,7 @@ class HDRNet(nn.Module, Rebuildable):
     def predict_grids(self, thumbnail: Tensor) -> tuple[Tensor, Tensor]:
         """(B, 3, S, S) -> grids (levels, B, G, G, depth, 3, 4) and the tone curves' gains (B)."""
         gain = self.usual_gain(thumbnail)
-        return self.grids_for(thumbnail, gain), gain
+        return self.grids_for(thumbnail, gain[:, None, None, None]), gain
 
     def plan(self, thumbnail: Tensor, brightness: Tensor | None = None) -> Plan:
         grids, gain = self.predict_grids(thumbnail)
@@ -211,7 +215,9 @@ class HDRNet(nn.Module, Rebuildable):
                 thumbnail = thumbnail_of(images, self.thumbnail_size)
         return self.plan(thumbnail)
 
-    def toned(self, images: Tensor, plan: Plan) -> Tensor:
+    def toned(
+        self, images: Tensor, plan: Plan, apply: Slicer = ops.bilateral_slice_apply
+    ) -> Tensor:
         """What the guides and the matrices see."""
         if self.denoise and not self.training:
             images = smoothed(images, self.denoise)
@@ -220,18 +226,18 @@ class HDRNet(nn.Module, Rebuildable):
         if plan.look is None:
             return images
         with checks.full_precision(images):
-            return apply_look(images.permute(0, 2, 3, 1), plan.look).permute(0, 3, 1, 2)
+            return (plan.look @ cubic_terms(images, 1).flatten(2)).view(images.shape).clamp(0, 1)
 
     def render(
         self,
         images: Tensor,
         thumbnail: Tensor | None,
-        apply: Callable[..., Tensor],
+        apply: Slicer,
         plan: Plan | None = None,
     ) -> Tensor:
         """`forward`, with `apply` in the place of `ops.bilateral_slice_apply`."""
         plan = plan or self._planned(images, thumbnail)
-        grids, sizes = plan.grids, [self.toned(images, plan)]
+        grids, sizes = plan.grids, [self.toned(images, plan, apply)]
         for _ in self.guides[1:]:
             half = [(length + 1) // 2 for length in sizes[-1].shape[2:]]
             sizes.append(F.interpolate(sizes[-1], half, mode="bilinear"))

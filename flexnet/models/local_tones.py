@@ -49,7 +49,7 @@ def _histograms(thumbnail: Tensor, size: int, bins: int) -> Tensor:
     return counts.reshape(-1, 2 * bins, size, size) * (bins / step**2)
 
 
-def _blurred(planes: Tensor, width: float) -> Tensor:
+def blurred(planes: Tensor, width: float) -> Tensor:
     """(B, C, G, G), by a Gaussian of `width` cells."""
     cells = torch.arange(planes.shape[2], dtype=planes.dtype, device=planes.device)
     weights = (-0.5 * ((cells[:, None] - cells) / width) ** 2).softmax(1)
@@ -116,14 +116,14 @@ class LocalTones(nn.Module):
         size = self.fine_size
         fine = _histograms(thumbnail, size, FINE_BINS)
         for width in WIDTHS:
-            capped = _blurred(fine, width * size / self.size).clamp(max=CAP)
+            capped = blurred(fine, width * size / self.size).clamp(max=CAP)
             merged = self.merging @ capped.reshape(-1, FINE_BINS, size**2)
             yield resized(merged.reshape(-1, 2 * BINS, size, size), self.size)
 
     def forward(self, thumbnail: Tensor) -> Tensor:
         """(B, 3, S, S) in 0..1 -> (B, size, size, depth, 3, 4)."""
         own = _histograms(thumbnail, self.size, BINS)
-        whole = [_blurred(own, width) for width in WIDTHS]
+        whole = [blurred(own, width) for width in WIDTHS]
         greys = GREY_SCALE * (torch.cat([each[:, :BINS] for each in (own, *whole)], 1) - 1)
         amounts = self.leave(torch.cat([greys, self.hidden(greys).relu()], 1))
         both = zip(whole, self._capped(thumbnail), strict=True)

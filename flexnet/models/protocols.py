@@ -94,6 +94,8 @@ class Plan(NamedTuple):
     grids: Tensor  # (levels, B, G, G, depth, 3, 4)
     gain: Tensor  # (B), of the tone curve
     look: Tensor | None = None  # (B, 3, 20), a cubic of each colour
+    excess: Tensor | None = None  # (B, G, G, depth) of light, which holds the gain back
+    noise: Tensor | None = None  # (B). It alone needs the pixels, and is measured last.
 
 
 @runtime_checkable

@@ -62,6 +62,7 @@ FLEXNET_DEFINE_MODULE(FLEXNET_MODULE) {
   FLEXNET_BIND(flex_dense);
   FLEXNET_BIND(flex_mix_backward);
   FLEXNET_BIND(conv2d);
+  FLEXNET_BIND(denoise_pixels);
   FLEXNET_BIND(linear);
   FLEXNET_BIND(linear_backward);
   FLEXNET_BIND(batch_norm);

@@ -106,9 +106,14 @@ struct Scanner {
   template <bool kPlainSquare, class Collector>
   __device__ __forceinline__ unsigned marked(int n, const Collector& best) const {
     unsigned marks = 0;
+#pragma unroll 1
+    for (int first = 0; first < n; first += 8) {
+      unsigned eight = 0;
 #pragma unroll
-    for (int i = 0; i < kWarp; ++i) {
-      if (best.may_want(distance_to<kPlainSquare>(i))) marks |= 1u << i;
+      for (int i = 0; i < 8; ++i) {
+        if (best.may_want(distance_to<kPlainSquare>(first + i))) eight |= 1u << i;
+      }
+      marks |= eight << first;
     }
     return marks & kAllLanes >> (kWarp - n);
   }

@@ -51,6 +51,11 @@ void fused_stage(Context, In base, In inputs, In entry, In source, In indices, I
                  In positions, In mixing, In guide, In first, In second, bool rectify, In exit,
                  Out out, Out next);
 
+// CPU only. LowLightNet's tone curve and denoiser, from 8- or 16-bit `pixels` (H, W, 3) to 16 bits.
+// Each pixel reads 1 / gain from `inverse_gains` (Gh, Gw, D), at the root of its brightest colour.
+// `weights` are those of `Denoiser.layers`, one after the other, for a denoiser of that `width`.
+void denoise_pixels(Context, In pixels, In inverse_gains, In weights, int width, Out out);
+
 // CPU only. `images` (H, W, C, N) through `filter` (Kh, Kw, C, O) to `out` (H', W', O, N).
 // `steps` (3, 2), int64, has the strides, the padding at the top and left, and the dilations.
 void conv2d(Context, In images, In filter, In steps, bool rectify, Out out);

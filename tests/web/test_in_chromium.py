@@ -5,13 +5,14 @@ import tarfile
 
 import numpy as np
 import PIL.Image
+import PIL.PngImagePlugin
 import pytest
 import skimage
 
 import flexnet
 from flexnet.data import Image, read_image, write_image
-from flexnet.formats.images.color import display_p3_profile
-from tests.commands import ROOT, run
+from flexnet.formats.images.color import adobe_rgb_profile, convert, display_p3_profile, same_space
+from tests.commands import AWKWARD, FAULTS, ROOT, run
 from tests.looks import VARIANTS, write_look
 
 PHOTO = skimage.data.coffee()[:301, :437]
@@ -27,6 +28,24 @@ def shown(page, path):
     page.wait_for_selector(f"#message:has-text('{path.name}, ')")
     height, width, data = page.evaluate(PIXELS)
     return np.frombuffer(base64.b64decode(data), np.uint8).reshape(height, width, 4)[..., :3]
+
+
+def saved(page, folder):
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(folder / "saved.png")
+    return read_image(folder / "saved.png")
+
+
+def opened(page, model, folder):
+    run("export", f"ckpt={model}", f"output={folder}/web", "format=web")
+    page.goto((folder / "web/index.html").as_uri())
+    return flexnet.load(model)
+
+
+def predicted(enhancer, path):
+    enhancer.enhance(image := read_image(path))
+    return image
 
 
 def levels_apart(a, b):
@@ -51,9 +70,7 @@ def test_the_page_shows_what_predict_writes(page, photo_model, tmp_path, variant
         assert levels_apart(shown(page, tmp_path / name), expected) <= 2
     assert np.abs(expected - PHOTO.astype(int)).mean() > 5 and not requests
     assert page.evaluate("document.documentElement.scrollWidth") == 375
-    with page.expect_download() as download:
-        page.click("#save")
-    assert levels_apart(np.array(PIL.Image.open(download.value.path()))[..., :3], expected) <= 2
+    assert levels_apart(saved(page, tmp_path).data, expected) <= 2
 
 
 def test_a_dropped_file_that_is_no_photo_gets_a_message(page, photo_model, tmp_path):
@@ -68,9 +85,78 @@ def test_a_dropped_file_that_is_no_photo_gets_a_message(page, photo_model, tmp_p
       dataTransfer.items.add(new File(["words"], "<b>notes.jpg"));
       dispatchEvent(new DragEvent("drop", { dataTransfer }));
     }""")
+    page.wait_for_selector("#message.failed")
     assert page.inner_text("#message.failed").startswith("<b>notes.jpg is not a photo")
     write_image(tmp_path / "p3.png", Image(PHOTO.copy(), icc_profile=profile))
     assert levels_apart(shown(page, tmp_path / "p3.png"), flexnet.load(model)(PHOTO)) <= 2
+
+
+def test_the_ready_low_light_model(page, tmp_path):
+    enhancer, hall = opened(page, "low_light", tmp_path), read_image(FAULTS / "lit_parts/hall.png")
+    noise = np.random.default_rng(0).integers(0, 4, (400, 1003, 3), np.uint8)
+    wide = np.tile(hall.data, (1, 3, 1))[:, :1003] + noise  # of more than one piece
+    alpha = np.where(np.indices((400, 400))[1] < 300, 255, 0).astype(np.uint8)
+    photos = {"wide.png": Image(wide), "bright.png": Image(PHOTO.copy())}
+    for name, image in (photos | {"cut.png": Image(hall.data, alpha=alpha)}).items():
+        write_image(tmp_path / name, image)
+    for path in [*(tmp_path / name for name in photos), FAULTS / "panorama/sphere.jpg"]:
+        assert levels_apart(shown(page, path), predicted(enhancer, path).data) <= 2, path.name
+    found, expected = shown(page, tmp_path / "cut.png"), predicted(enhancer, tmp_path / "cut.png")
+    assert levels_apart(found[:, :300], expected.data[:, :300]) <= 2
+
+
+@pytest.mark.parametrize("variant", ["default", "low_light"])
+def test_wide_colours_are_kept(page, photo_model, tmp_path, variant):
+    model = write_look(tmp_path / "look.safetensors", photo_model, variant)
+    enhancer = opened(page, model if variant == "default" else "low_light", tmp_path)
+    vivid = PHOTO // (1 if variant == "default" else 5)
+    vivid[:60, :300] = np.uint8([[250, 5, 5], [5, 240, 20], [0, 200, 210]]).repeat(100, 0)
+    paths = [AWKWARD / "adobe_rgb_by_exif.jpg"]
+    for name, profile in {"p3": display_p3_profile(), "adobe": adobe_rgb_profile()}.items():
+        for suffix in ("png", "jpg", "webp"):
+            paths.append(tmp_path / f"{name}.{suffix}")
+            write_image(paths[-1], Image(vivid.copy(), icc_profile=profile))
+    for path in paths:
+        on_screen, expected = shown(page, path), predicted(enhancer, path)
+        result = saved(page, tmp_path)
+        assert same_space(result.icc_profile, expected.icc_profile), path.name
+        assert levels_apart(result.data, expected.data) <= 2, path.name
+        in_p3 = convert(result.data, result.icc_profile, display_p3_profile()) / 257
+        assert levels_apart(on_screen, in_p3.round()) <= 1
+
+
+def test_colours_that_it_cannot_keep_are_refused(page, photo_model, tmp_path):
+    opened(page, photo_model, tmp_path)
+    for name, color in {"grey": (90, 100, 110), "green": (0, 255, 0)}.items():
+        pixels = np.full((9, 9, 3), color, np.uint8)
+        (extra := PIL.PngImagePlugin.PngInfo()).add(b"cICP", bytes([9, 13, 0, 1]))  # BT.2020
+        PIL.Image.fromarray(pixels).save(tmp_path / f"{name}.png", pnginfo=extra)
+    assert shown(page, tmp_path / "grey.png").shape == (9, 9, 3)
+    page.set_input_files("#file", tmp_path / "green.png")
+    page.wait_for_selector("#message.failed:has-text('would be clipped')")
+
+
+def test_a_webp_is_turned_by_its_exif(page, photo_model, tmp_path):
+    enhancer, exif = opened(page, photo_model, tmp_path), PIL.Image.Exif()
+    for turn in range(1, 9):
+        exif[0x0112], path = turn, tmp_path / f"{turn}.webp"
+        PIL.Image.fromarray(PHOTO[100:141, 200:270]).save(path, exif=exif, lossless=True)
+        assert levels_apart(shown(page, path), predicted(enhancer, path).data) <= 2
+
+
+def test_after_a_bad_file_the_photo_stays_and_the_file_can_come_again(page, photo_model, tmp_path):
+    opened(page, photo_model, tmp_path)
+    write_image(tmp_path / "good.png", Image(PHOTO.copy()))
+    before, path = shown(page, tmp_path / "good.png"), tmp_path / "late.png"
+    path.write_bytes((tmp_path / "good.png").read_bytes()[:30])
+    page.set_input_files("#file", path)
+    page.wait_for_selector("#message.failed")
+    assert page.is_visible("#after") and page.input_value("#file") == ""
+    assert levels_apart(saved(page, tmp_path).data, before) == 0
+    page.fill("#strength", "0")
+    assert levels_apart(saved(page, tmp_path).data, PHOTO) == 0
+    write_image(path, Image(PHOTO[:50].copy()))
+    assert len(shown(page, path)) == 50
 
 
 def test_transparent_pixels_count_as_they_do_for_predict(page, photo_model, tmp_path):

@@ -1,7 +1,7 @@
 """A simulated camera, which takes one scene in good light and in bad. Pictures are (H, W, 3)."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import PIL.Image
@@ -23,19 +23,26 @@ class Camera:
     """Its tone curve is sRGB's, with a `shoulder` that holds highlights and a power for `contrast`.
 
     Light is linear, and 1 is white. At the light x, its noise has the variance shot x + read^2.
+    It cuts the darkest values off, up to `black`, as cameras do to hide that noise.
     """
 
     shoulder: float
     contrast: float
     shot: float
     read: float
+    black: float = 0.0
 
     @classmethod
     def drawn(cls, random: np.random.Generator) -> "Camera":
         gain = log_uniform(random, 0.15, 3)  # the ISO setting
         shot = 7e-5 * gain * log_uniform(random, 0.5, 2)
         read = 4e-4 * gain * log_uniform(random, 0.5, 1.5)
-        return cls(random.uniform(0.7, 2.5), random.uniform(0.97, 1.15), shot, read)
+        black = random.uniform(0.2, 1.2) / 255
+        return cls(random.uniform(0.7, 2.5), random.uniform(0.97, 1.15), shot, read, black)
+
+    def quieter(self, share: float) -> "Camera":
+        """With that share of the noise, as in a long exposure."""
+        return replace(self, shot=self.shot * share**2, read=self.read * share, black=0.0)
 
     def values(self, light: np.ndarray) -> np.ndarray:
         held = light.clip(0, 1)
@@ -66,17 +73,15 @@ class Camera:
         color = gaussian_filter(noise - grey, (blotch, blotch, 0)) * (1 + blotch)
         return grain + color * random.uniform(0.3, 1.2)
 
-    def in_the_dark(self, light: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """uint8, from the little `light` that there is."""
+    def in_the_dark(
+        self, light: np.ndarray, random: np.random.Generator, dtype: type = np.uint8
+    ) -> np.ndarray:
+        """Pixels, from the little `light` that there is."""
         light = light * np.exp(random.normal(0, 0.08, 3)).astype(np.float32)  # a colour cast
         values = self.values(light + self._noise(light, random) + random.normal(0, 0.1 * self.read))
-        pixels = (
-            (255 * saturated(values, random.uniform(0.95, 1.3)))
-            .round()
-            .clip(0, 255)
-            .astype(np.uint8)
-        )
-        if random.random() < 0.6:
+        values = (saturated(values, random.uniform(0.95, 1.3)) - self.black).clip(0, 1)
+        pixels = (np.iinfo(dtype).max * values).round().astype(dtype)
+        if dtype != np.uint8 or random.random() < 0.6:
             return pixels
         PIL.Image.fromarray(pixels).save(
             file := io.BytesIO(), "JPEG", quality=int(random.integers(80, 99))

@@ -19,13 +19,15 @@ from ...formats.images.image import Image, at_depth
 from ...formats.table import format_of
 from .camera import Camera, log_uniform, saturated
 from .layouts import Pair
+from .lights import KINDS
 from .module import ImagePairs
 from .settings import PairSettings
 
-_VERSION, _SIDE = 2, 224  # the former is part of the cache key
+_VERSION, _SIDE = 3, 224  # the former is part of the cache key
 # Public domain or CC0, and part of scikit-image.
 _BUILT_IN = "astronaut", "coffee", "chelsea", "rocket", "camera", "brick", "text"
-_GENERATED_SHARE, _BRIGHT_SHARE = 0.25, 0.1
+_GENERATED_SHARE, _BRIGHT_SHARE, _LIT_SHARE, _QUIET_SHARE = 0.25, 0.05, 0.25, 0.15
+_LIT_BRIGHTNESS = 0.5  # of a lit part in the target, unless it is brighter in the input
 
 
 def _crop(photo: PIL.Image.Image, random: np.random.Generator) -> PIL.Image.Image:
@@ -54,21 +56,59 @@ def _clutter(photos: Sequence[PIL.Image.Image], random: np.random.Generator) -> 
     return picture.reduce(2)
 
 
-def darkened_pair(scene: PIL.Image.Image, random: np.random.Generator) -> list[np.ndarray]:
-    """The input and the target, as uint8. A few inputs are as bright as their target."""
-    camera, values = Camera.drawn(random), np.asarray(scene, np.float32) / 255
+def _light_of(scene: PIL.Image.Image, camera: Camera, random: np.random.Generator) -> np.ndarray:
+    values = np.asarray(scene, np.float32) / 255
     # With so few photos, a network would overfit their colours and their light.
     values = saturated(values[..., random.permutation(3)], random.uniform(0.5, 1.2))
     shade = PIL.Image.fromarray(random.normal(0, random.uniform(0, 0.6), (3, 3)).astype(np.float32))
     shade = shade.resize(scene.size, PIL.Image.Resampling.BICUBIC)
     tint = random.normal(0, 0.05, 3).astype(np.float32)
-    light = camera.light(values) * np.exp(np.asarray(shade)[..., None] + tint)
-    light *= min(8, camera.exposure_for(light, random.uniform(0.27, 0.62)))
+    return camera.light(values) * np.exp(np.asarray(shade)[..., None] + tint)
+
+
+def _with_lit_part(
+    light: np.ndarray,
+    dimming: float,
+    outside: np.ndarray,
+    camera: Camera,
+    random: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The light of the input and of the target, in which the lit part is only a little brighter."""
+    mask, shows_outside = random.choice(list(KINDS.values()))(len(light), random)  # type: ignore[arg-type]
+    lit = outside if shows_outside else light
+    strength = max(2 * dimming, min(8, camera.exposure_for(lit, random.uniform(0.25, 0.75))))
+    kept = max(strength, min(8, camera.exposure_for(lit, _LIT_BRIGHTNESS)))
+    if shows_outside:
+        dark, target = (1 - mask) * dimming * light, (1 - mask) * light
+        return dark + mask * strength * lit, target + mask * kept * lit
+    falling = dimming + mask * (strength - dimming)
+    share = np.log(falling / dimming) / np.log(strength / dimming)
+    return light * falling, light * np.maximum(max(kept, 1) ** share, falling)
+
+
+def darkened_pair(
+    scene: PIL.Image.Image, outside: PIL.Image.Image, random: np.random.Generator
+) -> list[np.ndarray]:
+    """The input and the target. Some have a lit part, which may show the scene `outside`.
+
+    Some have little noise and 16 bits, so that darkness alone does not call for denoising.
+    """
+    camera, has_lit_part = Camera.drawn(random), random.random() < _LIT_SHARE
+    light = _light_of(scene, camera, random)
+    light *= min(8, camera.exposure_for(light, random.uniform(0.27, 0.5 if has_lit_part else 0.62)))
+    is_quiet = random.random() < _QUIET_SHARE
+    level = log_uniform(random, 0.004 if is_quiet else 0.015, 0.15 if has_lit_part else 0.25)
+    dimming = min(1, camera.exposure_for(light, level))
+    dark = light * dimming
+    if has_lit_part:
+        beyond = _light_of(outside, camera, random)
+        dark, light = _with_lit_part(light, dimming, beyond, camera, random)
     target = (255 * camera.values(light)).round().astype(np.uint8)
-    if random.random() < _BRIGHT_SHARE:
+    if not has_lit_part and random.random() < _BRIGHT_SHARE:
         return [target, target]
-    dimming = min(1, camera.exposure_for(light, log_uniform(random, 0.015, 0.25)))
-    return [camera.in_the_dark(light * dimming, random), target]
+    if is_quiet:
+        camera = camera.quieter(min(1, 10 * level) * log_uniform(random, 0.01, 0.5))
+    return [camera.in_the_dark(dark, random, np.uint16 if is_quiet else np.uint8), target]
 
 
 @dataclass(frozen=True)
@@ -136,9 +176,9 @@ class DarkenedPhotos(ImagePairs):
                 scene = _clutter(photos(), random)
             else:
                 scene = _crop(photos()[number % len(photos())], random)
-            for path, pixels in zip(
-                (pair.input, pair.target), darkened_pair(scene, random), strict=True
-            ):
+            outside = _crop(photos()[int(random.integers(len(photos())))], random)
+            sides = darkened_pair(scene, outside, random)
+            for path, pixels in zip((pair.input, pair.target), sides, strict=True):
                 write_image(path, Image(pixels))
         return pairs
 

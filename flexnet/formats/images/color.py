@@ -65,6 +65,11 @@ def _curve(tag: bytes) -> np.ndarray:
     return power + c if kind < 3 else np.where(x >= d, power + e, c * x + f)
 
 
+def _looked_up(tables: Tensor, values: Tensor) -> Tensor:
+    """It overwrites the `values` (3, N), which are in 0..1."""
+    return tables.gather(1, values.mul_(tables.shape[1] - 1).add_(0.5).long())
+
+
 @dataclass
 class MatrixSpace:
     """Three curves and a matrix, as nearly every RGB profile is. LittleCMS is exact for these only
@@ -78,12 +83,18 @@ class MatrixSpace:
         levels = torch.from_numpy(data).reshape(-1, 3).T.long().contiguous()
         return (self.curves[:, ::257] if data.dtype == np.uint8 else self.curves).gather(1, levels)
 
+    def coarser(self) -> "MatrixSpace":
+        """With tables of 12 bits, for `decoded` and `encoded`."""
+        return MatrixSpace(
+            self.curves[:, ::15].clone(), self.inverses[:, ::15].clone(), self.to_xyz
+        )
+
     def decoded(self, values: Tensor) -> Tensor:
         """Floats (3, N) in 0..1 as linear light."""
-        return self.curves.gather(1, values.clamp(0, 1).mul_(_TOP).add_(0.5).long())
+        return _looked_up(self.curves, values.clamp(0, 1))
 
     def encoded(self, linear: Tensor) -> Tensor:
-        return self.inverses.gather(1, linear.clamp(0, 1).sqrt_().mul_(_TOP).add_(0.5).long())
+        return _looked_up(self.inverses, linear.clamp(0, 1).sqrt_())
 
     def encode(self, linear: Tensor, out: np.ndarray) -> None:
         levels = self.encoded(linear).mul_(np.iinfo(out.dtype).max).add_(0.5)

@@ -60,12 +60,12 @@ def tone_curve(values: Tensor, gain: Tensor | float) -> Tensor:
     return gain * values / (1 + (gain - 1) * values)
 
 
-def cubic_terms(colors: Tensor) -> Tensor:
-    """(..., 3) -> (..., 20): 1, r, g, b, rr, rg, rb, gg, gb, bb, rrr, rrg and so on."""
-    r, g, b = colors.unbind(-1)
+def cubic_terms(colors: Tensor, dim: int = -1) -> Tensor:
+    """From 3 to 20 along `dim`: 1, r, g, b, rr, rg, rb, gg, gb, bb, rrr, rrg and so on."""
+    r, g, b = colors.unbind(dim)
     rr, rg, rb, gg, gb, bb = r * r, r * g, r * b, g * g, g * b, b * b
     cubes = [rr * r, rr * g, rr * b, rg * g, rg * b, rb * b, gg * g, gg * b, gb * b, bb * b]
-    return torch.stack([torch.ones_like(r), r, g, b, rr, rg, rb, gg, gb, bb, *cubes], dim=-1)
+    return torch.stack([torch.ones_like(r), r, g, b, rr, rg, rb, gg, gb, bb, *cubes], dim)
 
 
 def apply_look(pixels: Tensor, look: Tensor) -> Tensor:

@@ -30,6 +30,7 @@ from ...models.protocols import Fused, Plan, Planned
 from ...models.thumbnails import thumbnail_of, thumbnail_of_integers
 from .clips import FrameSequence, edit_video
 from .light import Light
+from .panoramas import blend_ends, half_turned, wraps_around
 from .settings import PhotoSettings
 from .temporal_smoothing import TemporalSmoother
 
@@ -71,6 +72,7 @@ class PhotoEnhancer(Predictor[PhotoSpec, PhotoSettings]):
     settings_type = PhotoSettings
     smoother: TemporalSmoother | None = None  # of a copy that works on one clip
     visible: np.ndarray | None = None  # (H, W), of a copy that works on one photo with gaps
+    wraps = False  # of a copy that works on one 360-degree photo
 
     def changed(self, **settings: Any) -> "PhotoEnhancer":
         """A copy with other settings, which shares the model."""
@@ -151,18 +153,29 @@ class PhotoEnhancer(Predictor[PhotoSpec, PhotoSettings]):
         if target is not result:
             result.copy_(target)
 
+    def _render_photo(self, pixels: Tensor, result: Tensor) -> None:
+        """A panorama is also rendered after half a turn, where its ends lie side by side."""
+        if not self.wraps:
+            self._render_integers(pixels, result)
+            return
+        other, turned = self.changed(), half_turned(pixels)
+        other.smoother = self.smoother and self.smoother.for_other_view()
+        other._render_integers(turned, turned)
+        self._render_integers(pixels, result)
+        blend_ends(result, turned)
+
     def _integers(self, data: np.ndarray, out: np.ndarray) -> None:
         """Both are contiguous (H, W, 3), and may be one array."""
         if self._sets_light:  # through 16 bits, so that a gain leaves no gaps between levels
             scale = 65535 // np.iinfo(data.dtype).max
             deep = torch.from_numpy(np.multiply(data, scale, dtype=np.uint16))
-            self._render_integers(deep, deep)
+            self._render_photo(deep, deep)
             light = Light(self.profile)
             light.expose(deep, self._stops(light, deep), torch.from_numpy(out))
             return
         with quiet:  # of a read-only array, which is only read
             pixels = torch.from_numpy(data)
-        self._render_integers(pixels, torch.from_numpy(out))
+        self._render_photo(pixels, torch.from_numpy(out))
 
     def __call__(  # type: ignore[override]
         self, pixels: Any, *, brightness: float | None = None, exposure: float | None = None
@@ -204,6 +217,10 @@ class PhotoEnhancer(Predictor[PhotoSpec, PhotoSettings]):
     def enhance(self, image: Image) -> None:
         """In place. The photo keeps its own colour space, where that can be converted back to."""
         if self.settings.strength == 0 and not self._sets_light:
+            return
+        if wraps_around(image) and not self.wraps:
+            (for_panorama := self.changed()).wraps = True
+            for_panorama.enhance(image)
             return
         if not image.data.flags.writeable:
             image.data = image.data.copy()

@@ -1,7 +1,8 @@
-"""Setting a result's exposure: one gain on its linear light, as a camera would apply it."""
+"""Setting a result's exposure: one gain on its linear light, with a shoulder for the highlights."""
 
 import logging
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,16 +10,31 @@ from torch import Tensor
 from ...formats.images import color
 
 _SAMPLE_PIXELS, _MOST_STOPS, _TOP = 40_000, 16, 65535
+_KNEE = 0.35  # in linear light. Below it, a gain is exact.
 
 log = logging.getLogger(__name__)
 
 
+def gained(linear: Tensor, stops: Tensor) -> Tensor:
+    """A gain above 1 bends towards white from the knee on, and only white itself reaches it."""
+    gain = 2**stops
+    light = linear * gain
+    over = (light - _KNEE).relu()
+    bend = 1 / (1 - _KNEE) - 1 / (gain.clamp(min=1) - _KNEE)
+    return light - over + over / (1 + bend * over)
+
+
+def sample_places(count: Any) -> Tensor:
+    """Spread over so many pixels, in a way that no pattern in them follows."""
+    places = torch.arange(_SAMPLE_PIXELS, dtype=torch.float64, device="cpu") * 0.6180339887
+    return ((places - places.floor()) * count).long()
+
+
 def _sample(pixels: Tensor) -> Tensor:
-    """(3, n) in 0..1, spread over `pixels` (H, W, 3) in a way that no pattern in them follows."""
+    """(3, n) in 0..1, of `pixels` (H, W, 3)."""
     flat = pixels.flatten(0, 1)
     if len(flat) > _SAMPLE_PIXELS:
-        places = torch.arange(_SAMPLE_PIXELS, dtype=torch.float64, device="cpu") * 0.6180339887 % 1
-        flat = flat.cpu()[(places * len(flat)).long()]
+        flat = flat.cpu()[sample_places(len(flat))]
     top = 1 if flat.is_floating_point() else torch.iinfo(flat.dtype).max
     return flat.T.cpu().float() / top
 
@@ -30,8 +46,15 @@ class Light:
         self.space, self.srgb = color.plain_space(profile), color.plain_space(None)
         self.to_srgb = color.matrix_between(self.space, self.srgb)
 
+    def mean_at(self, linear: Tensor, stops: Tensor) -> Tensor:
+        return self.srgb.encoded(self.to_srgb @ gained(linear, stops)).mean()
+
     def _mean(self, linear: Tensor, stops: float) -> float:
-        return float(self.srgb.encoded(self.to_srgb @ (linear * 2**stops).clamp_(max=1)).mean())
+        return float(self.mean_at(linear, linear.new_tensor(stops)))
+
+    def tables(self, stops: Tensor) -> Tensor:
+        """(3, levels): what that exposure makes of each level, in 0..1."""
+        return self.space.encoded(gained(self.space.curves, stops))
 
     def brightness(self, pixels: Tensor) -> float:
         return self._mean(self.space.decoded(_sample(pixels)), 0)
@@ -53,11 +76,12 @@ class Light:
 
     def exposed(self, values: Tensor, stops: float) -> Tensor:
         """Floats (3, N) in 0..1."""
-        return self.space.encoded(self.space.decoded(values.cpu()) * 2**stops).to(values)
+        linear = self.space.decoded(values.cpu())
+        return self.space.encoded(gained(linear, linear.new_tensor(stops))).to(values)
 
     def expose(self, pixels: Tensor, stops: float, out: Tensor) -> None:
         """From uint16 `pixels` (H, W, 3) to integers of any depth, on the CPU."""
-        levels = self.space.encoded(self.space.curves * 2**stops) * torch.iinfo(out.dtype).max
+        levels = self.tables(self.space.curves.new_tensor(stops)) * torch.iinfo(out.dtype).max
         tables, starts = levels.add_(0.5).int().flatten(), torch.arange(3).int() * (_TOP + 1)
         step = max(1, 100_000 // pixels.shape[1])
         for band, target in zip(pixels.split(step), out.split(step), strict=True):

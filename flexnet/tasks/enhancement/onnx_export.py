@@ -1,6 +1,7 @@
 """Exports a photo model to ONNX, with standard operators only."""
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,47 +11,72 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ..._files import PathLike, write_bytes
-from ...models.hdrnet import HDRNet
+from ...data.pairs.spec import PhotoSpec
+from ...models.hdrnet import HDRNet, Slicer
 from ...models.low_light import LowLightNet
 from ...models.protocols import Plan, Sliced
 from ...models.thumbnails import thumbnail_of
 from ...store.checkpoint import Checkpoint
+from .light import Light, sample_places
 from .onnx_graphs import BandBuilder, exported, picture_named
+
+_STOPS_STEPS = [8 / 2**halvings for halvings in range(14)]  # of a bisection
 
 
 def _cell_positions(count: int, first: Any, length: Any, cells: int) -> Tensor:
     return ((torch.arange(count) + 0.5 + first) * cells / length - 0.5).clamp(0, cells - 1)
 
 
+def _tent(distances: Tensor) -> Tensor:
+    return (1 - distances.abs()).relu()
+
+
 def _sliced(grid: Tensor, guide: Tensor, planes: Tensor, top: Any, height: Any) -> Tensor:
-    """`bilateral_slice_apply` for the rows (B, 3, h, W) from `top` on, of a photo of that `height`.
+    """`bilateral_slice_apply` for the rows (1, I, h, W) from `top` on, of a photo of that `height`.
 
-    It samples the grid's layers, stacked into one image, twice. Runtimes often lack 3-D sampling.
+    Rows are cut into stretches that are no longer than a cell, so each reads three of the grid's
+    columns, in one small matrix product. Runtimes are many times slower at `GridSample`.
     """
-    rows, columns, depth = grid.shape[1:4]
-    layers = grid.flatten(4).permute(0, 4, 3, 1, 2).flatten(2, 3)
-    z = (guide * depth - 0.5).clamp(0, depth - 1)
-    x = _cell_positions(guide.shape[2], 0, guide.shape[2], columns) * (2 / (columns - 1)) - 1
-    y = _cell_positions(guide.shape[1], top, height, rows)[:, None]
+    rows, columns, depth, outputs, terms = grid.shape[1:]
+    count, width = guide.shape[1:]
+    length = torch.sym_max(width // columns, 1)
+    stretches = (width + length - 1) // length
 
-    def applied(layer: Tensor) -> Tensor:
-        down = (layer * rows + y) * (2 / (depth * rows - 1)) - 1
-        where = torch.stack([x.expand_as(down), down], dim=3)
-        matrices = F.grid_sample(layers, where, padding_mode="border", align_corners=True)
-        red, green, blue = (matrices[:, c::4] * planes[:, c : c + 1] for c in range(3))
-        return red + green + blue + matrices[:, 3::4]
+    def cut(values: Tensor) -> Tensor:
+        padded = F.pad(values, (0, stretches * length - width))
+        return padded.reshape(-1, count, stretches, 1, length)
 
-    near = z.floor()
-    low, high = applied(near), applied((near + 1).clamp(max=depth - 1))
-    return low + (z - near)[:, None] * (high - low)
+    x = _cell_positions(stretches * length, 0, width, columns).view(stretches, 1, length)
+    near = x[:, :, :1].floor() + torch.arange(3)[:, None]
+    y = _cell_positions(count, top, height, rows)
+    # Along the depth, a value is the first layer's plus a share of each step to the next.
+    steps = torch.cat([grid[0, :, :, :1], grid[0, :, :, 1:] - grid[0, :, :, :-1]], 2)
+    blended = _tent(y[:, None] - torch.arange(rows)) @ steps.flatten(1)
+    cells = blended.view(count, columns, -1).index_select(
+        1, near.clamp(max=columns - 1).long().flatten()
+    )
+    starts = torch.tensor([-1e30, *range(depth - 1)])[:, None] + 0.5
+    taken = (cut(guide * depth)[0] - starts).clamp(0, 1)
+    shares = (taken[:, :, None] * _tent(x - near)[:, :, None]).view(count, stretches, -1, length)
+    matrices = cells.view(count, stretches, 3 * depth, outputs * terms).mT @ shares
+    matrices = matrices.view(count, stretches, outputs, terms, length)
+    result = matrices[:, :, :, -1]
+    for term in range(terms - 1):
+        result = result + matrices[:, :, :, term] * cut(planes[:, term])[0]
+    return result.permute(2, 0, 1, 3).reshape(1, outputs, count, -1)[..., :width]
 
 
-def _slice_apply(grid: Tensor, guide: Tensor, pixels: Tensor) -> Tensor:
-    return _sliced(grid, guide, pixels.permute(0, 3, 1, 2), 0, guide.shape[1]).permute(0, 2, 3, 1)
+def _slicer(top: Any, height: Any) -> Slicer:
+    def apply(grid: Tensor, guide: Tensor, pixels: Tensor) -> Tensor:
+        whole = guide.shape[1] if height is None else height
+        return _sliced(grid, guide, pixels.permute(0, 3, 1, 2), top, whole).permute(0, 2, 3, 1)
+
+    return apply
 
 
 def _plan(model: Any, image: Tensor, *brightness: Tensor) -> Any:
-    return model.plan(thumbnail_of(image, model.thumbnail_size), *brightness)
+    plan = model.plan(thumbnail_of(image, model.thumbnail_size), *brightness)
+    return model.with_noise(plan, image) if isinstance(model, LowLightNet) else plan
 
 
 def _whole(model: Any, image: Tensor, *brightness: Tensor) -> Tensor:
@@ -58,7 +84,7 @@ def _whole(model: Any, image: Tensor, *brightness: Tensor) -> Tensor:
     if not isinstance(model, Sliced):
         return model(image)
     plan = [_plan(model, image, *brightness)] if brightness else []
-    return model.render(image, None, _slice_apply, *plan)
+    return model.render(image, None, _slicer(0, None), *plan)
 
 
 def _banded(build: BandBuilder, model: HDRNet, told: list[str]) -> str:
@@ -67,49 +93,82 @@ def _banded(build: BandBuilder, model: HDRNet, told: list[str]) -> str:
     def parts(image: Tensor, *brightness: Tensor) -> list[Tensor]:
         return [part for part in _plan(model, image, *brightness) if part is not None]
 
-    def toned(band: Tensor, *plan: Tensor) -> Tensor:
-        return model.toned(band, Plan(*plan))
+    def toned(band: Tensor, top: Tensor, height: Tensor, *plan: Tensor) -> Tensor:
+        return model.toned(band, Plan(**dict(zip(names, plan, strict=True))), _slicer(top, height))
 
     def sliced(band: Tensor, grid: Tensor, units: Tensor, bias: Tensor, *place: Tensor) -> Tensor:
-        hidden = (units[:, :3] @ band.flatten(2) + units[:, 3:4]).relu()
-        guide = (units[:, 4:].T @ hidden + bias).view_as(band[:, 0])
+        hidden = F.conv2d(band, units[:, :3, None, None], units[:, 3]).relu()
+        guide = F.conv2d(hidden, units[None, :, 4:, None], bias[None])[0]
         return _sliced(grid, guide.sigmoid() if guides[0].sigmoid else guide, band, *place)
 
     guides: Any = model.guides
     numbers = [torch.rand(1) for _ in told]
-    example = parts(torch.rand(1, 3, 8, 8), *numbers)
+    planned = _plan(model, torch.rand(1, 3, 8, 8), *numbers)._asdict()
+    example = {name: part for name, part in planned.items() if part is not None}
+    names, place = list(example), (torch.rand(1), torch.rand(1))
     plan = build.call(exported(model, parts, *numbers), "input", *told)
-    toning = exported(model, toned, *example)
-    slicing = exported(
-        model, sliced, example[0][0], *guides[0].units(), torch.rand(1), torch.rand(1)
-    )
+    toning = exported(model, toned, *place, *example.values())
+    slicing = exported(model, sliced, example["grids"][0], *guides[0].units(), *place)
 
-    def level_of(picture: str, level: int, is_toned: bool) -> str:
+    def place_of(picture: str, top: str) -> list[str]:
+        numbers = top, build.size(picture, 2)
+        return [build.op("Cast", each, to=onnx.TensorProto.FLOAT) for each in numbers]
+
+    def toned_band(band: str, top: str) -> str:
+        return build.call(toning, band, *place_of("input", top), *plan)[0]
+
+    def level_of(picture: str, level: int) -> str:
         units = [build.constant(each.numpy()) for each in guides[level].units()]
-        grid, height = build.op("Gather", plan[0], level), build.size(picture, 2)
+        grid = build.op("Gather", plan[0], level)
 
         def work(band: str, top: str) -> str:
-            place = [build.op("Cast", each, to=onnx.TensorProto.FLOAT) for each in (top, height)]
-            band = band if is_toned else build.call(toning, band, *plan)[0]
-            return build.call(slicing, band, grid, *units, *place)[0]
+            return build.call(slicing, band, grid, *units, *place_of(picture, top))[0]
 
-        return build.in_bands(picture, work, 0 if is_toned else model.reach)
+        if picture != "input":
+            return build.in_bands(picture, work)
+        return build.in_bands(
+            picture, toned_band, model.reach, lambda *own: _clipped(build, work(*own))
+        )
 
     def resized(picture: str, shape: str) -> str:
         return build.op("Resize", picture, "", "", shape, mode="linear")
 
     def pyramid(picture: str, level: int) -> str:
-        own, shape = level_of(picture, level, True), build.op("Shape", picture)
+        own, shape = level_of(picture, level), build.op("Shape", picture)
         if level + 1 == len(guides):
             return own
         half = build.op("Div", build.op("Add", shape, [0, 0, 1, 1]), [1, 1, 2, 2])
         return build.op("Add", own, resized(pyramid(resized(picture, half), level + 1), shape))
 
     if len(guides) == 1:
-        return level_of("input", 0, False)
-    return pyramid(
-        build.in_bands("input", lambda band, _: build.call(toning, band, *plan)[0], model.reach), 0
-    )
+        return level_of("input", 0)
+    return _clipped(build, pyramid(build.in_bands("input", toned_band, model.reach), 0))
+
+
+def _clipped(build: BandBuilder, picture: str) -> str:
+    return build.op("Clip", picture, np.float32(0), np.float32(1))
+
+
+def _at_brightness(build: BandBuilder, picture: str, profile: bytes | None) -> str:
+    """The final gain by which `PhotoEnhancer` meets a brightness."""
+    light = Light(profile)
+    light.space, light.srgb = light.space.coarser(), light.srgb.coarser()
+
+    def tables(image: Tensor, brightness: Tensor) -> Tensor:
+        values = image[0].flatten(1)
+        linear = light.space.decoded(values.index_select(1, sample_places(values.shape[1])))
+        stops = torch.zeros(1)
+        for step in _STOPS_STEPS:
+            stops = stops + step * (brightness - light.mean_at(linear, stops)).sign()
+        return light.tables(stops)
+
+    def applied(band: Tensor, curves: Tensor) -> Tensor:
+        return replace(light.space, curves=curves).decoded(band[0].flatten(1)).view_as(band)
+
+    nothing = torch.nn.Identity()
+    (curves,) = build.call(exported(nothing, tables, torch.rand(1)), picture, "brightness")
+    applying = exported(nothing, applied, light.space.curves.clone())
+    return build.in_bands(picture, lambda band, _: build.call(applying, band, curves)[0])
 
 
 @torch.no_grad()
@@ -125,14 +184,22 @@ def export_onnx(checkpoint: Checkpoint, path: PathLike) -> None:
     else:
         whole = exported(model, functools.partial(_whole, model), *(torch.rand(1) for _ in told))
         (result,) = build.call(whole, "input", *told)
+        result = _clipped(build, result)
+    if told:
+        is_told, profile = (
+            build.op("Greater", "brightness", np.float32(0)),
+            PhotoSpec(**checkpoint.preprocessing).profile,
+        )
+        result = build.where(
+            is_told, functools.partial(_at_brightness, build, result, profile), result
+        )
     inputs = [picture_named("input")]
     for name in told:  # an input with a stored value may be left out
         inputs.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1]))
         build.weights.append(onnx.numpy_helper.from_array(np.zeros(1, np.float32), name))
-    clipped = build.op("Clip", result, np.float32(0), np.float32(1))
-    graph = build.model(clipped, inputs, picture_named("output"))
-    profile = checkpoint.preprocessing["icc_profile"]
+    graph = build.model(result, inputs, picture_named("output"))
+    stored = checkpoint.preprocessing["icc_profile"]
     onnx.helper.set_model_props(
-        graph, {"icc_profile": profile} if profile else {"color_space": "sRGB"}
+        graph, {"icc_profile": stored} if stored else {"color_space": "sRGB"}
     )
     write_bytes(path, graph.SerializeToString())

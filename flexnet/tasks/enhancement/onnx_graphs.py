@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from ...export.builder import OPSET, Builder
 
-_BAND_PIXELS = 1 << 18
+BandWork = Callable[[str, str], str]  # of a band, and its first row's number (1)
+_BAND_PIXELS, _MOST_ROWS = 1 << 15, 256
 _ROWS = [2]  # the axis, in pictures (1, C, H, W)
 
 
@@ -45,13 +46,17 @@ def exported(model: nn.Module, function: Callable[..., Any], *more: Tensor) -> o
 
 
 class BandBuilder(Builder):
-    def in_bands(self, picture: str, work: Callable[[str, str], str], margin: int = 0) -> str:
-        """Joins what `work` makes of each band, given with its first row's number (1).
+    def in_bands(
+        self, picture: str, work: BandWork, margin: int = 0, then: BandWork | None = None
+    ) -> str:
+        """Joins what `work` makes of each band, and what is `then` made of that without its margin.
 
         Bands have a `margin` of rows where the picture does. They start at multiples of 8.
         """
         op, height = self.op, self.size(picture, 2)
-        eighths = op("Div", [_BAND_PIXELS // 8], self.size(picture, 3))
+        eighths = op(
+            "Min", op("Div", [_BAND_PIXELS // 8], self.size(picture, 3)), [_MOST_ROWS // 8]
+        )
         rows = op("Min", op("Mul", op("Add", eighths, [1 + margin // 2]), [8]), height)
         count = op("Div", op("Add", height, op("Sub", rows, [1])), rows)
 
@@ -62,13 +67,9 @@ class BandBuilder(Builder):
             result = work(op("Slice", picture, first, last, _ROWS), first)
             skipped = op("Sub", top, first)
             own = op("Slice", result, skipped, op("Add", skipped, rows), _ROWS)
-            missing = op("Concat", [0] * 6, op("Sub", rows, self.size(own, 2)), [0], axis=0)
-            return op("Squeeze", op("Pad", own, missing), [0])
+            return then(own, top) if then else own
 
-        bands = self.stacked(count, band, TensorProto.FLOAT)
-        shape = op("Concat", [1, 3, -1], self.size(picture, 3), axis=0)
-        joined = op("Reshape", op("Transpose", bands, perm=[1, 0, 2, 3]), shape)
-        return op("Slice", joined, [0], height, _ROWS)
+        return self.joined(count, band, _ROWS[0])
 
 
 def picture_named(name: str) -> onnx.ValueInfoProto:

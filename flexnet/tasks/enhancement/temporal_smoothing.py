@@ -31,6 +31,7 @@ class TemporalSmoother:
         self._picture: Tensor | None = None
         self._means: dict[str, Tensor] = {}
         self._latest: Plan | None = None
+        self._other: TemporalSmoother | None = None
         self._age = 0.0  # of that plan, in seconds
         self._dim, self._gained = 1.0, 0.0
 
@@ -38,6 +39,13 @@ class TemporalSmoother:
         """A frame that a fade has dimmed has lost detail to rounding, and counts for less."""
         self._gained = 1 - (self._dim / dim) ** 2 if dim > self._dim else 0
         self._dim = dim
+
+    def for_other_view(self) -> "TemporalSmoother":
+        """A second one at the same point of the clip, for a panorama's half turn."""
+        other = self._other = self._other or TemporalSmoother(self.seconds)
+        other.elapsed, other.turns = self.elapsed, self.turns
+        other._dim, other._gained = self._dim, self._gained
+        return other
 
     def _mean(self, name: str, value: Tensor) -> Tensor:
         if name in self._means and self.seconds:
@@ -54,13 +62,16 @@ class TemporalSmoother:
 
     def plan(self, planner: Callable[[Tensor], Plan], thumbnail: Tensor) -> Plan:
         self._age += self.elapsed
-        if self._latest is None or self._gained or self._age >= _PLANS_APART * self.seconds:
+        is_due = self._gained or self._age >= _PLANS_APART * self.seconds
+        # Lit parts are found anew in each frame. Averaged, a moving beam would leave a dark trail.
+        if self._latest is None or is_due or self._latest.excess is not None:
             self._latest, self._age = planner(thumbnail.rot90(self.turns, (2, 3))), 0.0
         new = self._latest
         return Plan(
             self._mean("grids", new.grids.float().rot90(-self.turns, (2, 3))),
             self._mean("gain", new.gain.log()).exp(),
             None if new.look is None else self._mean("look", new.look),
+            None if new.excess is None else new.excess.rot90(-self.turns, (1, 2)),
         )
 
     def stops(self, stops: float) -> float:

@@ -66,6 +66,18 @@ def test_brightness_and_exposure_on_every_model_and_kind_of_array(make):
     np.testing.assert_allclose(linear(changed), linear(plain) * 2**-1.5, atol=2e-4)
 
 
+@pytest.mark.parametrize("light", [{"exposure": 0.5}, {"exposure": 2}, {"brightness": 0.7}])
+def test_more_light_rolls_highlights_off(light):
+    enhancer = PhotoEnhancer(HDRNet(), PhotoSpec(), strength=0, **light)
+    ramp = np.arange(256, dtype=np.uint8)[None, :, None].repeat(3, 2)
+    for found in (enhancer(ramp)[0, :, 0], (255 * enhancer(ramp / 255)[0, :, 0]).round()):
+        assert found[230] < 254 and found[255] == 255 and (np.diff(found.astype(int)) >= 0).all()
+    if "exposure" in light:  # the shadows get the whole gain
+        shadows = ramp[:, :80] / 255
+        gained = linear(shadows) * 2 ** light["exposure"]
+        np.testing.assert_allclose(linear(enhancer(shadows)), gained, atol=2e-4)
+
+
 @pytest.mark.parametrize("wanted", [0.01, 0.03, 0.5, 0.95])
 def test_any_brightness_is_reached_or_said_to_be_out_of_reach(wanted, caplog):
     enhancer = PhotoEnhancer(HDRNet(), PhotoSpec(), strength=0, brightness=wanted)
@@ -174,14 +186,6 @@ def test_the_fit_follows_each_photo_where_the_edits_do(tmp_path):
     assert scores["psnr"] > scores["fit_psnr"] + 6
 
 
-@pytest.mark.parametrize("kind", [np.uint8, np.uint16])
-def test_low_light_has_no_seams(monkeypatch, kind):
-    monkeypatch.setattr(low_light, "_PIECE", (56, 72))
-    enhancer, top = PhotoEnhancer(noisy_net(), PhotoSpec(), strength=0.8), np.iinfo(kind).max
-    pixels = (ASTRONAUT[:203, :251] / 255 * top).astype(kind)
-    assert np.abs(enhancer(pixels) - top * enhancer(pixels / top)).max() < 0.51 + top / 20000
-
-
 def test_a_patch_reads_the_grid_where_it_lies_in_the_photo(tmp_path, monkeypatch):
     monkeypatch.setattr("flexnet.data.pairs.patches._BAND", 40)
     ramps = np.dstack([*np.indices((250, 120)), np.zeros((250, 120))]).astype(np.uint8)
@@ -227,7 +231,8 @@ def test_low_light_learns_to_denoise_and_exports(tmp_path):
         (out,) = session.run(None, {"input": images.numpy()})
         torch.testing.assert_close(torch.from_numpy(out), model(images), atol=2e-4, rtol=0)
     (out,) = session.run(None, {"input": images.numpy(), "brightness": np.float32([0.6])})
-    assert abs(out.mean() - 0.6) < 0.08 < abs(out.mean() - model(images).mean())
+    assert abs(out.mean() - 0.6) < 0.002
+    assert np.abs(out - model(images, brightness=0.6).numpy()).max() < 1 / 255
 
 
 def write_dng(path, linear_srgb):

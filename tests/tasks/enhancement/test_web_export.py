@@ -14,7 +14,6 @@ def test_other_models_and_settings_are_refused_by_name(photo_model, tmp_path):
     profile = base64.b64encode(adobe_rgb_profile()).decode()
     wide = write_look(tmp_path / "wide.safetensors", photo_model, "plain", profile)
     for model, settings, words in [
-        ("low_light", {}, "is a LowLightNet"),
         ("airborne", {}, "segmentation"),
         (wide, {}, "browsers only in sRGB"),
         (photo_model, {"strength": 2}, "strength does not apply to format=web"),

@@ -1,40 +1,41 @@
-// The full-size work, on the GPU.
+// The module's interface.
 
-const WHOLE_VIEWPORT = `#version 300 es
-void main() { gl_Position = vec4(gl_VertexID == 1 ? 3 : -1, gl_VertexID == 2 ? 3 : -1, 0, 1); }`;
-const SAMPLERS = ["photo", "grid", "smaller", "below"]; // by texture unit
+const halfTurned = (image) => rearranged(image, image.width, image.height, (x, y) => y * image.width + ((x + (image.width >> 1)) % image.width));
 
-function compiled(gl, shader, variant) {
-  const program = gl.createProgram();
-  const fragment = variant ? shader.replace("\n", `\n#define ${variant}\n`) : shader;
-  for (const [kind, source] of [[gl.VERTEX_SHADER, WHOLE_VIEWPORT], [gl.FRAGMENT_SHADER, fragment]]) {
-    const part = gl.createShader(kind);
-    gl.shaderSource(part, source);
-    gl.compileShader(part);
-    if (!gl.getShaderParameter(part, gl.COMPILE_STATUS)) throw new Error(gl.getShaderInfoLog(part));
-    gl.attachShader(program, part);
+/** Fades `result` into that of the half-turned photo, towards the ends, so that these meet. */
+function blendEnds({ data, width }, turned) {
+  const shares = times(width, (x) => Math.cos(((x + 0.5) * Math.PI) / width) ** 2);
+  for (let i = 0; i < data.length; i++) {
+    const x = (i >> 2) % width;
+    data[i] += shares[x] * (turned.data[i + 4 * (((x + width - (width >> 1)) % width) - x)] - data[i]);
   }
-  gl.linkProgram(program);
-  if (!gl.getProgramParameter(program, gl.LINK_STATUS)) throw new Error(gl.getProgramInfoLog(program));
-  return program;
+}
+
+/** Transparent pixels get the mean colour of the others, so that they do not count as shade. */
+function withoutGaps(image) {
+  const { data, width, height } = image;
+  const [total, step] = [[0, 0, 0, 0], 1 + Math.floor((width * height) / 100000)];
+  let visible = 0;
+  for (let i = 0; i < data.length; i += 4) {
+    if (data[i + 3] && visible++ % step === 0) for (let c = 0; c < 4; c++) total[c] += c < 3 ? data[i + c] : 1;
+  }
+  if (!visible || visible === width * height) return image;
+  const [filled, color] = [rearranged(image, width, height, (x, y) => y * width + x), times(3, (c) => Math.floor(total[c] / total[3]))];
+  for (let i = 0; i < data.length; i += 4) if (!data[i + 3]) filled.data.set(color, i);
+  return filled;
 }
 
 /** A trained look. `weights` are the bytes of weights.safetensors, and `shader` is slice.glsl. */
 export class Look {
-  #model; #gl; #programs; #textures = [];
+  #model; #shader; #spaces; #latestRenderer;
 
   constructor(weights, shader) {
-    this.#model = readWeights(weights);
-    /** "srgb" or "display-p3": what the ImageData of a photo must be in. */
-    this.colorSpace = this.#model.settings.colorSpace;
-    const gl = (this.#gl = new OffscreenCanvas(1, 1).getContext("webgl2"));
-    if (!gl) throw new Error("This browser has no WebGL 2.");
-    const isPyramid = this.#model.settings.levels > 1;
-    if (isPyramid && !gl.getExtension("EXT_color_buffer_float")) {
-      throw new Error("This browser cannot draw to float textures, which a pyramid model needs.");
-    }
-    this.#programs = (isPyramid ? ["PYRAMID", "HALVING"] : [""]).map((v) => compiled(gl, shader, v));
-    gl.bindFramebuffer(gl.FRAMEBUFFER, gl.createFramebuffer());
+    [this.#model, this.#shader] = [readWeights(weights), shader];
+    const { colorSpace, profiles } = this.#model.settings;
+    /** "srgb" or "display-p3": what the model works in. */
+    this.colorSpace = colorSpace;
+    this.#spaces = Object.fromEntries(Object.entries(profiles).map(([name, text]) => [name, spaceOf(bytesOf(atob(text)))]));
+    this.#latestRenderer = new Renderer(this.#model, shader);
   }
 
   /** Fetches both files from `folder`, which by default is this module's. */
@@ -49,115 +50,83 @@ export class Look {
     return new Look(await weights.arrayBuffer(), await shader.text());
   }
 
-  /** The ImageData of a photo's file, upright and in this look's colour space. */
-  async read(file) {
-    const bitmap = await createImageBitmap(file, { premultiplyAlpha: "none" }).catch(() => {
-      throw new Error(`${file.name ?? "That"} is not a photo that this browser can read. Use a JPEG, PNG or WebP file.`);
-    });
-    // Through a texture, since a 2-D canvas would lose the colours of transparent pixels.
-    const gl = this.#gl;
-    gl.unpackColorSpace = this.colorSpace;
-    return this.#drawn(bitmap, () => {
-      const photo = this.#picture(bitmap.width, bitmap.height, gl.RGBA8);
-      gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, gl.RGBA, gl.UNSIGNED_BYTE, bitmap);
-      gl.framebufferTexture2D(gl.FRAMEBUFFER, gl.COLOR_ATTACHMENT0, gl.TEXTURE_2D, photo.texture, 0);
-    });
+  /** The ImageData of a photo's file, upright, in sRGB or Display P3 as its `colorSpace` says.
+   * One with colours beyond both is refused, unless it is to `keepProfile`. Its values are then
+   * those of the file, and its `profile` says what they mean: see `shown`. */
+  async read(file, { keepProfile = false } = {}) {
+    const name = file.name ?? "That";
+    const refuse = () => {
+      throw new Error(`${name} is not a photo that this browser can read. Use a JPEG, PNG or WebP file.`);
+    };
+    const bytes = new Uint8Array(await file.arrayBuffer());
+    const parts = await partsOf(bytes).catch(refuse);
+    const decoded = async (colorSpaceConversion, ...spaces) => {
+      const options = { premultiplyAlpha: "none", colorSpaceConversion };
+      const bitmap = await createImageBitmap(new Blob([bytes], { type: file.type }), options).catch(refuse);
+      return this.#renderer.pixelsOf(bitmap, ...spaces);
+    };
+    const declared = parts.profile ? spaceOf(parts.profile) : this.#spaces[saysAdobeRgb(parts.exif) ? "adobe-rgb" : "srgb"];
+    const space = parts.isUnread ? null : declared;
+    const known = space && ["srgb", "display-p3"].find((each) => isSameSpace(space, this.#spaces[each]));
+    let image;
+    if (known || (space && keepProfile)) {
+      image = Object.assign(await decoded("none", "srgb", known ?? "srgb"), { profile: known ? undefined : space });
+    } else {
+      image = space ? this.shown(Object.assign(await decoded("none", "srgb", "srgb"), { profile: space })) : await decoded("default", "display-p3", "display-p3");
+      const { isWide, isClipped } = gamutOf(image, this.#spaces);
+      if (isClipped) throw new Error(`${name} has colours that would be clipped here. Use flexnet-predict, or save it in Display P3 as a JPEG, PNG or WebP file.`);
+      if (!isWide && !space) image = await decoded("default", "srgb", "srgb");
+    }
+    return Object.assign(upright(image, parts.turn), { wraps: wrapsAround(parts.xmp) });
   }
 
   /** What the network decides about a photo: {gain, look, grids, size, depth}, for the shader. */
   plan(image) {
-    return planFor(this.#model, image);
+    const spaces = this.#conversion(image);
+    const convert = spaces ? converter(...spaces) : (levels) => levels;
+    const planOf = ({ data, width, height }) =>
+      planFor(this.#model, { width, height, row: (y) => convert(data.subarray(4 * width * y, 4 * width * (y + 1))) });
+    const seen = this.#asSeen(image);
+    return { ...planOf(seen), halfTurned: image.wraps ? planOf(halfTurned(seen)) : undefined };
   }
 
-  /** A new ImageData. To change only the `strength`, pass the same `plan` again. */
+  /** A new ImageData, in the photo's colour space. To change only the `strength`, pass the same `plan` again. */
   enhance(image, { strength = 1, plan = this.plan(image) } = {}) {
-    const [gl, { width, height }] = [this.#gl, image];
-    if (image.colorSpace !== this.colorSpace) throw new Error(`This look takes ImageData in ${this.colorSpace}.`);
-    return this.#drawn(image, () => {
-      this.#bind("photo", this.#picture(width, height, gl.RGBA8));
-      gl.texSubImage2D(gl.TEXTURE_2D, 0, 0, 0, width, height, gl.RGBA, gl.UNSIGNED_BYTE, image.data);
-      this.#render(width, height, plan, strength);
-    });
+    const [seen, spaces] = [this.#asSeen(image), this.#conversion(image)];
+    const result = this.#renderer.render(seen, plan, strength, spaces);
+    if (plan.halfTurned) blendEnds(result, this.#renderer.render(halfTurned(seen), plan.halfTurned, strength, spaces));
+    return Object.assign(result, { profile: image.profile });
   }
 
-  /** The ImageData that `draw` leaves in the framebuffer. */
-  #drawn({ width, height }, draw) {
-    const gl = this.#gl;
-    const most = gl.getParameter(gl.MAX_TEXTURE_SIZE);
-    if (most && Math.max(width, height) > most) {
-      throw new Error(`This photo is ${width} x ${height}, and this GPU takes ${most} pixels a side.`);
-    }
-    try {
-      draw();
-      const result = new ImageData(width, height, { colorSpace: this.colorSpace });
-      gl.readPixels(0, 0, width, height, gl.RGBA, gl.UNSIGNED_BYTE, result.data);
-      if (gl.isContextLost() || gl.getError()) throw new Error("The GPU failed on this photo. Try a smaller one.");
-      return result;
-    } finally {
-      for (const texture of this.#textures.splice(0)) gl.deleteTexture(texture);
-    }
+  /** For a canvas: a photo that has a `profile` in Display P3, and any other as it is. */
+  shown(image) {
+    if (!image.profile) return image;
+    const result = new ImageData(image.width, image.height, { colorSpace: "display-p3" });
+    converter(image.profile, this.#spaces["display-p3"])(image.data, result.data);
+    return result;
   }
 
-  #render(width, height, plan, strength) {
-    const [gl, [slicing, halving]] = [this.#gl, this.#programs];
-    const sizes = [{ width, height }];
-    for (let level = 1; level < plan.grids.length; level++) {
-      const larger = sizes[level - 1];
-      sizes.push(this.#picture((larger.width + 1) >> 1, (larger.height + 1) >> 1, gl.RGBA32F));
-      this.#draw(halving, sizes[level], plan, { level: level - 1, smaller: larger });
-    }
-    let below;
-    for (let level = sizes.length - 1; level >= 0; level--) {
-      const target = this.#picture(sizes[level].width, sizes[level].height, level ? gl.RGBA32F : gl.RGBA8);
-      this.#draw(slicing, target, plan, { level, smaller: sizes[level], below, strength });
-      below = target;
-    }
+  /** A Blob, with the photo's colour profile. */
+  png(image) {
+    const space = this.#spaceOf(image);
+    return pngOf(image, space === this.#spaces.srgb ? null : space.bytes);
   }
 
-  #texture(kind) {
-    const [gl, texture] = [this.#gl, this.#gl.createTexture()];
-    this.#textures.push(texture);
-    gl.bindTexture(kind, texture);
-    for (const filter of [gl.TEXTURE_MIN_FILTER, gl.TEXTURE_MAG_FILTER]) gl.texParameteri(kind, filter, gl.NEAREST);
-    return texture;
+  get #renderer() {
+    if (this.#latestRenderer.isLost) this.#latestRenderer = new Renderer(this.#model, this.#shader);
+    return this.#latestRenderer;
   }
 
-  #picture(width, height, format) {
-    const gl = this.#gl;
-    gl.activeTexture(gl.TEXTURE0 + SAMPLERS.length); // a unit that no shader reads
-    const texture = this.#texture(gl.TEXTURE_2D);
-    gl.texStorage2D(gl.TEXTURE_2D, 1, format, width, height);
-    return { width, height, texture };
+  #spaceOf(image) {
+    return image.profile ?? this.#spaces[image.colorSpace ?? "srgb"];
   }
 
-  #bind(sampler, picture) {
-    this.#gl.activeTexture(this.#gl.TEXTURE0 + SAMPLERS.indexOf(sampler));
-    this.#gl.bindTexture(this.#gl.TEXTURE_2D, picture?.texture ?? null);
+  #conversion(image) {
+    const spaces = [this.#spaceOf(image), this.#spaces[this.colorSpace]];
+    return spaces[0] === spaces[1] ? null : spaces;
   }
 
-  #draw(program, target, plan, { level, smaller, below, strength = 1 }) {
-    const [gl, { weights, settings }] = [this.#gl, this.#model];
-    const at = (name) => gl.getUniformLocation(program, name);
-    gl.useProgram(program);
-    SAMPLERS.forEach((name, unit) => gl.uniform1i(at(name), unit));
-    this.#bind("smaller", smaller);
-    this.#bind("below", below);
-    this.#bind("grid");
-    this.#texture(gl.TEXTURE_3D);
-    gl.texImage3D(gl.TEXTURE_3D, 0, gl.RGBA32F, 3 * plan.depth, plan.size, plan.size, 0, gl.RGBA, gl.FLOAT, plan.grids[level]);
-
-    const guide = (name) => weights[`guide.${level}.${name}`].data;
-    const whole = { unitCount: guide("unitWeights").length, hasLook: !!plan.look, isSigmoid: settings.isSigmoid, readsSmaller: level > 0, hasBelow: !!below };
-    const floats = { denoise: settings.denoise, gain: plan.gain, guideBias: guide("guideBias")[0], strength };
-    for (const [name, value] of Object.entries(whole)) gl.uniform1i(at(name), value);
-    for (const [name, value] of Object.entries(floats)) gl.uniform1f(at(name), value);
-    if (plan.look) gl.uniform3fv(at("look"), plan.look);
-    gl.uniform4fv(at("units"), guide("units"));
-    gl.uniform1fv(at("unitWeights"), guide("unitWeights"));
-    gl.uniform2f(at("outputSize"), target.width, target.height);
-
-    gl.framebufferTexture2D(gl.FRAMEBUFFER, gl.COLOR_ATTACHMENT0, gl.TEXTURE_2D, target.texture, 0);
-    gl.viewport(0, 0, target.width, target.height);
-    gl.drawArrays(gl.TRIANGLES, 0, 3);
+  #asSeen(image) {
+    return this.#model.settings.lowLight ? withoutGaps(image) : image;
   }
 }

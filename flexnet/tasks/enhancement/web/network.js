@@ -38,13 +38,13 @@ function overlaps(size, length) {
 }
 
 /** Exact means over areas. A browser's own scaling differs from what the network learnt on. */
-function thumbnailOf({ data, width, height }, size) {
+function thumbnailOf({ width, height, row: rowAt }, size) {
   const planes = times(3, () => new Float32Array(size * size));
   const [columns, row] = [overlaps(size, width), new Float32Array(4 * width)];
   overlaps(size, height).forEach((rows, y) => {
     row.fill(0);
     for (const [source, share] of rows) {
-      const line = data.subarray(source * row.length);
+      const line = rowAt(source);
       for (let i = 0; i < row.length; i++) row[i] += share * line[i];
     }
     columns.forEach((pixels, x) => {
@@ -99,6 +99,8 @@ function filtered({ size: length, planes }, size, weightOf) {
   return { size, planes: planes.map((plane) => turned(turned(plane, length), size)) };
 }
 
+const blurred = (picture, width) => filtered(picture, picture.size, (a, b) => Math.exp(-0.5 * ((a - b) / width) ** 2));
+
 /** Bilinearly, to a larger size. */
 function resized(picture, size) {
   const placeOf = (to) => clamp(((to + 0.5) * picture.size) / size - 0.5, 0, picture.size - 1);
@@ -142,17 +144,16 @@ function localTones(weights, toned, { size, bins, fineSize, fineBins, widths, ca
   const brightest = red.map((value, i) => Math.max(value, green[i], blue[i]));
   const counted = (size, bins) => ({ size, planes: [grey, brightest].flatMap((each) => histograms(each, size, bins)) });
   const [counts, fine] = [counted(size, bins), counted(fineSize, fineBins)];
-  const blur = (picture, w) => filtered(picture, picture.size, (a, b) => Math.exp(-0.5 * ((a - b) / w) ** 2));
-  const blurred = widths.map((w) => blur(counts, w));
+  const whole = widths.map((w) => blurred(counts, w));
   const capped = widths.map((w) => {
-    const cut = mapped(blur(fine, (w * fineSize) / size), (v) => Math.min(v, cap));
+    const cut = mapped(blurred(fine, (w * fineSize) / size), (v) => Math.min(v, cap));
     return resized(merged(cut, fineBins, bins), size);
   });
-  const greyPlanes = [counts, ...blurred].flatMap((each) => each.planes.slice(0, bins));
+  const greyPlanes = [counts, ...whole].flatMap((each) => each.planes.slice(0, bins));
   const greys = mapped({ size, planes: greyPlanes }, (v) => greyScale * (v - 1));
   const hidden = rectified(layer(weights, "tones.hidden", greys));
   const amounts = layer(weights, "tones.leave", joined([greys, hidden]));
-  const around = joined(blurred.flatMap((each, at) => [each, capped[at]]));
+  const around = joined(whole.flatMap((each, at) => [each, capped[at]]));
   layer(weights, "tones.equalising", around).planes.forEach((plane, at) => {
     plane.forEach((value, cell) => (amounts.planes[at][cell] += value));
   });
@@ -206,26 +207,34 @@ function matricesOf(weights, settings, picture, means) {
   return layer(weights, "matrices", fused);
 }
 
-/** The shader's `gain`, `look` and a grid for each level, of `size` x `size` x `depth` cells. */
-function planFor({ weights, settings }, image) {
-  const thumbnail = thumbnailOf(image, settings.thumbnailSize);
+/** The shader's `gain`, `look` and a grid for each level, of `size` x `size` x `depth` cells.
+ * `photo.row(y)` gives RGBA from 0 to 255, in the model's colour space. */
+function planFor({ weights, settings }, photo) {
+  const thumbnail = thumbnailOf(photo, settings.thumbnailSize);
   const [means, [slope, intercept]] = [thumbnail.planes.map(mean), weights.exposure.data];
-  const gain = settings.autoExposure ? Math.exp(slope * logOdds(mean(means)) + intercept) : 1;
-  const toned = mapped(thumbnail, (v) => (gain * v) / (1 + (gain - 1) * v));
+  const usualLogGain = (level) => slope * logOdds(level) + intercept;
+  const dark = settings.lowLight && lowLightGains(thumbnail, usualLogGain, settings.lowLight);
+  const gain = dark?.gain ?? (settings.autoExposure ? Math.exp(usualLogGain(mean(means))) : 1);
+  const toned = mapped(thumbnail, (v, i) => toneCurve(v, dark ? dark.gains[i] : gain));
   let values = matricesOf(weights, settings, settings.autoExposure ? mapped(toned, (v) => 2 * v - 1) : toned, means);
   const tones = settings.tones && localTones(weights, toned, settings.tones);
   if (tones) values = resized(values, tones.size);
   const { depth, identityStart } = settings;
-  const [size, perCell, share] = [values.size, 12 * depth, weights["look.grid_share"]?.data[0] ?? 1];
+  const [size, perCell] = [values.size, 12 * depth];
+  const shares = dark && gridShares(dark, toned, size, depth, settings.lowLight);
   const grids = times(settings.levels, (level) =>
     Float32Array.from({ length: size * size * perCell }, (_, i) => {
       const [cell, entry] = [Math.floor(i / perCell), i % perCell];
       const value = values.planes[level * perCell + entry][cell];
       if (!identityStart) return value;
+      const share = shares?.[Math.floor(entry / 12)][cell] ?? weights["look.grid_share"]?.data[0] ?? 1;
       if (level > 0) return share * 0.3 * value;
       const isDiagonal = (entry % 12) % 5 === 0;
       return share * (0.3 * value + (tones ? tones.planes[entry][cell] : 0)) + isDiagonal;
     }),
   );
-  return { gain, look: weights["look.weights"] && lookOf(weights, toned), grids, size, depth };
+  const plan = { gain, look: weights["look.weights"] && lookOf(weights, toned), grids, size, depth };
+  if (!dark) return plan;
+  const told = toldToDenoiser(weights, photo, gain, settings.lowLight);
+  return { ...plan, inverseGains: dark.inverseGains, noiseLevel: told.level, denoising: told.share * dark.share };
 }
