@@ -6,12 +6,14 @@ defaults:
   - override /model: low_light
 
 model:
-  width: 20
   well_exposed: 0.25
+  holds_light: true
+  measures_noise: true
 data:
   root: datasets/photos
   held_out: {val: [sumac], test: [city, dog, house, waves]}
-  steps_per_epoch: 1500
+  pairs: 4000
+  steps_per_epoch: 3000
 task:
   optimizer: muon
   lr: 0.002

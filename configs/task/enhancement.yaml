@@ -15,5 +15,5 @@ task:
   average_decay: 0.99 # of the running mean of the weights, which is what is scored; 0 for none
   clip: 1.0 # the largest gradient norm; 0 for none
   compile: false
-  loss: psnr # charbonnier, mse, structure (for patches), or a _target_ for loss(output, target)
+  loss: psnr # charbonnier, mse, structure or ssim (for patches), or a _target_ for loss(output, target)
   val_photos: 32 # between epochs, validation scores at most this many

@@ -107,3 +107,9 @@ class Planned(Protocol):
 
     def plan(self, thumbnail: Tensor, brightness: Tensor | None = None) -> Plan:
         """For thumbnails (B, 3, S, S), and the mean values (B) that the results should have."""
+
+
+@runtime_checkable
+class MeasuresNoise(Protocol):
+    def with_noise(self, plan: Plan, images: Tensor) -> Plan:
+        """The plan with the `noise` of `images` (B, 3, H, W), which may be integers."""

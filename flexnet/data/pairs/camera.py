@@ -35,7 +35,7 @@ class Camera:
     @classmethod
     def drawn(cls, random: np.random.Generator) -> "Camera":
         gain = log_uniform(random, 0.15, 3)  # the ISO setting
-        shot = 7e-5 * gain * log_uniform(random, 0.5, 2)
+        shot = 7e-5 * gain * log_uniform(random, 0.7, 4)
         read = 4e-4 * gain * log_uniform(random, 0.5, 1.5)
         black = random.uniform(0.2, 1.2) / 255
         return cls(random.uniform(0.7, 2.5), random.uniform(0.97, 1.15), shot, read, black)
@@ -66,6 +66,9 @@ class Camera:
         noise = random.standard_normal(light.shape, np.float32) * np.sqrt(
             self.shot * light + self.read**2
         )
+        # A camera's own filter takes small noise out, and leaves the outliers as sparkle.
+        sparkle = random.uniform(0, 0.6)
+        noise *= np.exp(sparkle * random.standard_normal((*light.shape[:2], 1)) - sparkle**2)
         # Demosaicing and the camera's own filter spread it, and its colour most of all.
         grey, spread = noise.mean(2, keepdims=True), random.uniform(0, 0.8)
         blotch = spread + log_uniform(random, 0.1, 2)

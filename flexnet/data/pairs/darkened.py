@@ -23,7 +23,7 @@ from .lights import KINDS
 from .module import ImagePairs
 from .settings import PairSettings
 
-_VERSION, _SIDE = 3, 224  # the former is part of the cache key
+_VERSION, _SIDE = 4, 224  # the former is part of the cache key
 # Public domain or CC0, and part of scikit-image.
 _BUILT_IN = "astronaut", "coffee", "chelsea", "rocket", "camera", "brick", "text"
 _GENERATED_SHARE, _BRIGHT_SHARE, _LIT_SHARE, _QUIET_SHARE = 0.25, 0.05, 0.25, 0.15

@@ -26,34 +26,16 @@ from ...formats.images.image import COLOR_CHUNKS, Image, at_depth
 from ...formats.sidecars import sidecar_contents
 from ...formats.table import by_suffix, format_of
 from ...inference.predictor import Predictor
-from ...models.protocols import Fused, Plan, Planned
+from ...models.protocols import Fused, MeasuresNoise, Plan, Planned
 from ...models.thumbnails import thumbnail_of, thumbnail_of_integers
+from .arrays import check_pixels
 from .clips import FrameSequence, edit_video
 from .light import Light
 from .panoramas import blend_ends, half_turned, wraps_around
 from .settings import PhotoSettings
 from .temporal_smoothing import TemporalSmoother
 
-_SHAPES = "a NumPy array (H, W, 3) of uint8, uint16 or floats, or a float tensor (B, 3, H, W)"
-
 log = logging.getLogger(__name__)
-
-
-def _check_pixels(pixels: np.ndarray | Tensor) -> None:
-    if isinstance(pixels, Tensor):
-        floats = pixels.is_floating_point()
-        fits = floats and pixels.ndim == 4 and pixels.shape[1] == 3
-    else:
-        floats = pixels.dtype.kind == "f"
-        fits = (floats or pixels.dtype.str[1:] in ("u1", "u2")) and pixels.shape[2:] == (3,)
-    if not fits or 0 in pixels.shape:
-        raise InputError(f"pixels: expected {_SHAPES}, got {pixels.dtype} {tuple(pixels.shape)}.")
-    # Resampling overshoots a little. Far more than that is another scale.
-    if floats and not -0.5 <= (low := pixels.min().item()) <= (high := pixels.max().item()) <= 1.5:
-        peak = low if not -0.5 <= low <= 1.5 else high
-        raise InputError(
-            f"pixels: expected floats in 0..1, got {peak:g}. Scale them, or pass integers."
-        )
 
 
 def _output_name(source: Path) -> str:
@@ -102,12 +84,16 @@ class PhotoEnhancer(Predictor[PhotoSpec, PhotoSettings]):
             raise InputError("brightness=target is for flexnet-eval. Pass a number from 0 to 1.")
         return self.settings.brightness is not None or self.settings.exposure != 0
 
-    def _plan(self, network: Any, thumbnail_at: Callable[[int], Tensor]) -> dict[str, Plan]:
-        """As a keyword argument. None where the model's own will do."""
+    def _plan(self, network: Any, images: Tensor) -> dict[str, Plan]:
+        """As a keyword argument, unless the model's own will do. The `images` may be integers."""
         is_told = self.takes_brightness and self.settings.brightness is not None
         if not (is_told or self.smoother):
             return {}
-        thumbnail = thumbnail_at(getattr(network, "thumbnail_size", 32))
+        size = getattr(network, "thumbnail_size", 32)
+        if images.is_floating_point():
+            thumbnail = thumbnail_of(images, size)
+        else:
+            thumbnail = thumbnail_of_integers(images[0].permute(1, 2, 0), size)
         if self.smoother:
             self.smoother.look_at(thumbnail)
         if not isinstance(network, Planned):
@@ -115,8 +101,12 @@ class PhotoEnhancer(Predictor[PhotoSpec, PhotoSettings]):
         brightness: Any = self.settings.brightness if is_told else 0
         wanted = thumbnail.new_full(thumbnail.shape[:1], brightness)
         planner = functools.partial(network.plan, brightness=wanted)
-        smoother = self.smoother
-        return {"plan": smoother.plan(planner, thumbnail) if smoother else planner(thumbnail)}
+        if not self.smoother:
+            return {"plan": planner(thumbnail)}
+        plan = self.smoother.plan(planner, thumbnail)
+        if isinstance(network, MeasuresNoise):
+            plan = self.smoother.with_mean_noise(network.with_noise(plan, images))
+        return {"plan": plan}
 
     def _stops(self, light: Light, result: Tensor) -> float:
         if self.settings.brightness is None:
@@ -128,7 +118,7 @@ class PhotoEnhancer(Predictor[PhotoSpec, PhotoSettings]):
 
     def _rendered(self, before: Tensor) -> Tensor:
         with self.network() as network:
-            after = network(before, **self._plan(network, functools.partial(thumbnail_of, before)))
+            after = network(before, **self._plan(network, before))
             return before.lerp(after.float().clamp(0, 1), self.settings.strength).clamp_(0, 1)
 
     def _floats(self, images: Tensor) -> Tensor:
@@ -144,7 +134,7 @@ class PhotoEnhancer(Predictor[PhotoSpec, PhotoSettings]):
         if isinstance(self.model, Fused) and self.model.is_fused:
             target = result if pixels.is_cpu else pixels
             with self.network() as network:
-                plan = self._plan(network, functools.partial(thumbnail_of_integers, pixels))
+                plan = self._plan(network, pixels.permute(2, 0, 1)[None])
                 network.enhance_integers(pixels, target, self.settings.strength, **plan)
         else:
             top = torch.iinfo(pixels.dtype).max
@@ -190,7 +180,7 @@ class PhotoEnhancer(Predictor[PhotoSpec, PhotoSettings]):
             return self.changed(brightness=brightness, exposure=exposure or 0)(pixels)
         if not isinstance(pixels, Tensor):
             pixels = np.asarray(pixels)
-        _check_pixels(pixels)
+        check_pixels(pixels)
         if isinstance(pixels, Tensor):
             return self._floats(pixels.detach()).to(pixels)
         if pixels.dtype.kind == "f":

@@ -1,5 +1,8 @@
 """The built-in losses, of an output and a target (B, 3, H, W). None is negative."""
 
+import functools
+from collections.abc import Callable
+
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -22,7 +25,7 @@ def _chroma(images: Tensor) -> Tensor:
     return ((red - green).square() + ((red + green) / 2 - blue).square() + 1e-5).sqrt()
 
 
-def _structure_loss(output: Tensor, target: Tensor) -> Tensor:
+def _structure_loss(output: Tensor, target: Tensor, ssim_share: float = 0.25) -> Tensor:
     """The RMS error, plus a share of 1 - SSIM in blocks of 8 x 8. For adjoining pixels.
 
     A last term holds the mean chroma, since grey is the safest guess for an uncertain colour.
@@ -34,12 +37,13 @@ def _structure_loss(output: Tensor, target: Tensor) -> Tensor:
     fading = (_chroma(ours) - _chroma(target).mean((1, 2), keepdim=True)).mean((1, 2))
     color = 0.2 * fading.abs().mean() + 0.3 * fading.mean().abs()
     errors = (output - target).square().mean((1, 2, 3)).add(1e-5).sqrt()
-    return errors.mean() + 0.25 * (1 - ssim).mean() + color
+    return errors.mean() + ssim_share * (1 - ssim).mean() + color
 
 
-LOSSES = {
+LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "psnr": _psnr_loss,
     "charbonnier": _charbonnier_loss,
     "mse": _mse_loss,
     "structure": _structure_loss,
+    "ssim": functools.partial(_structure_loss, ssim_share=1.0),
 }

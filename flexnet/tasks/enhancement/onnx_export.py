@@ -14,7 +14,7 @@ from ..._files import PathLike, write_bytes
 from ...data.pairs.spec import PhotoSpec
 from ...models.hdrnet import HDRNet, Slicer
 from ...models.low_light import LowLightNet
-from ...models.protocols import Plan, Sliced
+from ...models.protocols import MeasuresNoise, Plan, Sliced
 from ...models.thumbnails import thumbnail_of
 from ...store.checkpoint import Checkpoint
 from .light import Light, sample_places
@@ -76,7 +76,7 @@ def _slicer(top: Any, height: Any) -> Slicer:
 
 def _plan(model: Any, image: Tensor, *brightness: Tensor) -> Any:
     plan = model.plan(thumbnail_of(image, model.thumbnail_size), *brightness)
-    return model.with_noise(plan, image) if isinstance(model, LowLightNet) else plan
+    return model.with_noise(plan, image) if isinstance(model, MeasuresNoise) else plan
 
 
 def _whole(model: Any, image: Tensor, *brightness: Tensor) -> Tensor:

@@ -74,5 +74,8 @@ class TemporalSmoother:
             None if new.excess is None else new.excess.rot90(-self.turns, (1, 2)),
         )
 
+    def with_mean_noise(self, plan: Plan) -> Plan:
+        return plan if plan.noise is None else plan._replace(noise=self._mean("noise", plan.noise))
+
     def stops(self, stops: float) -> float:
         return float(self._mean("stops", torch.tensor(stops, device="cpu")))
