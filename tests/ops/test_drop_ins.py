@@ -50,13 +50,15 @@ def test_knn_points_with_ties_and_awkward_numbers(device, either_kernel, dtype, 
     assert torch.equal(found.dists[0], dists.masked_fill(rows < 0, 0))
 
 
-def test_deterministic_gradients_are_the_usual_ones(device):
-    (p1, lengths1), (p2, lengths2) = padded(2, 9, 3, [9, 4]), padded(2, 7, 3, [2, 7])
-    inputs, weights = (p1.requires_grad_(), p2.requires_grad_()), torch.rand(2, 9, 4)
-    dists = ops.knn_points(p1, p2, lengths1, lengths2, K=4).dists
-    with deterministic():
-        exact = torch.autograd.grad(dists, inputs, weights, retain_graph=True)
-    torch.testing.assert_close(exact, torch.autograd.grad(dists, inputs, weights))
+def test_deterministic_gradients_are_the_usual_ones(device, dtype):
+    (p1, lengths1), (p2, lengths2) = padded(2, 9, 3, [9, 4], dtype), padded(2, 7, 3, [2, 7], dtype)
+    inputs = p1.requires_grad_(), p2.requires_grad_()
+    packed = ops.KnnIndex(p2.flatten(0, 1), [0, 7, 14]).query(p1.flatten(0, 1), 4, None, [0, 9, 18])
+    for dists in (ops.knn_points(p1, p2, lengths1, lengths2, K=4).dists, packed[0]):
+        weights = torch.rand_like(dists)
+        with deterministic():
+            exact = torch.autograd.grad(dists, inputs, weights, retain_graph=True)
+        torch.testing.assert_close(exact, torch.autograd.grad(dists, inputs, weights))
 
 
 def test_padding_has_no_gradient(device):
