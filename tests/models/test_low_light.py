@@ -68,7 +68,7 @@ def test_no_cells_curve_is_reversed_and_none_gives_more_than_the_gain(seed):
 
 def test_noise_is_measured_in_proportion_and_not_in_slopes_or_edges():
     y, x = torch.meshgrid(torch.arange(300.0), torch.arange(400.0), indexing="ij")
-    plain = (0.2 + x / 2000 + 0.2 * (y > 150)).expand(1, 3, -1, -1)
+    plain = (0.2 + x / 2000 + y / 3000 + 0.2 * (y > 150)).expand(1, 3, -1, -1)
     noise, one = torch.randn(plain.shape), torch.ones(1)
     none, some, more = (float(noise_of(plain + s * noise, one)) for s in (0, 0.01, 0.03))
     assert none < 1e-6 and more / some == pytest.approx(3, rel=0.03)

@@ -95,7 +95,7 @@ def test_a_moving_screen_is_held_in_every_frame(tmp_path):
         write_image(tmp_path / f"in/{number}.png", Image(frame))
     flexnet.load("low_light", sequence=True).predict_files(tmp_path / "in", tmp_path / "out")
     first, last = (read_image(tmp_path / f"out/{n}.png").data.astype(int) for n in (0, 3))
-    assert np.abs(last[50, 110] - first[50, 35]).max() < 12
+    assert last[50, 110].max() < 215 and np.abs(last[50, 110] - first[50, 35]).max() < 12
     assert np.abs(last[50, 35] - first[50, 160]).max() < 12  # and leaves no trail
 
 
