@@ -85,16 +85,16 @@ def test_it_leaves_no_halo_blur_or_seam():
 def test_it_still_denoises_a_noisy_photo_of_16_bits():
     noise = np.random.default_rng(0).normal(0, 80, (128, 128, 3))
     result = flexnet.load("low_light")((600 + noise).astype(np.uint16))
-    assert result.std((0, 1)).max() / result.mean() < 0.3 * 80 / 600
+    assert result.std((0, 1)).max() / result.mean() < 0.15 * 80 / 600
 
 
 def test_a_moving_screen_is_held_in_every_frame(tmp_path):
-    for number in range(4):
+    for number in range(16):  # in steps too small to be taken for cuts
         frame = np.full((96, 192, 3), 14, np.uint8)
-        frame[30:70, 10 + 25 * number :][:, :50] = 140
+        frame[30:70, 10 + 5 * number :][:, :50] = 140
         write_image(tmp_path / f"in/{number}.png", Image(frame))
     flexnet.load("low_light", sequence=True).predict_files(tmp_path / "in", tmp_path / "out")
-    first, last = (read_image(tmp_path / f"out/{n}.png").data.astype(int) for n in (0, 3))
+    first, last = (read_image(tmp_path / f"out/{n}.png").data.astype(int) for n in (0, 15))
     assert last[50, 110].max() < 215 and np.abs(last[50, 110] - first[50, 35]).max() < 12
     assert np.abs(last[50, 35] - first[50, 160]).max() < 12  # and leaves no trail
 
