@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from .. import ops
 from ..ops._internal import checks
 from ..ops.bilateral import enhance_pixels
-from ..ops.reference.bilateral import cubic_terms, smoothed, tone_curve
+from ..ops.reference.bilateral import apply_look, smoothed, tone_curve
 from ..store.instantiate import Rebuildable
 from .guides import CurvesGuide, PointwiseGuide
 from .local_tones import LocalTones, resized
@@ -226,7 +226,7 @@ class HDRNet(nn.Module, Rebuildable):
         if plan.look is None:
             return images
         with checks.full_precision(images):
-            return (plan.look @ cubic_terms(images, 1).flatten(2)).view(images.shape).clamp(0, 1)
+            return apply_look(images, plan.look, 1)
 
     def render(
         self,

@@ -63,7 +63,7 @@ class Backend:
         ]
         if not (self.gpu and args[0].is_cuda):
             return function(torch.get_num_threads(), 0, *arrays)
-        # torch's public calls for the device and the stream take longer than a launch.
+        # torch's public calls for the device and the stream build objects for every launch.
         index = args[0].get_device()
         stream = torch._C._cuda_getCurrentRawStream(index)
         if index == torch._C._cuda_getDevice():

@@ -113,11 +113,11 @@ def distance_limit(radius: float, norm: int, dtype: torch.dtype) -> float:
 
 
 def _results(queries: Tensor, k: int, index_dtype: torch.dtype) -> Found:
-    backend, rows = backend_for(queries), len(queries)
+    backend, size = backend_for(queries), queries.shape[:-1]
     return (
-        backend.empty(queries, (rows, k)),
-        backend.empty(queries, (rows, k), index_dtype),
-        backend.empty(queries, (rows,), torch.int32) if k else queries.new_zeros(rows).int(),
+        backend.empty(queries, (*size, k)),
+        backend.empty(queries, (*size, k), index_dtype),
+        backend.empty(queries, size, torch.int32) if k else queries.new_zeros(size).int(),
     )
 
 
@@ -152,11 +152,9 @@ def nearest_by_warps(
     p1: Tensor, p2: Tensor, lengths1: Tensor | None, lengths2: Tensor | None, k: int, norm: int
 ) -> Found:
     """On a GPU, for padded batches with few queries. The results have PyTorch3D's form."""
-    backend, size = backend_for(p1), (*p1.shape[:2], k)
-    distances, indices = backend.empty(p1, size), backend.empty(p1, size, torch.int64)
-    counts = backend.empty(p1, size[:2], torch.int32)
-    backend.run("knn_by_warps", p1, p2, lengths1, lengths2, norm, distances, indices, counts)
-    return distances, indices, counts
+    found = _results(p1, k, torch.int64)
+    backend_for(p1).run("knn_by_warps", p1, p2, lengths1, lengths2, norm, *found)
+    return found
 
 
 def within_ball(

@@ -68,9 +68,11 @@ def cubic_terms(colors: Tensor, dim: int = -1) -> Tensor:
     return torch.stack([torch.ones_like(r), r, g, b, rr, rg, rb, gg, gb, bb, *cubes], dim)
 
 
-def apply_look(pixels: Tensor, look: Tensor) -> Tensor:
-    """Maps `pixels` (B, H, W, 3) by the cubics `look` (B, 3, 20), and clips them to 0..1."""
-    return (cubic_terms(pixels).flatten(1, 2) @ look.mT).reshape(pixels.shape).clamp(0, 1)
+def apply_look(pixels: Tensor, look: Tensor, dim: int = -1) -> Tensor:
+    """Maps a batch of pictures, with their colours along `dim`, by the cubics `look` (B, 3, 20),
+    and clips them to 0..1."""
+    terms = cubic_terms(pixels.movedim(dim, 1), 1)
+    return (look @ terms.flatten(2)).unflatten(2, terms.shape[2:]).movedim(1, dim).clamp(0, 1)
 
 
 def enhance_pixels(

@@ -6,9 +6,7 @@ import re
 import torch
 from torch import Tensor
 
-from ...formats.images.image import Image
-
-_BAND_PIXELS = 1 << 18
+from ...formats.images.image import Image, bands
 
 
 def _property(xmp: bytes, name: bytes) -> bytes | None:
@@ -36,6 +34,7 @@ def blend_ends(result: Tensor, turned: Tensor) -> None:
     """Fades integer `result` (H, W, 3) into that of the `half_turned` photo, towards the ends."""
     width = result.shape[1]
     angles = (torch.arange(width, device=result.device) + 0.5) * (math.pi / width)
-    share, step = angles.cos().square()[:, None], max(1, _BAND_PIXELS // width)
-    for own, other in zip(result.split(step), turned.split(step), strict=True):
-        own.copy_(own.float().lerp_(other.float().roll(width // 2, 1), share).add_(0.5).int())
+    share = angles.cos().square()[:, None]
+    for rows in bands(result.numpy()):
+        other = turned[rows].float().roll(width // 2, 1)
+        result[rows] = result[rows].float().lerp_(other, share).add_(0.5).int()
